@@ -65,6 +65,7 @@ spmap_sources = files(
   'read/gather.cpp',
   'read/mapped_field.cpp',
   'read/page_hints.cpp',
+  'read/piece_verifier.cpp',
   'read/staging.cpp',
   'dataset/concatenate.cpp',
   'dataset/copy_field.cpp',

@@ -10,14 +10,15 @@
 namespace spmap::detail {
 
 #ifdef __x86_64__
-std::uint64_t hash_avx2(const void* data, std::size_t size_bytes) noexcept;
-std::uint64_t hash_avx512(const void* data, std::size_t size_bytes) noexcept;
+std::uint64_t hash_avx2(const void* data, std::size_t size_bytes, const void* upcoming) noexcept;
+std::uint64_t hash_avx512(const void* data, std::size_t size_bytes, const void* upcoming) noexcept;
 #endif
 
-std::uint64_t checksum(std::span<const std::byte> bytes) noexcept {
+std::uint64_t checksum(std::span<const std::byte> bytes,
+                       [[maybe_unused]] const std::byte* upcoming) noexcept {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f")) return hash_avx512(bytes.data(), bytes.size());
-  if (__builtin_cpu_supports("avx2")) return hash_avx2(bytes.data(), bytes.size());
+  if (__builtin_cpu_supports("avx512f")) return hash_avx512(bytes.data(), bytes.size(), upcoming);
+  if (__builtin_cpu_supports("avx2")) return hash_avx2(bytes.data(), bytes.size(), upcoming);
 #endif
   return XXH3_64bits(bytes.data(), bytes.size());
 }

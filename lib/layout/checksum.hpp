@@ -8,8 +8,10 @@
 
 namespace spmap::detail {
 
-/// XXH3-64, with the widest vectors that the CPU has.
-std::uint64_t checksum(std::span<const std::byte> bytes) noexcept;
+/// XXH3-64, with the widest vectors that the CPU has. Meanwhile it prefetches as many bytes from
+/// `upcoming`, which is never dereferenced.
+std::uint64_t checksum(std::span<const std::byte> bytes,
+                       const std::byte* upcoming = nullptr) noexcept;
 
 /// checksum() of bytes that come in parts.
 class RunningChecksum {

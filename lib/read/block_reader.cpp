@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/fail.hpp"
+#include "read/piece_verifier.hpp"
 #include "read/staging.hpp"
 
 namespace spmap::detail {
@@ -31,26 +32,17 @@ const std::byte* BlockReader::read_checked(std::uint64_t offset, std::uint64_t s
 }
 
 void BlockReader::verify(std::uint64_t offset, std::uint64_t size_bytes) const {
-  if (size_bytes == 0) return;
-  const std::uint64_t last = (offset + size_bytes - 1) >> setup_.piece_shift;
-  std::uint64_t unrecorded = 0;
-  for (std::uint64_t piece = offset >> setup_.piece_shift; piece <= last; ++piece) {
-    const bool recorded = setup_.verified_bits != nullptr;
-    const std::atomic_ref word(recorded ? setup_.verified_bits[piece / 64] : unrecorded);
-    const std::uint64_t bit = std::uint64_t{1} << (piece % 64);
-    if ((word.load(std::memory_order_relaxed) & bit) != 0) continue;
-    const std::byte* bytes = data_ + (piece << setup_.piece_shift);
-    const std::byte* stored = setup_.source->data() + setup_.table_offset + piece * 8;
-    // The hash's own prefetch runs too short a way ahead for a piece that is not in the cache.
-    __builtin_prefetch(stored);
-    if (piece < last) __builtin_prefetch(bytes + piece_size(piece));
-    for (std::uint64_t line = 0; line < std::min(piece_size(piece), kPieceBytes); line += 64) {
-      __builtin_prefetch(bytes + line);
-    }
-    verify_piece(piece, bytes, stored);
-    if (recorded && (word.fetch_or(bit, std::memory_order_relaxed) & bit) == 0) {
-      unverified_pieces_.fetch_sub(1, std::memory_order_relaxed);
-    }
+  PieceVerifier verifier;
+  verifier.add(*this, offset, size_bytes);
+  verifier.finish();
+}
+
+void BlockReader::mark_verified(std::uint64_t piece) const noexcept {
+  if (setup_.verified_bits == nullptr) return;
+  const std::atomic_ref word(setup_.verified_bits[piece / 64]);
+  const std::uint64_t bit = std::uint64_t{1} << (piece % 64);
+  if ((word.fetch_or(bit, std::memory_order_relaxed) & bit) == 0) {
+    unverified_pieces_.fetch_sub(1, std::memory_order_relaxed);
   }
 }
 
@@ -59,11 +51,10 @@ std::uint64_t BlockReader::piece_size(std::uint64_t piece) const noexcept {
                   size_bytes() - (piece << setup_.piece_shift));
 }
 
-void BlockReader::verify_piece(std::uint64_t piece, const std::byte* bytes,
-                               const std::byte* stored) const {
-  std::uint64_t expected = 0;
-  std::memcpy(&expected, stored, sizeof expected);
-  if (checksum({bytes, piece_size(piece)}) == expected) return;
+void BlockReader::verify_piece(std::uint64_t piece, const std::byte* bytes, const std::byte* stored,
+                               const std::byte* upcoming) const {
+  const std::uint64_t found = checksum({bytes, piece_size(piece)}, upcoming);
+  if (std::memcmp(&found, stored, sizeof found) == 0) return;
   const std::uint64_t first = setup_.info.offset + (piece << setup_.piece_shift);
   fail(ErrorCode::corrupt, "the checksum of bytes {} to {} does not match", first,
        first + piece_size(piece) - 1);

@@ -62,12 +62,20 @@ class BlockReader {
   bool table_is_whole() const;
 
  private:
+  friend class PieceVerifier;
   friend class Staging;
 
   const std::byte* read_checked(std::uint64_t offset, std::uint64_t size_bytes,
                                 Staging& staging) const;
   std::uint64_t piece_size(std::uint64_t piece) const noexcept;
-  void verify_piece(std::uint64_t piece, const std::byte* bytes, const std::byte* stored) const;
+  void verify_piece(std::uint64_t piece, const std::byte* bytes, const std::byte* stored,
+                    const std::byte* upcoming = nullptr) const;
+  bool is_verified(std::uint64_t piece) const noexcept {
+    if (setup_.verified_bits == nullptr) return false;
+    const std::atomic_ref word(setup_.verified_bits[piece / 64]);
+    return (word.load(std::memory_order_relaxed) >> (piece % 64) & 1) != 0;
+  }
+  void mark_verified(std::uint64_t piece) const noexcept;
 
   const std::byte* data_;
   // Never 0 with pread, so that one test guards the fast path.

@@ -9,6 +9,7 @@
 #include "core/schema_rules.hpp"
 #include "core/shape.hpp"
 #include "read/copy_rows.hpp"
+#include "read/piece_verifier.hpp"
 #include "read/staging.hpp"
 
 namespace spmap::detail {
@@ -19,6 +20,7 @@ constexpr std::size_t kTileSamples = 128;
 /// One prefetch for each lookup, this far ahead: a burst of them overflows the miss queue.
 constexpr std::size_t kPointersAhead = 32;
 constexpr std::size_t kReadersAhead = 8;
+constexpr std::uint64_t kVerifiedAheadBytes = 32 << 10;
 
 /// Where the samples of a batch are, and where they go. Each thread keeps one.
 struct Locations {
@@ -53,7 +55,9 @@ class Gather {
     for (std::size_t first = 0; first < samples_.size(); first += kTileSamples) {
       const std::size_t last = std::min(first + kTileSamples, samples_.size());
       locate_tile(first, last, for_copy);
-      count_tile(first, last);
+      const bool any_packed = forms_differ_ || samples_[0].field->form == Form::packed;
+      if (any_packed && has_unverified_) verify_samples(first, last, true);
+      count_tile(first, last, any_packed);
     }
     return starts_[samples_.size()];
   }
@@ -63,9 +67,10 @@ class Gather {
     for (std::size_t first = 0, last = 0; first < samples_.size(); first = last) {
       const FieldReader& field = *samples_[first].field;
       while (form_end < samples_.size() && samples_[form_end].field->form == field.form) ++form_end;
-      last = has_unverified_ && field.indices != nullptr ? verify_ahead(first, form_end) : form_end;
+      const bool packed = field.form == Form::packed;
+      last = has_unverified_ && !packed ? verify_ahead(first, form_end) : form_end;
       const std::span<const Record> values(values_ + first, last - first);
-      if (field.form == Form::packed) {
+      if (packed) {
         const std::size_t decoded = decode_records(values, starts_ + first, target);
         if (decoded != values.size()) refuse(first + decoded, kBadRecord);
       } else if (!copy_rows(
@@ -120,13 +125,11 @@ class Gather {
         forms_differ |= field.form != first_form;
         if (!for_copy && field.form != Form::packed) continue;
         const std::uint64_t size_bytes = size * field.unit_bytes;
+        values_[i] = {find(*field.values, first * field.unit_bytes, size_bytes), size_bytes};
         if (field.indices == nullptr) {
-          values_[i] = {field.values->read(first * field.unit_bytes, size_bytes, staging_),
-                        size_bytes};
           __builtin_prefetch(values_[i].data);
           continue;
         }
-        values_[i] = {find(*field.values, first * field.unit_bytes, size_bytes), size_bytes};
         indices_[i] = find(*field.indices, first * field.index_bytes, size * field.index_bytes);
       }
     } catch (const Error& error) {
@@ -135,7 +138,7 @@ class Gather {
     forms_differ_ |= forms_differ;
   }
 
-  /// As BlockReader::read(), but it leaves a mapped range to verify_ahead().
+  /// As BlockReader::read(), but it leaves a mapped range to verify_samples().
   const std::byte* find(const BlockReader& block, std::uint64_t offset, std::uint64_t size_bytes) {
     if (block.is_settled()) return block.data() + offset;
     if (block.data() == nullptr) return block.read(offset, size_bytes, staging_);
@@ -143,30 +146,40 @@ class Gather {
     return block.data() + offset;
   }
 
-  /// Verifies as many plain sparse samples from `i` on as the cache holds until they are copied,
-  /// and returns their end.
-  std::size_t verify_ahead(std::size_t i, std::size_t last) {
-    constexpr std::int64_t kEntriesAhead = 8 << 10;
-    const auto verify = [this](const BlockReader& block, const std::byte* data,
-                               std::uint64_t size_bytes) {
-      if (block.data() == nullptr) return;
-      block.read(static_cast<std::uint64_t>(data - block.data()), size_bytes, staging_);
-    };
+  /// Verifies those of the samples that are packed, or else those that are not.
+  void verify_samples(std::size_t first, std::size_t last, bool packed) const {
+    PieceVerifier verifier;
     try {
-      for (const std::int64_t end = starts_[i] + kEntriesAhead; i < last && starts_[i] < end; ++i) {
+      for (std::size_t i = first; i < last; ++i) {
         const FieldReader& field = *samples_[i].field;
-        const auto entries = static_cast<std::uint64_t>(starts_[i + 1] - starts_[i]);
-        verify(*field.indices, indices_[i], entries * field.index_bytes);
-        verify(*field.values, values_[i].data, values_[i].size_bytes);
+        if ((field.form == Form::packed) != packed) continue;
+        const auto add = [&](const BlockReader& block, const std::byte* data, std::uint64_t size) {
+          if (block.is_settled() || block.data() == nullptr) return;
+          verifier.add(block, static_cast<std::uint64_t>(data - block.data()), size, i);
+        };
+        if (field.indices != nullptr) {
+          const auto entries = static_cast<std::uint64_t>(starts_[i + 1] - starts_[i]);
+          add(*field.indices, indices_[i], entries * field.index_bytes);
+        }
+        add(*field.values, values_[i].data, values_[i].size_bytes);
       }
+      verifier.finish();
     } catch (const Error& error) {
-      fail_within(place_of(i), error);
+      fail_within(place_of(verifier.failed_label()), error);
     }
-    return i;
   }
 
-  void count_tile(std::size_t first, std::size_t last) {
-    const bool any_packed = forms_differ_ || samples_[0].field->form == Form::packed;
+  /// Verifies as many plain samples as the cache holds until they are copied. Returns their end.
+  std::size_t verify_ahead(std::size_t first, std::size_t last) const {
+    std::size_t end = first;
+    for (std::uint64_t size_bytes = 0; end < last && size_bytes < kVerifiedAheadBytes; ++end) {
+      size_bytes += values_[end].size_bytes;
+    }
+    verify_samples(first, end, false);
+    return end;
+  }
+
+  void count_tile(std::size_t first, std::size_t last, bool any_packed) {
     std::int64_t total = starts_[first];
     for (std::size_t i = first; i < last; ++i) {
       std::int64_t count = starts_[i + 1];
