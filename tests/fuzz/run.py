@@ -9,11 +9,13 @@ import argparse
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from seeds import seeds_of
@@ -40,28 +42,43 @@ def build() -> None:
     subprocess.run([sys.executable, ROOT / "scripts/units.py", BUILD / "meson", FUZZER], check=True)
 
 
-def fuzz(target: str, seconds: int) -> bool:
+def cpu_seconds_of(process: subprocess.Popen[bytes]) -> float:
+    user, system = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def run_for(process: subprocess.Popen[bytes], seconds: int) -> float:
+    """Returns the CPU time used. libFuzzer's own limit is wall time, which a busy machine wastes."""
+    used = 0.0
+    while process.poll() is None:
+        used = cpu_seconds_of(process)
+        if used >= seconds:
+            process.send_signal(signal.SIGUSR1)  # It ends after the input under way.
+        time.sleep(1)
+    return used
+
+
+def fuzz(target: str, seconds: int, flags: list[str]) -> bool:
     """Returns whether nothing was found."""
     folder = BUILD / "runs" / target
     (folder / "corpus").mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(seeds_of(target)):
         (folder / "corpus" / f"seed-{number}").write_bytes(seed)
     command = [*FIXED_ADDRESSES, str(BUILD / "meson" / FUZZER), "corpus", str(KEPT / target)]
-    command += [f"-max_total_time={seconds}", "-max_len=16384", "-timeout=120"]
-    command += ["-malloc_limit_mb=512", "-print_final_stats=1", "-print_funcs=0"]
+    command += ["-max_len=16384", "-timeout=120", "-malloc_limit_mb=512"]
+    command += ["-print_final_stats=1", "-print_funcs=0", *flags]
 
-    start = time.monotonic()
     with (folder / "log").open("w") as log, tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
         variables = {**os.environ, "SPMAP_FUZZ_TARGET": target, "TMPDIR": scratch}
         process = subprocess.Popen(command, cwd=folder, env=variables, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
+        used = run_for(process, seconds)
     runs = re.search(rb"executed_units: (\d+)", (folder / "log").read_bytes())
     print(
-        f"{'FAIL' if status else 'ok':4} {target:9} {time.monotonic() - start:5.0f} s wall"
-        f" {usage.ru_utime + usage.ru_stime:5.0f} s CPU {int(runs[1]) if runs else 0:9} executions",
+        f"{'FAIL' if process.returncode else 'ok':4} {target:9} {used:5.0f} s CPU"
+        f" {int(runs[1]) if runs else 0:9} executions",
         flush=True,
     )
-    return status == 0
+    return process.returncode == 0
 
 
 def main() -> int:
@@ -69,14 +86,16 @@ def main() -> int:
     parser.add_argument(
         "targets", nargs="*", default=sorted(path.name for path in KEPT.glob("[!.]*"))
     )
-    parser.add_argument("--seconds", type=int, default=600, help="for each target")
+    parser.add_argument("--seconds", type=int, default=600, help="of CPU time for each target")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="targets at once")
     parser.add_argument("--no-build", action="store_true", help="use the last build")
+    parser.add_argument("--flag", action="append", default=[], help="such as --flag=-seed=1")
     arguments = parser.parse_args()
     if not arguments.no_build:
         build()
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        results = list(pool.map(lambda target: fuzz(target, arguments.seconds), arguments.targets))
+        run = partial(fuzz, seconds=arguments.seconds, flags=arguments.flag)
+        results = list(pool.map(run, arguments.targets))
     return 0 if all(results) else 1
 
 
