@@ -4,6 +4,8 @@
 #include <tuple>
 #include <vector>
 
+#include "core/parallel.hpp"
+#include "read/piece_verifier.hpp"
 #include "read/staging.hpp"
 
 namespace spmap::detail {
@@ -97,29 +99,68 @@ bool is_one_run(SampleRefs samples) {
          std::ranges::adjacent_find(samples, breaks_run) == samples.end();
 }
 
-}  // namespace
+/// Maps and verifies the samples' pages, waiting for them if need be.
+void touch_samples(SampleRefs samples, Staging& staging) {
+  PieceVerifier verifier;
+  const auto touch = [&](const BlockReader& block, std::uint64_t offset, std::uint64_t size_bytes) {
+    if (!block.is_settled()) verifier.add(block, offset, size_bytes);
+  };
+  for (const auto& [field, row] : samples) {
+    if (field->mapped_values == nullptr) continue;
+    for_data_ranges(*field, field->extent_of(row, staging), touch);
+  }
+  verifier.finish();
+}
 
-void fetch_samples(SampleRefs samples) noexcept {
-  // Data is asked for in groups, while the pointers of later groups are still on their way.
-  constexpr std::size_t kGroupSamples = 64;
-  constexpr std::size_t kRoundSamples = 64 * kGroupSamples;
+/// Asks for the data a group at a time, while later pointers are still on their way. With
+/// `touches`, each group is mapped and verified while the disk reads the next ones.
+void fetch_in_file_order(SampleRefs samples, bool touches) {
+  constexpr std::size_t kGroupSamples = 32;
+  constexpr std::size_t kTouchLag = 2 * kGroupSamples;
+  const auto group_at = [&](std::size_t first) {
+    first = std::min(first, samples.size());
+    return samples.subspan(first, std::min(kGroupSamples, samples.size() - first));
+  };
+  SampleRequests requests;
+  for (const auto& [field, row] : samples) requests.add_pointers(*field, row, row + 1);
+  requests.lookups.submit();
+  Staging staging;
+  for (std::size_t first = 0; first < samples.size() + kTouchLag; first += kGroupSamples) {
+    for (const auto& [field, row] : group_at(first)) {
+      requests.add_data(*field, field->extent_of(row, staging));
+    }
+    requests.lookups.submit();
+    requests.data.submit();
+    if (touches && first >= kTouchLag) touch_samples(group_at(first - kTouchLag), staging);
+  }
+}
+
+/// With `touches` the caller is waiting. A request and its page fault take the CPU longer than they
+/// take a solid-state disk, so a second thread then does half of them.
+void fetch_in_rounds(SampleRefs samples, bool touches) noexcept {
+  constexpr std::size_t kRoundSamples = 4096;
+  constexpr std::size_t kLeastSharedSamples = 128;
   ignoring_errors([&] {
-    SampleRequests requests;
     for (std::size_t first = 0; first < samples.size(); first += kRoundSamples) {
-      const SampleRefs round =
+      const SampleRefs rest =
           samples.subspan(first, std::min(kRoundSamples, samples.size() - first));
-      for (const auto& [field, row] : round) requests.add_pointers(*field, row, row + 1);
-      requests.lookups.submit();
-      Staging staging;
-      std::size_t done = 0;
-      for (const auto& [field, row] : round) {
-        requests.add_data(*field, field->extent_of(row, staging));
-        if (++done % kGroupSamples == 0 || done == round.size()) requests.data.submit();
-      }
-      requests.lookups.submit();
+      std::vector round(rest.begin(), rest.end());
+      std::ranges::sort(round, {}, [](const SampleRef& sample) {
+        return std::pair(sample.field->source, sample.row);
+      });
+      const std::size_t parts = touches && round.size() >= kLeastSharedSamples ? 2 : 1;
+      parallel_for(parts, parts == 1 ? 1 : thread_count(0), [&](std::size_t part) {
+        const std::size_t begin = round.size() * part / parts;
+        const std::size_t end = round.size() * (part + 1) / parts;
+        fetch_in_file_order(SampleRefs(round).subspan(begin, end - begin), touches);
+      });
     }
   });
 }
+
+}  // namespace
+
+void fetch_samples(SampleRefs samples) noexcept { fetch_in_rounds(samples, false); }
 
 void fetch_pointer_range(const FieldReader& field, std::int64_t first, std::int64_t last) noexcept {
   ignoring_errors([&] {
@@ -175,7 +216,7 @@ std::uint64_t ColdWatch::fetch_for_gather(SampleRefs samples) const noexcept {
   const bool waited = credit_ == kGatherWaited;
   if (!waited) fetch_samples(samples.first(probed));
   if (waited || (probed < samples.size() && thread_disk_activity() != activity)) {
-    fetch_samples(samples.subspan(waited ? 0 : probed));
+    fetch_in_rounds(samples.subspan(waited ? 0 : probed), true);
   }
   return activity;
 }
