@@ -46,9 +46,16 @@ class Form:
             return [tf.TensorSpec(shape[1:], dtype), offsets]
         return [tf.TensorSpec(shape, dtype)]
 
+    def empty_parts(self) -> list[Array]:
+        """Those of a batch without samples."""
+        parts: list[Array] = [
+            np.zeros([size or 0 for size in spec.shape], spec.dtype.as_numpy_dtype)
+            for spec in self.part_specs()
+        ]
+        return [parts[0], np.zeros(1, np.int64)] if self.layout == "ragged" else parts
+
     def assemble(self, parts: Sequence[Any]) -> Any:
-        for part, spec in zip(parts, self.part_specs(), strict=True):
-            part.set_shape(spec.shape)
+        self._set_shapes(parts)
         if self.layout == "ragged":
             return tf.RaggedTensor.from_row_splits(*parts, validate=False)
         if self.layout != "coo":
@@ -56,6 +63,22 @@ class Form:
         tensor = tf.SparseTensor(*parts)
         tensor.set_shape(self.shape)
         return tensor
+
+    def encode(self, parts: Sequence[Any]) -> Any:
+        """The one tensor that stands for `assemble(parts)` inside a tf.data pipeline."""
+        self._set_shapes(parts)
+        if self.layout == "ragged":
+            values, offsets = parts
+            return tf.raw_ops.RaggedTensorToVariant(
+                rt_nested_splits=[offsets], rt_dense_values=values, batched_input=False
+            )
+        if self.layout == "coo":
+            return tf.io.serialize_sparse(tf.SparseTensor(*parts), out_type=tf.variant)
+        return parts[0]
+
+    def _set_shapes(self, parts: Sequence[Any]) -> None:
+        for part, spec in zip(parts, self.part_specs(), strict=True):
+            part.set_shape(spec.shape)
 
 
 def parts_of(value: Any) -> Sequence[Array]:

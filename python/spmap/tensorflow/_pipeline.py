@@ -44,12 +44,8 @@ class Pipeline:
         self._epochs = epochs
         self._forms = forms
         self._arrange = arrange
-        self._specs = [spec for form in forms.values() for spec in form.part_specs()]
-        self._dtypes = [spec.dtype for spec in self._specs]
-        self._filler = [
-            np.zeros([size or 0 for size in spec.shape], spec.dtype.as_numpy_dtype)
-            for spec in self._specs
-        ]
+        self._dtypes = [spec.dtype for form in forms.values() for spec in form.part_specs()]
+        self._filler = [part for form in forms.values() for part in form.empty_parts()]
         by_samples = _GROUP_SAMPLES // loader._options["batch_size"]
         self._group = max(1, min(by_samples, _GROUP_BATCHES, _GROUP_PARTS // len(self._dtypes)))
 
@@ -60,11 +56,8 @@ class Pipeline:
             groups = groups.map(_plain(self._fetch_group), num_parallel_calls=options["threads"])
             if options["queue_size"]:
                 groups = groups.prefetch(-(-options["queue_size"] // self._group))
-            batches = groups.flat_map(_plain(self._ungroup))
-        else:
-            batches = groups.flat_map(_plain(lambda *at: self._ungroup(*self._fetch_group(*at))))
-        # Else tf.data would give the map threads, which cost more than it does, and read ahead.
-        return batches.map(_plain(self._assemble), synchronous=True)
+            return groups.flat_map(_plain(self._ungroup))
+        return groups.flat_map(_plain(lambda *at: self._ungroup(*self._fetch_group(*at))))
 
     # The graph.
 
@@ -81,29 +74,31 @@ class Pipeline:
     def _ungroup(self, first: Any, epoch: Any, start: Any, read: Any, end: Any, *parts: Any) -> Any:
         """The steps from `first` to `read` are in `parts`. Those up to `end` are fetched singly."""
         read, end, size = _scalar(read), _scalar(end), len(self._dtypes)
-        batches = [self._shaped(parts[each : each + size]) for each in range(0, len(parts), size)]
-        fetched = tf.data.experimental.from_list(batches).take(read - first)
 
-        def fetch(step: Any) -> tuple[Any, ...]:
-            return self._shaped(call_python(self._read_batch, [step, epoch, start], self._dtypes))
+        def fetch(step: Any) -> Any:
+            batch = call_python(self._read_batch, [step, epoch, start], self._dtypes)
+            return self._element(Form.assemble, batch)
 
-        def with_rest() -> Any:
-            return fetched.concatenate(tf.data.Dataset.range(read, end).map(_plain(fetch)))
+        rest = tf.data.Dataset.range(read, end).map(_plain(fetch))
+        elements = [
+            tf.nest.flatten(self._element(Form.encode, parts[each : each + size]))
+            for each in range(0, len(parts), size)
+        ]
+        encoded = tf.data.experimental.from_list(
+            [tuple(tensor for tensor in element if tensor is not None) for element in elements]
+        )
+        # A map that assembled the batches would cost more than reading them.
+        fetched = tf.data.experimental.from_variant(
+            tf.data.experimental.to_variant(encoded), rest.element_spec
+        )
+        # Setting up a map takes milliseconds, even an empty one, unless take(0) hides it.
+        return fetched.take(read - first).concatenate(rest.take(end - read))
 
-        # Setting up a map takes milliseconds, even an empty one.
-        return tf.cond(read < end, with_rest, lambda: fetched)
-
-    def _shaped(self, parts: Sequence[Any]) -> tuple[Any, ...]:
-        """Not left to `_assemble`: tf.data removes a map that only sets shapes, and loses them."""
-        for part, spec in zip(parts, self._specs, strict=True):
-            part.set_shape(spec.shape)
-        return tuple(parts)
-
-    def _assemble(self, *parts: Any) -> Any:
+    def _element(self, join: Callable[[Form, Sequence[Any]], Any], parts: Sequence[Any]) -> Any:
         remaining = iter(parts)
         return self._arrange(
             {
-                name: form.assemble(list(itertools.islice(remaining, len(form.part_specs()))))
+                name: join(form, list(itertools.islice(remaining, len(form.part_specs()))))
                 for name, form in self._forms.items()
             }
         )
@@ -130,13 +125,14 @@ class Pipeline:
         """The step at which reading stopped, that at which the group ends, and the parts.
 
         Some batches are left for their own turn: one that fails, so that its error costs no other;
-        those past the memory limit; and the last of the pass, since reading that finishes it.
+        those past the memory limit; and the last of a pass that a peek must not finish.
         """
         steps = self._loader._steps_from(start)
+        stop = min(first + self._group, steps - 1 if self._epochs.survives_peek() else steps)
         parts: list[Array] = []
         step, size_bytes = first, 0
         with contextlib.suppress(Exception):
-            while step < min(first + self._group, steps - 1) and size_bytes < _GROUP_BYTES:
+            while step < stop and size_bytes < _GROUP_BYTES:
                 batch = self._parts_at(step, epoch, start)
                 size_bytes += sum([part.nbytes for part in batch])
                 parts += batch

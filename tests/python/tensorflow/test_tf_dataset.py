@@ -50,6 +50,20 @@ def test_roles_and_formats(mixed):
     assert np.array_equal(weight, mixed.weight[:7])
 
 
+@pytest.mark.parametrize("world_size", [1, 2])  # With two, the last batch is read on its own.
+def test_weights_without_targets_and_ragged_items_with_a_shape(world_size):
+    boxes = [np.full((row % 3, 4), row, np.float32) for row in range(8)]
+    samples = ({"boxes": spmap.ragged(each), "weight": row} for row, each in enumerate(boxes))
+    data = spmap.restore(spmap.serialize(samples))
+    dataset = data.to_tensorflow(2, x="boxes", sample_weight="weight", world_size=world_size)
+    assert dataset.element_spec[0].shape.as_list() == [None, None, 4]
+    batches = list(dataset)
+    assert len(batches) == 4 // world_size
+    for x, y, rows in batches:
+        assert y is None
+        assert x.to_list() == [boxes[row].tolist() for row in rows.numpy()]
+
+
 def test_every_value_type_arrives_exactly():
     matrices = {name: extreme_values(name) for name in VALUE_TYPES}
     data = spmap.restore(spmap.serialize({n: spmap.sparse(m) for n, m in matrices.items()}))
