@@ -103,7 +103,9 @@ Dataset with_digest(Dataset data, const OpenOptions& options) {
 }  // namespace detail
 
 Dataset open(const std::filesystem::path& path, const OpenOptions& options) {
-  return open(std::vector{path}, options);
+  using namespace detail;
+  if (is_glob(path)) return open(std::vector{path}, options);
+  return with_digest(open_existing(path, options, true), options);
 }
 
 Dataset open(const std::vector<std::filesystem::path>& paths, const OpenOptions& options) {

@@ -1,8 +1,10 @@
 """Whole tensors from a file."""
 
+import functools
 import importlib
 import warnings
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, Literal
 
 from . import _core
@@ -43,33 +45,39 @@ def load(
 def _load_field(field: _core.Field, to: str, verify: bool | None) -> Any:
     verify_copy = verify is not False
     if to in ("tensorflow", "torch"):
-        adapter = importlib.import_module(f"spmap.{to}._tensors")
-        return adapter.to_tensor(field._load(verify_copy))
+        return _adapter(f"{to}._tensors").to_tensor(field._load(verify_copy))
     if field.kind != "sparse":
         return field._load(verify)
     if to == "dense":
         return field._load(verify_copy).to_dense()
-    return _load_for_scipy(field, verify).to_scipy()
+    return _load_for_scipy(field, verify)
+
+
+@functools.cache
+def _adapter(name: str) -> ModuleType:
+    """Imports on first use. An import statement would cost a tenth of each load."""
+    return importlib.import_module(f"spmap.{name}")
 
 
 def _load_for_scipy(field: _core.Field, verify: bool | None) -> Any:
-    from . import _scipy
-
-    verify_copy = verify is not False
-    if not _scipy.holds(field.dtype):
+    scipy, verify_copy = _adapter("_scipy"), verify is not False
+    if not scipy.holds(field.dtype):
         _warn(f"SciPy has no {field.dtype}, so field {field.name!r} is copied to float32")
-        return field._load(verify_copy)
+        return field._load(verify_copy).to_scipy()
     shape = field.shape
     if len(shape) != 2:
-        return field._load(verify_copy)
+        return field._load(verify_copy).to_scipy()
     batch = field._load(verify)
-    if _scipy.can_share(batch.indptr, batch.indices, shape) or not field._is_mappable:
-        return batch
+    indptr, indices = batch.indptr, batch.indices
+    if scipy.can_share(indptr, indices, shape):
+        return scipy.from_canonical_csr(shape, indptr, indices, batch.values)
+    if not field._is_mappable:
+        return batch.to_scipy()
     _warn(
         f"SciPy needs pointers and indices of one type, so those of field {field.name!r} are "
         'widened to int64 in memory; save with index_dtype="int64" to load without a copy'
     )
-    return field._load(True) if verify is None else batch
+    return (field._load(True) if verify is None else batch).to_scipy()
 
 
 def _warn(message: str) -> None:

@@ -53,10 +53,13 @@ def from_batch(batch: SparseBatch) -> Any:
     indptr, indices, values = batch.indptr, batch.indices, batch.values
     if not can_share(indptr, indices, shape):
         indptr, indices = indptr.astype(np.int64, copy=False), indices.astype(np.int64, copy=False)
+    return from_canonical_csr(shape, indptr, indices, _values(values))
+
+
+def from_canonical_csr(shape: tuple[int, ...], indptr: Array, indices: Array, values: Array) -> Any:
     matrix = object.__new__(csr_array)
     matrix.__dict__ = _CSR_STATE.copy()
-    matrix._shape, matrix.indptr, matrix.indices = shape, indptr, indices
-    matrix.data = values if values.itemsize != 2 else _values(values)
+    matrix._shape, matrix.indptr, matrix.indices, matrix.data = shape, indptr, indices, values
     return matrix
 
 
