@@ -63,6 +63,7 @@ spmap_sources = files(
   'read/field_reader.cpp',
   'read/file_reader.cpp',
   'read/gather.cpp',
+  'read/locations.cpp',
   'read/mapped_field.cpp',
   'read/page_hints.cpp',
   'read/piece_verifier.cpp',

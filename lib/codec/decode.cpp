@@ -3,12 +3,12 @@
 
 #include "codec/packed.hpp"
 #include "codec/simd_targets.hpp"
+#include "core/prefetch.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "codec/decode.cpp"
 #include <hwy/foreach_target.h>  // Compiles this file again for each instruction set.
 
-#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include "codec/sinks-inl.hpp"
@@ -49,27 +49,35 @@ HWY_INLINE const std::byte* decode_words(const std::byte* at, const std::byte* e
 template <class Word>
 class RecordDecoder {
  public:
-  RecordDecoder(const DecodeTarget& target, std::size_t first_entry)
+  RecordDecoder(const DecodeTarget& target, std::size_t first_entry, std::size_t entry_limit)
       : target_(target),
         words_per_value_(words_per_value(target.dtype)),
         one_(static_cast<Bits>(bits_of_one(target.dtype))),
+        entry_limit_(entry_limit),
+        entry_end_(first_entry),
         values_done_(first_entry) {}
 
-  /// Records come in the order of their `start`, without holes.
-  HWY_INLINE bool decode(Record record, std::size_t start, std::size_t count) {
-    if (record.size_bytes == 0) return count == 0;
+  /// Puts the record's entries after those of the last. False if it is malformed or has no room.
+  HWY_INLINE bool decode(Record record) {
+    if (record.size_bytes == 0) return true;
     const std::byte* const end = record.data + record.size_bytes;
+    const std::size_t start = entry_end_;
     RecordHead head;
     BitStream gaps;
     const std::byte* at = read_head(record.data, end, head);
-    if (at == nullptr || head.count != count || !open_stream(at, end, count, gaps)) return false;
+    if (at == nullptr || head.count > entry_limit_ - start ||
+        !open_stream(at, end, head.count, gaps)) {
+      return false;
+    }
     at = decode_indices(gaps, start);
+    entry_end_ += head.count;
     if (head.mode == ValueMode::ones) return at == end;
     fill_ones_up_to(start);
-    if (at == nullptr || decode_values(head, at, end, start) != end) return false;
-    values_done_ = start + count;
-    return true;
+    values_done_ = entry_end_;
+    return at != nullptr && decode_values(head, at, end, start) == end;
   }
+
+  std::size_t entry_end() const { return entry_end_; }
 
   /// The values of a run of ones records are left until its end, and then filled in one loop.
   HWY_INLINE void fill_ones_up_to(std::size_t entry) {
@@ -125,6 +133,8 @@ class RecordDecoder {
   DecodeTarget target_;
   std::size_t words_per_value_;
   Bits one_;
+  std::size_t entry_limit_;
+  std::size_t entry_end_;
   std::size_t values_done_;
 };
 
@@ -136,22 +146,34 @@ class RecordPrefetcher {
     const auto sampled = records.first(std::min<std::size_t>(records.size(), 16));
     for (const Record& record : sampled) reach_bytes_ = std::max(reach_bytes_, record.size_bytes);
     reach_bytes_ = std::min(reach_bytes_, kMaxReachBytes);
-    for (std::size_t i = 0; i < kRecordsAhead; ++i) prefetch(i);
+    prefetch_heads(0, kRecordsAhead);
+    for (std::size_t i = 0; i < kRecordsAhead; ++i) prefetch_rest(i);
   }
 
-  HWY_INLINE void look_ahead_of(std::size_t i) const { prefetch(i + kRecordsAhead); }
+  HWY_INLINE void look_ahead_of(std::size_t i) const {
+    const std::size_t next = i + kRecordsAhead;
+    if (i % kHeadsAtOnce == 0) prefetch_heads(next, next + kHeadsAtOnce);
+    prefetch_rest(next);
+  }
 
  private:
-  static constexpr std::size_t kCacheLineBytes = 64;
   static constexpr std::size_t kRecordsAhead = 8;
+  static constexpr std::size_t kHeadsAtOnce = 64;
   static constexpr std::size_t kMaxReachBytes = 1024;
 
-  HWY_INLINE void prefetch(std::size_t i) const {
+  /// A prefetch that misses the TLB holds up the decoding, but not the prefetches right after it.
+  HWY_INLINE void prefetch_heads(std::size_t first, std::size_t end) const {
+    for (std::size_t i = first; i < std::min(end, records_.size()); ++i) {
+      prefetch(records_[i].data);
+    }
+  }
+
+  HWY_INLINE void prefetch_rest(std::size_t i) const {
     if (i >= records_.size()) return;
     const Record record = records_[i];
-    for (std::size_t offset = 0; offset < reach_bytes_ + kCacheLineBytes;
-         offset += kCacheLineBytes) {
-      hwy::Prefetch(record.data + std::min(offset, record.size_bytes));
+    for (std::size_t offset = kLineBytes; offset < reach_bytes_ + kLineBytes;
+         offset += kLineBytes) {
+      prefetch(record.data, static_cast<std::ptrdiff_t>(std::min(offset, record.size_bytes)));
     }
   }
 
@@ -160,25 +182,25 @@ class RecordPrefetcher {
 };
 
 template <class Word>
-HWY_NOINLINE std::size_t decode_records_of(std::span<const Record> records,
-                                           const std::int64_t* starts, const DecodeTarget& target) {
+HWY_NOINLINE std::size_t decode_records_of(std::span<const Record> records, std::int64_t* starts,
+                                           std::int64_t entry_limit, const DecodeTarget& target) {
   const RecordPrefetcher prefetcher(records);
-  RecordDecoder<Word> decoder(target, static_cast<std::size_t>(starts[0]));
+  RecordDecoder<Word> decoder(target, static_cast<std::size_t>(starts[0]),
+                              static_cast<std::size_t>(entry_limit));
   std::size_t i = 0;
   for (; i < records.size(); ++i) {
     prefetcher.look_ahead_of(i);
-    const auto start = static_cast<std::size_t>(starts[i]);
-    const auto count = static_cast<std::size_t>(starts[i + 1]) - start;
-    if (!decoder.decode(records[i], start, count)) break;
+    if (!decoder.decode(records[i])) break;
+    starts[i + 1] = static_cast<std::int64_t>(decoder.entry_end());
   }
-  decoder.fill_ones_up_to(static_cast<std::size_t>(starts[i]));
+  decoder.fill_ones_up_to(decoder.entry_end());
   return i;
 }
 
-std::size_t decode_for_target(std::span<const Record> records, const std::int64_t* starts,
-                              const DecodeTarget& target) {
+std::size_t decode_for_target(std::span<const Record> records, std::int64_t* starts,
+                              std::int64_t entry_limit, const DecodeTarget& target) {
   return visit_word_type(target.dtype, [&]<class Word>(Word) {
-    return decode_records_of<Word>(records, starts, target);
+    return decode_records_of<Word>(records, starts, entry_limit, target);
   });
 }
 
@@ -191,9 +213,9 @@ namespace spmap::detail {
 
 HWY_EXPORT(decode_for_target);
 
-std::size_t decode_records(std::span<const Record> records, const std::int64_t* starts,
-                           const DecodeTarget& target) noexcept {
-  return HWY_DYNAMIC_DISPATCH(decode_for_target)(records, starts, target);
+std::size_t decode_records(std::span<const Record> records, std::int64_t* starts,
+                           std::int64_t entry_limit, const DecodeTarget& target) noexcept {
+  return HWY_DYNAMIC_DISPATCH(decode_for_target)(records, starts, entry_limit, target);
 }
 
 }  // namespace spmap::detail

@@ -48,10 +48,10 @@ struct DecodeTarget {
   std::byte* values;
 };
 
-/// Decodes the records in turn, prefetching ahead. Record i goes to entries `starts[i]` to
-/// `starts[i + 1]` of the target; a record with another count is malformed. Returns the position of
-/// the first malformed record, or records.size().
-std::size_t decode_records(std::span<const Record> records, const std::int64_t* starts,
-                           const DecodeTarget& target) noexcept;
+/// Decodes the records in turn, prefetching ahead, to the target's entries from `starts[0]` on. It
+/// stores the end of record i in `starts[i + 1]`. Returns the position of the first record that is
+/// malformed or would end after `entry_limit`, or else records.size().
+std::size_t decode_records(std::span<const Record> records, std::int64_t* starts,
+                           std::int64_t entry_limit, const DecodeTarget& target) noexcept;
 
 }  // namespace spmap::detail

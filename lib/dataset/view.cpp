@@ -5,18 +5,10 @@
 #include "core/fail.hpp"
 #include "core/from_csr.hpp"
 #include "core/schema_rules.hpp"
+#include "core/thread_buffer.hpp"
 
 namespace spmap::detail {
 namespace {
-
-/// Room for `size` values in a buffer that a thread keeps, unless it has grown large.
-template <class T>
-T* room_in(std::vector<T>& buffer, std::size_t size) {
-  constexpr std::size_t kMostKept = 1 << 16;
-  if (buffer.size() < size || buffer.size() > std::max(size, kMostKept))
-    buffer = std::vector<T>(size);
-  return buffer.data();
-}
 
 void convert_gathered(Tensor& gathered, const TensorFormat& format, SampleNumbers numbers,
                       Tensor& out) {

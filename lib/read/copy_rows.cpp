@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codec/simd_targets.hpp"
+#include "read/lookahead.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "read/copy_rows.cpp"
@@ -15,46 +16,38 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// How far the prefetches run ahead of the copy, in each array.
-constexpr std::size_t kAheadBytes = 2048;
-constexpr std::size_t kLineBytes = 64;
+/// How far the prefetches run ahead of the copy, in the lines of one array.
+constexpr std::size_t kSparseLinesAhead = 24;
+constexpr std::size_t kValueLinesAhead = 32;
 
-/// Calls `move(i)` for vectors that cover `count` lanes, at least one vector's worth, and
-/// `ahead(i)` for each later cache line of a long row. The last vectors overlap, so that no line
-/// after the row is touched.
+/// Calls `move(i)` for vectors that cover `count` lanes, at least one vector's worth, and takes a
+/// step for each cache line of them. The last vectors overlap, so that no later line is touched.
 template <class Lane, class Ahead, class Move>
-HWY_INLINE void for_each_vector(std::size_t count, std::size_t lanes, const Ahead& ahead,
-                                const Move& move) {
-  constexpr std::size_t kAheadLanes = kAheadBytes / sizeof(Lane);
+HWY_INLINE void for_each_vector(const Lane* from, std::size_t count, std::size_t lanes,
+                                Ahead& ahead, const Move& move) {
   constexpr std::size_t kLineLanes = kLineBytes / sizeof(Lane);
+  const std::size_t last = std::max(count, lanes) - lanes;
+  const std::size_t end =
+      count + offset_in_line(reinterpret_cast<const std::byte*>(from)) / sizeof(Lane);
   std::size_t i = 0;
-  for (; i + kAheadLanes < count; i += kLineLanes) {
-    ahead(i + kAheadLanes);
-    for (std::size_t lane = 0; lane < kLineLanes; lane += lanes) move(i + lane);
-  }
-  for (; i < count; i += kLineLanes) {
-    for (std::size_t lane = 0; lane < kLineLanes; lane += lanes)
-      move(std::min(i + lane, count - lanes));
-  }
+  do {
+    ahead.step();
+    for (std::size_t lane = 0; lane < kLineLanes; lane += lanes) move(std::min(i + lane, last));
+    i += kLineLanes;
+  } while (i < end);
 }
 
-HWY_INLINE void prefetch(const void* address) {
-  __builtin_prefetch(address);
-  asm volatile("");  // GCC drops the calls to a function that only prefetches.
-}
+struct NoLookahead {
+  void step() const {}
+};
 
-using ByteTag = hn::CappedTag<std::uint8_t, 32>;
-
-HWY_INLINE void copy_vector(const std::byte* from, std::byte* to) {
-  hn::StoreU(hn::LoadU(ByteTag(), reinterpret_cast<const std::uint8_t*>(from)), ByteTag(),
-             reinterpret_cast<std::uint8_t*>(to));
-}
-
-HWY_INLINE void copy_bytes(const std::byte* from, std::size_t size_bytes, std::byte* to) {
-  const std::size_t lanes = hn::Lanes(ByteTag());
-  for_each_vector<std::byte>(
-      std::max(size_bytes, lanes), lanes, [&](std::size_t i) HWY_ATTR { prefetch(from + i); },
-      [&](std::size_t i) HWY_ATTR { copy_vector(from + i, to + i); });
+template <class Ahead>
+HWY_INLINE void copy_bytes(Record from, std::byte* to, Ahead&& ahead) {
+  const hn::CappedTag<std::uint8_t, 32> tag;
+  const auto* const source = reinterpret_cast<const std::uint8_t*>(from.data);
+  for_each_vector(source, from.size_bytes, hn::Lanes(tag), ahead, [&](std::size_t i) HWY_ATTR {
+    hn::StoreU(hn::LoadU(tag, source + i), tag, reinterpret_cast<std::uint8_t*>(to) + i);
+  });
 }
 
 /// Where one row's values are, and where they go.
@@ -64,44 +57,35 @@ struct RowValues {
 };
 
 /// Copies indices that keep their type. As unsigned numbers, the negative ones are the largest.
-/// Unless `InStep` is 0, a value is that many times an index's size, and both share one loop: a
-/// short row then has one mispredicted branch less, and a long row twice the misses in flight.
+/// Unless `InStep` is 0, a value is that many times an index's size, and both share one loop, which
+/// spares each row a mispredicted branch.
 template <class Index, std::size_t InStep>
 class IndexCopier {
  public:
   using Stored = Index;
   using Target = Index;
+  /// 0 if it is known only at run time.
+  static constexpr std::size_t kValueBytes = InStep * sizeof(Index);
 
   // An implicit constructor would not be compiled for the target.
   HWY_INLINE IndexCopier() : largest_(hn::Zero(Tag())) {}
 
-  HWY_INLINE void copy(const Index* from, std::size_t count, Index* to, RowValues values) {
-    constexpr std::size_t kValueBytes = InStep * sizeof(Index);
+  template <class Ahead>
+  HWY_INLINE void copy(const Index* from, std::size_t count, Index* to, RowValues values,
+                       Ahead& ahead) {
     const Tag tag;
-    const auto ahead = [&](std::size_t i) HWY_ATTR {
-      prefetch(from + i);
-      for (std::size_t line = 0; line != InStep; ++line) {
-        prefetch(values.from.data + i * kValueBytes + line * kLineBytes);
-      }
-    };
-    const auto move = [&](std::size_t i) HWY_ATTR {
+    const auto is_entry = hn::FirstN(tag, std::min(count, hn::Lanes(tag)));
+    for_each_vector(from, count, hn::Lanes(tag), ahead, [&](std::size_t i) HWY_ATTR {
       const auto lanes = hn::LoadU(tag, from + i);
       hn::StoreU(lanes, tag, to + i);
+      largest_ = hn::Max(largest_, hn::IfThenElseZero(is_entry, lanes));
       for (std::size_t part = 0; part != InStep; ++part) {
         const std::size_t offset = i * kValueBytes + part * hn::Lanes(tag) * sizeof(Index);
         const auto* const source = reinterpret_cast<const Index*>(values.from.data + offset);
         hn::StoreU(hn::LoadU(tag, source), tag, reinterpret_cast<Index*>(values.to + offset));
       }
-      return lanes;
-    };
-    if (count < hn::Lanes(tag)) {
-      largest_ = hn::Max(largest_, hn::IfThenElseZero(hn::FirstN(tag, count), move(0)));
-    } else {
-      for_each_vector<Index>(count, hn::Lanes(tag), ahead, [&](std::size_t i) HWY_ATTR {
-        largest_ = hn::Max(largest_, move(i));
-      });
-    }
-    if constexpr (InStep == 0) copy_bytes(values.from.data, values.from.size_bytes, values.to);
+    });
+    if constexpr (InStep == 0) copy_bytes(values.from, values.to, NoLookahead());
   }
 
   HWY_INLINE std::uint64_t largest() const { return hn::GetLane(hn::MaxOfLanes(Tag(), largest_)); }
@@ -116,14 +100,18 @@ class IndexWidener {
  public:
   using Stored = std::int32_t;
   using Target = std::int64_t;
+  static constexpr std::size_t kValueBytes = 0;
 
-  HWY_INLINE void copy(const Stored* from, std::size_t count, Target* to, RowValues values) {
+  template <class Ahead>
+  HWY_INLINE void copy(const Stored* from, std::size_t count, Target* to, RowValues values,
+                       Ahead& ahead) {
+    ahead.advance(lines_of({reinterpret_cast<const std::byte*>(from), count * sizeof(Stored)}));
     for (std::size_t i = 0; i < count; ++i) {
       const Target index = from[i];
       largest_ = std::max(largest_, static_cast<std::uint64_t>(index));
       to[i] = index;
     }
-    copy_bytes(values.from.data, values.from.size_bytes, values.to);
+    copy_bytes(values.from, values.to, NoLookahead());
   }
 
   std::uint64_t largest() const { return largest_; }
@@ -132,60 +120,45 @@ class IndexWidener {
   std::uint64_t largest_ = 0;
 };
 
-/// How much of each row to prefetch: the same for all of a batch, since a loop over each row's own
-/// size would be mispredicted.
-std::size_t reach_bytes(const PlainRows& rows, std::size_t unit_bytes) {
-  const std::size_t count = rows.values.size();
-  const auto units = static_cast<std::size_t>(rows.starts[count] - rows.starts[0]);
-  return std::min(units * unit_bytes / count * 3 / 2, kAheadBytes) + kLineBytes;
-}
-
-HWY_INLINE void prefetch_start(const std::byte* row, std::size_t size_bytes, std::size_t reach) {
-  const std::size_t last = std::max<std::size_t>(size_bytes, 1) - 1;
-  for (std::size_t offset = 0; offset < reach; offset += kLineBytes)
-    prefetch(row + std::min(offset, last));
-}
-
-/// Prefetches each row some rows before `copy(i, count, values)`. `index_bytes` is 0 without
-/// indices.
-template <class Copy>
-HWY_INLINE void for_each_row(const PlainRows& given, std::size_t index_bytes, std::byte* values,
-                             const Copy& copy) {
-  const PlainRows rows = given;  // A copy, which the stores cannot alias.
-  const std::size_t index_reach = index_bytes == 0 ? 0 : reach_bytes(rows, index_bytes);
-  const std::size_t value_reach = reach_bytes(rows, rows.unit_bytes);
-  const auto count_of = [&](std::size_t i) {
+// Here and below, `rows` is a copy, which the stores cannot alias.
+template <class Copier>
+bool copy_sparse_rows(const PlainRows rows, const DecodeTarget& target) {
+  using Stored = typename Copier::Stored;
+  const std::size_t value_bytes = Copier::kValueBytes != 0 ? Copier::kValueBytes : rows.unit_bytes;
+  const auto count_of = [&rows](std::size_t i) {
     return static_cast<std::size_t>(rows.starts[i + 1] - rows.starts[i]);
   };
-  const std::size_t count = rows.values.size();
-  const std::size_t ahead = std::min(count, kAheadBytes / std::max(index_reach, value_reach) + 1);
-  for (std::size_t next = 0; next < count + ahead; ++next) {
-    if (next < count) {
-      if (index_bytes != 0)
-        prefetch_start(rows.indices[next], count_of(next) * index_bytes, index_reach);
-      prefetch_start(rows.values[next].data, rows.values[next].size_bytes, value_reach);
+  const auto indices_of = [&](std::size_t i) {
+    return Record{rows.indices[i], count_of(i) * sizeof(Stored)};
+  };
+  const auto prefetch_values = [&](std::size_t i, std::ptrdiff_t index_offset) {
+    const auto scale = static_cast<std::ptrdiff_t>(value_bytes);
+    const std::ptrdiff_t offset = index_offset * scale / std::ptrdiff_t{sizeof(Stored)};
+    for (std::size_t part = 0; part < value_bytes; part += sizeof(Stored)) {
+      prefetch(rows.values[i].data,
+               offset + static_cast<std::ptrdiff_t>(part / sizeof(Stored) * kLineBytes));
     }
-    if (next < ahead) continue;
-    const std::size_t i = next - ahead;
-    copy(i, count_of(i),
-         RowValues{rows.values[i],
-                   values + static_cast<std::size_t>(rows.starts[i]) * rows.unit_bytes});
-  }
-}
-
-template <class Copier>
-bool copy_sparse_rows(const PlainRows& rows, const DecodeTarget& target) {
-  using Stored = typename Copier::Stored;
-  auto* const to = reinterpret_cast<typename Copier::Target*>(target.indices);
+  };
+  Lookahead ahead(rows.values.size(), kSparseLinesAhead, indices_of, prefetch_values);
+  auto* const indices = reinterpret_cast<typename Copier::Target*>(target.indices);
+  std::byte* const values = target.values;
   Copier copier;
-  for_each_row(rows, sizeof(Stored), target.values,
-               [&copier, to, from = rows.indices, starts = rows.starts](
-                   std::size_t i, std::size_t count, RowValues values) HWY_ATTR {
-                 copier.copy(reinterpret_cast<const Stored*>(from[i]), count, to + starts[i],
-                             values);
-               });
+  for (std::size_t i = 0; i < rows.values.size(); ++i) {
+    const auto start = static_cast<std::size_t>(rows.starts[i]);
+    copier.copy(reinterpret_cast<const Stored*>(rows.indices[i]), count_of(i), indices + start,
+                {rows.values[i], values + start * value_bytes}, ahead);
+  }
   const bool has_entries = rows.starts[rows.values.size()] != rows.starts[0];
   return !has_entries || copier.largest() < static_cast<std::uint64_t>(target.sample_size);
+}
+
+void copy_value_rows(const PlainRows rows, std::byte* values) {
+  Lookahead ahead(rows.values.size(), kValueLinesAhead,
+                  [&rows](std::size_t i) { return rows.values[i]; });
+  for (std::size_t i = 0; i < rows.values.size(); ++i) {
+    const auto start = static_cast<std::size_t>(rows.starts[i]);
+    copy_bytes(rows.values[i], values + start * rows.unit_bytes, ahead);
+  }
 }
 
 template <class Index>
@@ -198,14 +171,13 @@ bool copy_rows_with(const PlainRows& rows, const DecodeTarget& target) {
 }
 
 bool copy_plain_rows(const PlainRows& rows, const DecodeTarget& target) {
+  if (rows.values.empty()) return true;
   if (rows.form == Form::int64_indices) return copy_rows_with<std::uint64_t>(rows, target);
   if (rows.form == Form::int32_indices) {
     return target.index_dtype == DType::int32 ? copy_rows_with<std::uint32_t>(rows, target)
                                               : copy_sparse_rows<IndexWidener>(rows, target);
   }
-  for_each_row(rows, 0, target.values,
-               [](std::size_t /*i*/, std::size_t /*count*/, RowValues values)
-                   HWY_ATTR { copy_bytes(values.from.data, values.from.size_bytes, values.to); });
+  copy_value_rows(rows, target.values);
   return true;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <cstring>
 
@@ -18,17 +19,34 @@ struct Extent {
 };
 
 /// One field of one open file.
-struct FieldReader {
-  const BlockReader* pointers = nullptr;  ///< Null if dense.
-  const BlockReader* indices = nullptr;   ///< Null unless sparse and plain.
-  const BlockReader* values = nullptr;
+struct alignas(64) FieldReader {
+  // The first cache line has all that a lookup needs once the field is settled.
+  const std::byte* mapped_pointers = nullptr;
+  const std::byte* mapped_indices = nullptr;
+  const std::byte* mapped_values = nullptr;
   std::uint64_t pointer_end = 0;  ///< What the last pointer must be.
   std::uint64_t unit_bytes = 0;   ///< Of `values`.
   std::uint8_t pointer_bytes = 0;
   std::uint8_t index_bytes = 0;
   Form form = Form::values_only;
+  mutable bool known_settled = false;
+
+  const BlockReader* pointers = nullptr;  ///< Null if dense.
+  const BlockReader* indices = nullptr;   ///< Null unless sparse and plain.
+  const BlockReader* values = nullptr;
   const Source* source = nullptr;
   const FieldInfo* info = nullptr;
+
+  /// Whether all its blocks are mapped, with nothing left to verify.
+  bool is_settled() const noexcept {
+    const std::atomic_ref known(known_settled);
+    if (known.load(std::memory_order_relaxed)) [[likely]]
+      return true;
+    const bool settled = values->is_settled() && (indices == nullptr || indices->is_settled()) &&
+                         (pointers == nullptr || pointers->is_settled());
+    if (settled) known.store(true, std::memory_order_relaxed);
+    return settled;
+  }
 
   std::int64_t pointer_in(const std::byte* stored) const noexcept {
     if (pointer_bytes == 4) return *reinterpret_cast<const std::int32_t*>(stored);
@@ -41,6 +59,11 @@ struct FieldReader {
     if (pointers == nullptr) return {position, 1};
     const std::byte* stored =
         pointers->read(position * pointer_bytes, 2UL * pointer_bytes, staging);
+    return extent_between(pointer_in(stored), pointer_in(stored + pointer_bytes));
+  }
+  Extent settled_extent_of(std::int64_t row) const {
+    if (mapped_pointers == nullptr) return {static_cast<std::uint64_t>(row), 1};
+    const std::byte* stored = mapped_pointers + row * pointer_bytes;
     return extent_between(pointer_in(stored), pointer_in(stored + pointer_bytes));
   }
   /// The same for samples `first` to `last`, without a look at the pointers between.

@@ -100,6 +100,9 @@ FieldReader FileReader::make_field_reader(const FieldInfo& info) const {
     field.unit_bytes = static_cast<std::uint64_t>(unit) * size_of(schema.dtype);
     field.pointer_end = static_cast<std::uint64_t>(unit == 0 ? 0 : info.entries / unit);
   }
+  if (field.pointers != nullptr) field.mapped_pointers = field.pointers->data();
+  if (field.indices != nullptr) field.mapped_indices = field.indices->data();
+  field.mapped_values = field.values->data();
   return field;
 }
 

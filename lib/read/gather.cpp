@@ -3,250 +3,115 @@
 #include "read/gather.hpp"
 
 #include <algorithm>
-#include <vector>
 
 #include "core/fail.hpp"
 #include "core/schema_rules.hpp"
 #include "core/shape.hpp"
 #include "read/copy_rows.hpp"
-#include "read/piece_verifier.hpp"
-#include "read/staging.hpp"
+#include "read/locations.hpp"
 
 namespace spmap::detail {
 namespace {
-
-/// Lookups go a tile at a time, so that their cache misses overlap and their lines are still there.
-constexpr std::size_t kTileSamples = 128;
-/// One prefetch for each lookup, this far ahead: a burst of them overflows the miss queue.
-constexpr std::size_t kPointersAhead = 32;
-constexpr std::size_t kReadersAhead = 8;
-constexpr std::uint64_t kVerifiedAheadBytes = 32 << 10;
-
-/// Where the samples of a batch are, and where they go. Each thread keeps one.
-struct Locations {
-  std::vector<Record> values;
-  std::vector<const std::byte*> indices;
-  std::vector<std::int64_t> starts;
-
-  void resize(std::size_t samples) {
-    constexpr std::size_t kMostKept = 1 << 16;
-    if (values.size() > std::max(samples, kMostKept)) *this = {};
-    if (starts.size() > samples) return;
-    values.resize(samples);
-    indices.resize(samples);
-    starts.resize(samples + 1);
-  }
-};
-
-class Gather {
- public:
-  Gather(SampleRefs samples, SampleNumbers numbers) : samples_(samples), numbers_(numbers) {
-    thread_local Locations locations;
-    locations.resize(samples.size());
-    values_ = locations.values.data();
-    indices_ = locations.indices.data();
-    starts_ = locations.starts.data();
-  }
-
-  /// Returns the units in all. Without `for_copy`, it reads only what their number needs.
-  std::int64_t locate(bool for_copy) {
-    starts_[0] = 0;
-    for (std::size_t i = 0; i < kPointersAhead; ++i) prefetch_pointer(i);
-    for (std::size_t first = 0; first < samples_.size(); first += kTileSamples) {
-      const std::size_t last = std::min(first + kTileSamples, samples_.size());
-      locate_tile(first, last, for_copy);
-      const bool any_packed = forms_differ_ || samples_[0].field->form == Form::packed;
-      if (any_packed && has_unverified_) verify_samples(first, last, true);
-      count_tile(first, last, any_packed);
-    }
-    return starts_[samples_.size()];
-  }
-
-  void copy(const DecodeTarget& target) {
-    std::size_t form_end = forms_differ_ ? 0 : samples_.size();
-    for (std::size_t first = 0, last = 0; first < samples_.size(); first = last) {
-      const FieldReader& field = *samples_[first].field;
-      while (form_end < samples_.size() && samples_[form_end].field->form == field.form) ++form_end;
-      const bool packed = field.form == Form::packed;
-      last = has_unverified_ && !packed ? verify_ahead(first, form_end) : form_end;
-      const std::span<const Record> values(values_ + first, last - first);
-      if (packed) {
-        const std::size_t decoded = decode_records(values, starts_ + first, target);
-        if (decoded != values.size()) refuse(first + decoded, kBadRecord);
-      } else if (!copy_rows(
-                     {field.form, values, indices_ + first, starts_ + first, field.unit_bytes},
-                     target)) {
-        refuse_index(first, last, target);
-      }
-    }
-  }
-
-  void store_pointers(DType index_dtype, Array& out) const {
-    out.reallocate(index_dtype, samples_.size() + 1);
-    visit_index_dtype(index_dtype, [&]<class Pointer>(Pointer) {
-      std::transform(starts_, starts_ + samples_.size() + 1, mutable_data_of<Pointer>(out),
-                     [](std::int64_t start) { return static_cast<Pointer>(start); });
-    });
-  }
-
- private:
-  static constexpr const char* kBadRecord =
-      "its packed record is malformed, or has an index out of range";
-
-  // Always inlined, because GCC drops the calls to a function that only prefetches.
-  [[gnu::always_inline]] void prefetch_pointer(std::size_t i) const {
-    if (i >= samples_.size()) return;
-    const auto& [field, row] = samples_[i];
-    if (field->pointers == nullptr || field->pointers->data() == nullptr) return;
-    __builtin_prefetch(field->pointers->data() + row * field->pointer_bytes);
-  }
-
-  /// With many shards, their readers miss the cache too, and each holds the next one's address.
-  [[gnu::always_inline]] void prefetch_readers(std::size_t i) const {
-    if (i + kReadersAhead >= samples_.size()) return;
-    __builtin_prefetch(samples_[i + kReadersAhead].field);
-    const FieldReader& field = *samples_[i].field;
-    __builtin_prefetch(field.pointers);
-    __builtin_prefetch(field.indices);
-    __builtin_prefetch(field.values);
-  }
-
-  void locate_tile(std::size_t i, std::size_t last, bool for_copy) {
-    const Form first_form = samples_[0].field->form;
-    const bool many_files = samples_[i].field != samples_[last - 1].field;
-    bool forms_differ = false;
-    try {
-      for (; i < last; ++i) {
-        if (many_files) prefetch_readers(i + kPointersAhead + kReadersAhead);
-        prefetch_pointer(i + kPointersAhead);
-        const FieldReader& field = *samples_[i].field;
-        const auto [first, size] = field.extent_of(samples_[i].row, staging_);
-        starts_[i + 1] = static_cast<std::int64_t>(size);
-        forms_differ |= field.form != first_form;
-        if (!for_copy && field.form != Form::packed) continue;
-        const std::uint64_t size_bytes = size * field.unit_bytes;
-        values_[i] = {find(*field.values, first * field.unit_bytes, size_bytes), size_bytes};
-        if (field.indices == nullptr) {
-          __builtin_prefetch(values_[i].data);
-          continue;
-        }
-        indices_[i] = find(*field.indices, first * field.index_bytes, size * field.index_bytes);
-      }
-    } catch (const Error& error) {
-      fail_within(place_of(i), error);
-    }
-    forms_differ_ |= forms_differ;
-  }
-
-  /// As BlockReader::read(), but it leaves a mapped range to verify_samples().
-  const std::byte* find(const BlockReader& block, std::uint64_t offset, std::uint64_t size_bytes) {
-    if (block.is_settled()) return block.data() + offset;
-    if (block.data() == nullptr) return block.read(offset, size_bytes, staging_);
-    has_unverified_ = true;
-    return block.data() + offset;
-  }
-
-  /// Verifies those of the samples that are packed, or else those that are not.
-  void verify_samples(std::size_t first, std::size_t last, bool packed) const {
-    PieceVerifier verifier;
-    try {
-      for (std::size_t i = first; i < last; ++i) {
-        const FieldReader& field = *samples_[i].field;
-        if ((field.form == Form::packed) != packed) continue;
-        const auto add = [&](const BlockReader& block, const std::byte* data, std::uint64_t size) {
-          if (block.is_settled() || block.data() == nullptr) return;
-          verifier.add(block, static_cast<std::uint64_t>(data - block.data()), size, i);
-        };
-        if (field.indices != nullptr) {
-          const auto entries = static_cast<std::uint64_t>(starts_[i + 1] - starts_[i]);
-          add(*field.indices, indices_[i], entries * field.index_bytes);
-        }
-        add(*field.values, values_[i].data, values_[i].size_bytes);
-      }
-      verifier.finish();
-    } catch (const Error& error) {
-      fail_within(place_of(verifier.failed_label()), error);
-    }
-  }
-
-  /// Verifies as many plain samples as the cache holds until they are copied. Returns their end.
-  std::size_t verify_ahead(std::size_t first, std::size_t last) const {
-    std::size_t end = first;
-    for (std::uint64_t size_bytes = 0; end < last && size_bytes < kVerifiedAheadBytes; ++end) {
-      size_bytes += values_[end].size_bytes;
-    }
-    verify_samples(first, end, false);
-    return end;
-  }
-
-  void count_tile(std::size_t first, std::size_t last, bool any_packed) {
-    std::int64_t total = starts_[first];
-    for (std::size_t i = first; i < last; ++i) {
-      std::int64_t count = starts_[i + 1];
-      if (any_packed && samples_[i].field->form == Form::packed) {
-        count = record_entry_count({values_[i].data, values_[i].size_bytes});
-        if (count < 0) refuse(i, kBadRecord);
-      }
-      starts_[i + 1] = total += count;
-    }
-  }
-
-  std::string place_of(std::size_t i) const {
-    return fmt::format("{}: sample {}", samples_[i].field->place(),
-                       numbers_(static_cast<std::int64_t>(i)));
-  }
-
-  [[noreturn]] void refuse(std::size_t i, std::string_view cause) const {
-    fail(ErrorCode::corrupt, "{}: {}", place_of(i), cause);
-  }
-
-  [[noreturn]] void refuse_index(std::size_t i, std::size_t last,
-                                 const DecodeTarget& target) const {
-    const Array copied =
-        Array::borrow(target.index_dtype, target.indices, static_cast<std::size_t>(starts_[last]));
-    std::int64_t entry = starts_[i];
-    const auto in_range = [&](std::int64_t index) {
-      return index >= 0 && index < target.sample_size;
-    };
-    while (entry + 1 < starts_[last] && in_range(integer_at(copied, entry))) ++entry;
-    while (starts_[i + 1] <= entry) ++i;
-    refuse(i, fmt::format("index {} is out of range for a sample of size {}",
-                          integer_at(copied, entry), target.sample_size));
-  }
-
-  SampleRefs samples_;
-  SampleNumbers numbers_;
-  Staging staging_;
-  Record* values_;
-  const std::byte** indices_;
-  std::int64_t* starts_;
-  bool forms_differ_ = false;
-  bool has_unverified_ = false;
-};
 
 /// The values in each of a field's units.
 std::int64_t values_per_unit(const FieldSchema& schema) {
   return schema.kind == FieldKind::sparse ? 1 : unit_size(schema);
 }
 
+DecodeTarget make_target(const FieldSchema& schema, DType index_dtype, std::int64_t units,
+                         Tensor& out) {
+  const bool sparse = schema.kind == FieldKind::sparse;
+  const auto room = static_cast<std::size_t>(units * values_per_unit(schema)) + kDecodeSlackEntries;
+  DecodeTarget target{schema.dtype, index_dtype, sparse ? unit_size(schema) : 0, nullptr, nullptr};
+  out.values.reallocate(schema.dtype, room);
+  target.values = out.values.mutable_data();
+  if (sparse) {
+    out.indices.reallocate(index_dtype, room);
+    target.indices = out.indices.mutable_data();
+  }
+  return target;
+}
+
+/// Decodes into buffers of a guessed size, since counting first would wait for each record with
+/// nothing else to do. False if they are too small, or a record is malformed.
+bool decode_uncounted(const Locations& located, const FieldSchema& schema, DType index_dtype,
+                      Tensor& out) {
+  constexpr double kMargin = 1.2;
+  constexpr double kMostGuessed = 1 << 24;
+  const double guess = located.expected_entries() * kMargin + 256;
+  if (guess > kMostGuessed) return false;
+  const auto room = static_cast<std::int64_t>(guess);
+  const DecodeTarget target = make_target(schema, index_dtype, room, out);
+  return decode_records(located.values(), located.starts(), room, target) ==
+         located.samples().size();
+}
+
+[[noreturn]] void refuse_index(const Locations& located, std::size_t i, std::size_t last,
+                               const DecodeTarget& target) {
+  const std::int64_t* const starts = located.starts();
+  const Array copied =
+      Array::borrow(target.index_dtype, target.indices, static_cast<std::size_t>(starts[last]));
+  std::int64_t entry = starts[i];
+  const auto in_range = [&](std::int64_t index) {
+    return index >= 0 && index < target.sample_size;
+  };
+  while (entry + 1 < starts[last] && in_range(integer_at(copied, entry))) ++entry;
+  while (starts[i + 1] <= entry) ++i;
+  located.refuse(i, fmt::format("index {} is out of range for a sample of size {}",
+                                integer_at(copied, entry), target.sample_size));
+}
+
+void decode_counted(const Locations& located, std::size_t first, std::size_t last,
+                    const DecodeTarget& target) {
+  const std::int64_t end = located.starts()[last];
+  const std::size_t stop = first + decode_records(located.values().subspan(first, last - first),
+                                                  located.starts() + first, end, target);
+  // The end moves only if the mapped bytes have changed since they were counted.
+  if (stop != last || located.starts()[last] != end)
+    located.refuse_record(std::min(stop, last - 1));
+}
+
+void copy_plain(const Locations& located, std::size_t first, std::size_t last,
+                const DecodeTarget& target) {
+  const FieldReader& field = *located.samples()[first].field;
+  for (std::size_t end = 0; first < last; first = end) {
+    end = located.verify_ahead(first, last);
+    const PlainRows rows{field.form, located.values().subspan(first, end - first),
+                         located.indices() + first, located.starts() + first, field.unit_bytes};
+    if (!copy_rows(rows, target)) refuse_index(located, first, end, target);
+  }
+}
+
+void copy_counted(const Locations& located, const DecodeTarget& target) {
+  for (std::size_t first = 0, last = 0; first < located.samples().size(); first = last) {
+    last = located.end_of_form(first);
+    const bool packed = located.samples()[first].field->form == Form::packed;
+    (packed ? decode_counted : copy_plain)(located, first, last, target);
+  }
+}
+
+void store_pointers(std::span<const std::int64_t> starts, DType index_dtype, Array& out) {
+  out.reallocate(index_dtype, starts.size());
+  visit_index_dtype(index_dtype, [&]<class Pointer>(Pointer) {
+    std::ranges::transform(starts, mutable_data_of<Pointer>(out),
+                           [](std::int64_t start) { return static_cast<Pointer>(start); });
+  });
+}
+
 }  // namespace
 
 void gather_samples(SampleRefs samples, const FieldSchema& schema, DType index_dtype,
                     SampleNumbers numbers, Tensor& out) {
-  const bool sparse = schema.kind == FieldKind::sparse;
-  Gather gather(samples, numbers);
-  const std::int64_t units = gather.locate(true);
-  const auto count = static_cast<std::size_t>(units * values_per_unit(schema));
-  if (units > kInt32Max) index_dtype = DType::int64;
-
-  DecodeTarget target{schema.dtype, index_dtype, sparse ? unit_size(schema) : 0, nullptr, nullptr};
-  out.values.reallocate(schema.dtype, count + kDecodeSlackEntries);
-  target.values = out.values.mutable_data();
-  if (sparse) {
-    out.indices.reallocate(index_dtype, count + kDecodeSlackEntries);
-    target.indices = out.indices.mutable_data();
+  Locations located(samples, numbers, true);
+  if (!located.all_packed() || !decode_uncounted(located, schema, index_dtype, out)) {
+    const std::int64_t units = located.count_units();
+    if (units > kInt32Max) index_dtype = DType::int64;
+    copy_counted(located, make_target(schema, index_dtype, units, out));
   }
-  gather.copy(target);
+
+  const std::span<const std::int64_t> starts(located.starts(), samples.size() + 1);
+  const auto count = static_cast<std::size_t>(starts.back() * values_per_unit(schema));
+  const bool sparse = schema.kind == FieldKind::sparse;
   out.values.reallocate(schema.dtype, count);
   if (sparse) {
     out.indices.reallocate(index_dtype, count);
@@ -258,7 +123,7 @@ void gather_samples(SampleRefs samples, const FieldSchema& schema, DType index_d
     out.indptr = Array();
   } else {
     out.layout = sparse ? Layout::csr : Layout::ragged;
-    gather.store_pointers(index_dtype, out.indptr);
+    store_pointers(starts, index_dtype, out.indptr);
   }
   out.shape.resize(schema.sample_shape.size() + 1);
   out.shape[0] = std::ssize(samples);
@@ -266,7 +131,7 @@ void gather_samples(SampleRefs samples, const FieldSchema& schema, DType index_d
 }
 
 std::int64_t count_values(SampleRefs samples, const FieldSchema& schema, SampleNumbers numbers) {
-  return Gather(samples, numbers).locate(false) * values_per_unit(schema);
+  return Locations(samples, numbers, false).count_units() * values_per_unit(schema);
 }
 
 }  // namespace spmap::detail

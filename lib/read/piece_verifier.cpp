@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/prefetch.hpp"
+
 namespace spmap::detail {
 
 const std::byte* PieceVerifier::Piece::bytes() const noexcept {
@@ -14,13 +16,13 @@ const std::byte* PieceVerifier::Piece::stored_checksum() const noexcept {
 
 void PieceVerifier::move_on_to(const Piece& next) {
   if (next.block == waiting_.block && next.number == waiting_.number) return;
-  __builtin_prefetch(next.stored_checksum());
+  prefetch(next.stored_checksum());
   if (waiting_.block != nullptr) {
     verify_waiting(next.bytes());
   } else {
     const std::uint64_t size_bytes = std::min(next.block->piece_size(next.number), kPieceBytes);
-    for (std::uint64_t line = 0; line < size_bytes; line += 64) {
-      __builtin_prefetch(next.bytes() + line);
+    for (std::uint64_t line = 0; line < size_bytes; line += kLineBytes) {
+      prefetch(next.bytes() + line);
     }
   }
   waiting_ = next;

@@ -108,7 +108,10 @@ std::vector<SampleEntries> decode_samples(const std::vector<Bytes>& records, DTy
   const detail::DecodeTarget target{dtype, index_dtype, sample_size,
                                     index_memory.last(room * size_of(index_dtype)),
                                     value_memory.last(room * size_of(dtype))};
-  std::vector<SampleEntries> samples(detail::decode_records(placed, starts.data(), target));
+  const std::int64_t entries = starts.back();
+  std::ranges::fill(starts, 0);
+  std::vector<SampleEntries> samples(
+      detail::decode_records(placed, starts.data(), entries, target));
   for (std::size_t i = 0; i < samples.size(); ++i) {
     samples[i].indices = indices_at(target, starts[i], starts[i + 1]);
     samples[i].values.assign(target.values + starts[i] * size_of(dtype),

@@ -44,7 +44,7 @@ TEST(MalformedRecord, VarintOfTenBytes) {
   EXPECT_TRUE(is_refused(record));
 }
 
-TEST(MalformedRecord, CountOtherThanTheReaderExpects) {
+TEST(MalformedRecord, MoreEntriesThanThereIsRoomFor) {
   Bytes record = encode_sample(sample_of_ones({1, 2, 3}, DType::int8), DType::int8);
   const std::size_t size = record.size();
   record.resize(size + detail::kRecordPaddingBytes);
@@ -52,12 +52,12 @@ TEST(MalformedRecord, CountOtherThanTheReaderExpects) {
   std::array<std::byte, indices.size()> values{};
   const detail::DecodeTarget target{DType::int8, DType::int32, 10,
                                     reinterpret_cast<std::byte*>(indices.data()), values.data()};
-  for (const std::int64_t count : {0, 2, 3, 4}) {
-    const std::int64_t starts[] = {0, count};
-    const detail::Record whole{record.data(), size};
-    const detail::Record empty{record.data(), 0};
-    EXPECT_EQ(detail::decode_records({&whole, 1}, starts, target), count == 3 ? 1 : 0);
-    EXPECT_EQ(detail::decode_records({&empty, 1}, starts, target), count == 0 ? 1 : 0);
+  const detail::Record records[] = {{record.data(), 0}, {record.data(), size}};
+  for (const std::int64_t limit : {1, 3, 4}) {
+    Numbers starts{1, -1, -1};
+    EXPECT_EQ(detail::decode_records(records, starts.data(), limit, target), limit == 4 ? 2 : 1);
+    EXPECT_EQ(starts, (Numbers{1, 1, limit == 4 ? 4 : -1}));
+    EXPECT_EQ(indices[1], limit == 4 ? 1 : 0);
   }
 }
 

@@ -20,6 +20,18 @@ TEST_P(Gather, CastsInEveryLayout) {
   }
 }
 
+TEST_P(Gather, SamplesThatPackFarBetterThanTheRestOfTheirFile) {
+  constexpr std::int64_t kWidth = 20'000;
+  Numbers numbers = random.rows(kWidth, INT64_MAX);
+  numbers.resize(2 * kWidth, 1);
+  numbers.resize(3 * kWidth, 0);
+  const Batch batch{{"x", to_format(Tensor::dense({3, kWidth}, numbers), {.layout = Layout::csr})}};
+  const Dataset data = stored(batch);
+  for (const Numbers& rows : {Numbers{1}, {0}, {2}, {0, 2, 1, 1, 1, 0, 1}}) {
+    EXPECT_TRUE(same(data.gather(rows), take(batch, rows)));
+  }
+}
+
 TEST_P(Gather, DoesNotCastStrings) {
   const Tensor names = Tensor::strings(std::vector<std::string>{"a", "b"});
   FieldSchema schema = FieldSchema::of("x", names);
