@@ -32,18 +32,32 @@ DecodeTarget make_target(const FieldSchema& schema, DType index_dtype, std::int6
   return target;
 }
 
+void shrink_to_first(std::size_t count, Array& array) {
+  Array fitting = Array::allocate(array.dtype(), count);
+  std::copy_n(array.data(), fitting.size_bytes(), fitting.mutable_data());
+  array = std::move(fitting);
+}
+
 /// Decodes into buffers of a guessed size, since counting first would wait for each record with
-/// nothing else to do. False if they are too small, or a record is malformed.
+/// nothing else to do. False if a guess would not pay or was too small, or a record is malformed.
 bool decode_uncounted(const Locations& located, const FieldSchema& schema, DType index_dtype,
                       Tensor& out) {
+  constexpr std::size_t kLeastSamples = 16;
   constexpr double kMargin = 1.2;
-  constexpr double kMostGuessed = 1 << 24;
-  const double guess = located.expected_entries() * kMargin + 256;
-  if (guess > kMostGuessed) return false;
+  constexpr double kMostEntries = 1 << 24;
+  const std::size_t samples = located.samples().size();
+  if (samples < kLeastSamples) return false;
+  const double guess = located.expected_entries() * kMargin;
+  if (guess > kMostEntries) return false;
   const auto room = static_cast<std::int64_t>(guess);
   const DecodeTarget target = make_target(schema, index_dtype, room, out);
-  return decode_records(located.values(), located.starts(), room, target) ==
-         located.samples().size();
+  if (decode_records(located.values(), located.starts(), room, target) != samples) return false;
+  // The caller may keep the batch, and with it all that was guessed.
+  if (const std::int64_t entries = located.starts()[samples]; entries < room / 2) {
+    shrink_to_first(static_cast<std::size_t>(entries), out.indices);
+    shrink_to_first(static_cast<std::size_t>(entries), out.values);
+  }
+  return true;
 }
 
 [[noreturn]] void refuse_index(const Locations& located, std::size_t i, std::size_t last,

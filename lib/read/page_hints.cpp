@@ -99,7 +99,7 @@ bool is_one_run(SampleRefs samples) {
          std::ranges::adjacent_find(samples, breaks_run) == samples.end();
 }
 
-/// Maps and verifies the samples' pages, waiting for them if need be.
+/// Verifies those of the samples' mapped pieces that are new, waiting for them if need be.
 void touch_samples(SampleRefs samples, Staging& staging) {
   PieceVerifier verifier;
   const auto touch = [&](const BlockReader& block, std::uint64_t offset, std::uint64_t size_bytes) {
@@ -113,7 +113,7 @@ void touch_samples(SampleRefs samples, Staging& staging) {
 }
 
 /// Asks for the data a group at a time, while later pointers are still on their way. With
-/// `touches`, each group is mapped and verified while the disk reads the next ones.
+/// `touches`, each group is verified while the disk reads the next ones.
 void fetch_in_file_order(SampleRefs samples, bool touches) {
   constexpr std::size_t kGroupSamples = 32;
   constexpr std::size_t kTouchLag = 2 * kGroupSamples;

@@ -20,15 +20,23 @@ TEST_P(Gather, CastsInEveryLayout) {
   }
 }
 
-TEST_P(Gather, SamplesThatPackFarBetterThanTheRestOfTheirFile) {
-  constexpr std::int64_t kWidth = 20'000;
+TEST_P(Gather, SamplesThatPackFarBetterOrWorseThanTheRestOfTheirFile) {
+  constexpr std::int64_t kWidth = 2000;
   Numbers numbers = random.rows(kWidth, INT64_MAX);
-  numbers.resize(2 * kWidth, 1);
-  numbers.resize(3 * kWidth, 0);
-  const Batch batch{{"x", to_format(Tensor::dense({3, kWidth}, numbers), {.layout = Layout::csr})}};
+  numbers.resize(9 * kWidth, 1);
+  numbers.resize(10 * kWidth, 0);
+  const Batch batch{
+      {"x", to_format(Tensor::dense({10, kWidth}, numbers), {.layout = Layout::csr})}};
   const Dataset data = stored(batch);
-  for (const Numbers& rows : {Numbers{1}, {0}, {2}, {0, 2, 1, 1, 1, 0, 1}}) {
-    EXPECT_TRUE(same(data.gather(rows), take(batch, rows)));
+  for (const Numbers& rows :
+       {Numbers(32, 0), Numbers(32, 1), Numbers(32, 9), random.rows(32, 10)}) {
+    Batch found = data.gather(rows);
+    EXPECT_TRUE(same(found, take(batch, rows)));
+    // It holds no great excess: reallocate() would keep memory that is large enough.
+    Array& values = found.fields.front().second.values;
+    const std::byte* const before = values.data();
+    values.reallocate(values.dtype(), 3 * values.size() + 1000);
+    EXPECT_NE(values.data(), before);
   }
 }
 
