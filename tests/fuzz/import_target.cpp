@@ -84,6 +84,15 @@ fs::path write_tenx_folder(const fs::path& folder, std::string_view text) {
   return folder;
 }
 
+/// What follows a form feed is the .query file beside a LIBSVM file.
+std::string_view without_query_file(const fs::path& data, std::string_view text) {
+  const fs::path query = data.string() + ".query";
+  const std::size_t end = text.find('\f');
+  fs::remove(query);
+  if (end != std::string_view::npos) write_file(query, text.substr(end + 1));
+  return text.substr(0, end);
+}
+
 ConvertOptions options_from(std::string_view format, unsigned bits) {
   ConvertOptions options{.format = std::string(format), .sync = false, .threads = 1};
   options.memory_bytes = 1 << 20;
@@ -108,8 +117,9 @@ bool is_accepted(const std::function<void()>& action) {
   return false;
 }
 
-bool converts(const std::string& file, const ConvertOptions& options) {
+bool converts(std::string_view file, const ConvertOptions& options) {
   static const TempDir directory;
+  if (options.format == "libsvm") file = without_query_file(directory / "input", file);
   const fs::path source = options.format == "10x" ? write_tenx_folder(directory / "folder", file)
                                                   : write_file(directory / "input", file);
   const fs::path target = directory / "output.spmap";
@@ -139,7 +149,8 @@ bool fuzz_import(std::string_view format, const Bytes& input) {
     repair_zip_crcs(file);
   } else if (format != "npy" && format != "10x") {
     // Most inputs are refused, which is far quicker to learn without any file.
-    if (!is_accepted([&] { detail::parse_text(file, options); })) return false;
+    const std::string data = format == "libsvm" ? file.substr(0, file.find('\f')) : file;
+    if (!is_accepted([&] { detail::parse_text(data, options); })) return false;
   }
   return converts(file, options);
 }

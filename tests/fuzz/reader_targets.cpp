@@ -15,7 +15,9 @@ bool read_everything(const Dataset& data) {
     const std::optional<Error> error = error_of(read);
     require_that(!error || !is_sound, error ? error->what() : "");
   };
-  Numbers rows = range(0, std::min<std::int64_t>(data.size(), 8));
+  // Enough of them for packed samples to be decoded before they are counted.
+  Numbers rows = range(0, data.size() == 0 ? 0 : 16);
+  for (std::int64_t& row : rows) row %= data.size();
   if (!rows.empty()) rows.push_back(data.size() - 1);
 
   for (const Field& field : data.fields()) {
