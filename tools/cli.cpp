@@ -25,7 +25,7 @@ int execute(const PrintCommand& command) {
   return kExitFine;
 }
 
-int run(const std::vector<std::string>& arguments, const ExtraImporters& extra_importers) {
+int run(const std::vector<std::string>& arguments, const detail::ExtraImporters& extra_importers) {
   reserve_standard_streams();
   // Make a closed pipe and a file size limit errors of the call that meets them.
   const SignalScope closed_pipe(SIGPIPE, SIG_IGN);

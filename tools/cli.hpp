@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "spmap/convert.hpp"
+#include "convert/importer.hpp"
 
 namespace spmap::cli {
 
@@ -13,6 +13,7 @@ namespace spmap::cli {
 /// It is a program's whole work, so call it from one thread at a time: it changes how signals are
 /// handled until it returns. An interrupted conversion removes its files, and then raises the
 /// signal again. Exceptions, also those of `extra_importers`, are reported and do not leave it.
-int run(const std::vector<std::string>& arguments, const ExtraImporters& extra_importers = {});
+int run(const std::vector<std::string>& arguments,
+        const detail::ExtraImporters& extra_importers = {});
 
 }  // namespace spmap::cli

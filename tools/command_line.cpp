@@ -40,11 +40,16 @@ void add_paths(CLI::App& app, Text name, Text help, std::vector<std::filesystem:
   app.add_option_function<std::vector<std::string>>(name, take, help)->required()->option_text(" ");
 }
 
+void add_io(CLI::App& app, Io& io) {
+  add_value(app, "--io mmap|pread", "How to read spmap files; pread suits network file systems",
+            [&](Text v) {
+              io = parse_choice(v, {"mmap", "pread"}) == 0 ? Io::mmap : Io::pread;
+            });
+}
+
 void add_source(CLI::App& app, Source& source) {
   add_paths(app, "PATH", "Files, globs or dataset directories", source.paths);
-  add_value(app, "--io mmap|pread", "How to read; pread suits network file systems", [&](Text v) {
-    source.io = parse_choice(v, {"mmap", "pread"}) == 0 ? Io::mmap : Io::pread;
-  });
+  add_io(app, source.io);
 }
 
 CLI::App& add_command(CLI::App& app, Text name, Text help, Text examples) {
@@ -74,6 +79,7 @@ void add_input_options(CLI::App& app, ConvertOptions& options) {
   });
   app.add_flag("--skip-damaged", options.skip_damaged,
                "Copy the intact samples of damaged spmap input");
+  add_io(app, options.io);
 
   app.option_defaults()->group("Tables, where what is detected is wrong");
   CLI::Option* header = app.add_flag_callback(

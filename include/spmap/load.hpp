@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "spmap/dataset.hpp"
 #include "spmap/tensor.hpp"
 
 namespace spmap {
@@ -16,6 +17,8 @@ struct LoadOptions {
   std::string field{};
   /// Default: verify unless nothing is copied.
   std::optional<bool> verify{};
+  /// With Io::pread, the result is a copy in memory.
+  Io io = Io::mmap;
 };
 
 /// A whole field, from any encoding; see Field::load(). A type that is given and is not the stored

@@ -14,7 +14,7 @@ namespace spmap {
 
 enum class Shuffle : std::uint8_t {
   none,
-  /// Every order is equally likely. O(1) memory.
+  /// A uniform pseudo-random order, in O(1) memory.
   full,
   /// For data far larger than RAM: runs of samples are permuted and dealt to the ranks, and the
   /// samples are shuffled within a window of runs.

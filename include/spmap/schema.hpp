@@ -11,7 +11,6 @@
 
 namespace spmap {
 
-inline constexpr std::uint64_t kFormatVersion = 1;
 /// Axes of a field, the sample axis included.
 inline constexpr std::size_t kMaxRank = 8;
 inline constexpr std::size_t kMaxFields = 4096;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "spmap/convert.hpp"
+#include "convert/importer.hpp"
 
 namespace spmap::detail {
 

@@ -8,9 +8,9 @@
 #include <string>
 #include <string_view>
 
+#include "convert/importer.hpp"
 #include "convert/input/input.hpp"
 #include "io/file.hpp"
-#include "spmap/convert.hpp"
 
 namespace spmap::detail {
 

@@ -9,7 +9,7 @@ namespace spmap {
 Tensor load_tensor(const std::filesystem::path& path, const LoadOptions& options,
                    std::optional<DType> dtype, std::optional<DType> index_dtype) {
   using namespace detail;
-  const Dataset data = open(path, {.verify = options.verify.value_or(true)});
+  const Dataset data = open(path, {.verify = options.verify.value_or(true), .io = options.io});
   const std::vector<Field> fields = data.fields();
   const Field field = !options.field.empty() ? data[options.field]
                       : fields.size() == 1   ? fields[0]

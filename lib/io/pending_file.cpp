@@ -16,12 +16,6 @@ namespace fs = std::filesystem;
 constexpr std::string_view kTemporaryPrefix = ".spmap-";
 constexpr std::string_view kTemporarySuffix = ".tmp";
 
-fs::path temporary_path(const fs::path& directory) {
-  std::random_device random;
-  return directory /
-         fmt::format("{}{:08x}{:08x}{}", kTemporaryPrefix, random(), random(), kTemporarySuffix);
-}
-
 /// The absolute path that a write to `target` reaches, so that a later chdir does not matter.
 fs::path resolve_target(const fs::path& target) {
   if (target.empty()) fail_system("''", "create", ENOENT);
@@ -164,6 +158,12 @@ File make_scratch_file(const fs::path& target) {
     fail_system(name, "create", error_number);
   }
   return file;
+}
+
+fs::path temporary_path(const fs::path& directory) {
+  std::random_device random;
+  return directory /
+         fmt::format("{}{:08x}{:08x}{}", kTemporaryPrefix, random(), random(), kTemporarySuffix);
 }
 
 bool is_temporary_name(std::string_view name) {

@@ -45,6 +45,9 @@ class PendingFile {
 /// A file without a name in the directory of `target`, which its errors name.
 File make_scratch_file(const std::filesystem::path& target);
 
+/// A random name in `directory`, of the kind that is_temporary_name() knows.
+std::filesystem::path temporary_path(const std::filesystem::path& directory);
+
 /// Whether a killed process may have left `name` behind through this header's functions.
 bool is_temporary_name(std::string_view name);
 

@@ -10,6 +10,7 @@
 
 namespace spmap::detail {
 
+inline constexpr std::uint64_t kFormatVersion = 1;
 static_assert(std::endian::native == std::endian::little && sizeof(void*) == 8,
               "spmap maps its files as they are, so it needs a 64-bit little-endian machine");
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "spmap/error.hpp"
+
 namespace spmap::detail {
 namespace {
 
@@ -17,7 +19,7 @@ const std::byte* Staging::read(const BlockReader& block, std::uint64_t offset,
   if (size_bytes == 0) return copy;
   Window& window = window_for(block);
   if (window.block != &block || offset < window.first || offset + size_bytes > window.end) {
-    fill(window, block, offset, size_bytes);
+    refill(window, block, offset, size_bytes);
   }
   // Only the pieces that are asked for are verified, so that damage beside them does no harm.
   const unsigned shift = block.setup_.piece_shift;
@@ -39,12 +41,22 @@ Staging::Window& Staging::window_for(const BlockReader& block) {
   return found != windows_.end() ? *found : windows_[next_window_++ % kWindowCount];
 }
 
-void Staging::fill(Window& window, const BlockReader& block, std::uint64_t offset,
-                   std::uint64_t size_bytes) {
+void Staging::refill(Window& window, const BlockReader& block, std::uint64_t offset,
+                     std::uint64_t size_bytes) {
   if (window.block == &block && offset >= window.first && offset <= window.end) {
     const std::uint64_t ahead = std::min(2 * (window.end - window.first), kMostReadAheadBytes);
-    size_bytes = std::min(std::max(size_bytes, ahead), block.size_bytes() - offset);
+    try {
+      return fill(window, block, offset,
+                  std::min(std::max(size_bytes, ahead), block.size_bytes() - offset));
+    } catch (const Error&) {
+      if (ahead <= size_bytes) throw;  // Else the fault may lie beyond what is asked for.
+    }
   }
+  fill(window, block, offset, size_bytes);
+}
+
+void Staging::fill(Window& window, const BlockReader& block, std::uint64_t offset,
+                   std::uint64_t size_bytes) {
   window.block = nullptr;  // Until the reads have succeeded.
   const ByteRange pieces = block.pieces_of(offset, size_bytes);
   const ByteRange checksums = block.checksums_of(offset, size_bytes);

@@ -28,6 +28,9 @@ class Staging {
   };
 
   Window& window_for(const BlockReader& block);
+  /// Reads ahead if the range follows the window.
+  static void refill(Window& window, const BlockReader& block, std::uint64_t offset,
+                     std::uint64_t size_bytes);
   static void fill(Window& window, const BlockReader& block, std::uint64_t offset,
                    std::uint64_t size_bytes);
   std::byte* make_room(std::size_t size_bytes);

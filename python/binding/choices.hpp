@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "core/fail.hpp"
+#include "spmap/dataset.hpp"
 
 namespace spmap::python {
 
@@ -27,6 +28,10 @@ Value choose(std::string_view argument, std::string_view name,
   }
   detail::fail(ErrorCode::invalid_argument, "{} must be one of {}, not {}", argument, known,
                detail::in_quotes(name));
+}
+
+inline Io parse_io(std::string_view name) {
+  return choose<Io>("io", name, {{"mmap", Io::mmap}, {"pread", Io::pread}});
 }
 
 }  // namespace spmap::python

@@ -1,6 +1,6 @@
 // spmap.convert, the command line, and the importers that are written in Python.
 
-#include "spmap/convert.hpp"
+#include "convert/importer.hpp"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
@@ -20,6 +20,11 @@
 
 namespace spmap::python {
 namespace {
+
+using detail::ExtraImporters;
+using detail::Importer;
+using detail::ImportPlan;
+using detail::ImportSink;
 
 /// An ImportSink for Python. What the real one throws is kept, so that it reaches the driver as it
 /// is, whatever the importer makes of it.
@@ -126,7 +131,9 @@ void bind_import_sink(nb::module_& module) {
 }
 
 void set_named_options(ConvertOptions& options, const std::optional<std::string>& dtype,
-                       const std::optional<std::string>& index_dtype, std::string_view duplicates) {
+                       const std::optional<std::string>& index_dtype, std::string_view duplicates,
+                       std::string_view io) {
+  options.io = parse_io(io);
   if (dtype) options.dtype = parse_dtype(*dtype);
   if (index_dtype) options.index_dtype = parse_dtype(*index_dtype);
   options.duplicates = choose<Duplicates>("duplicates", duplicates,
@@ -137,7 +144,7 @@ void bind_convert_options(nb::module_& module) {
   using Options = ConvertOptions;
   nb::class_<Options>(module, "ConvertOptions")
       .def(nb::init<>())
-      .def("set_named", set_named_options, nb::arg().none(), nb::arg().none(), nb::arg())
+      .def("set_named", set_named_options, nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg())
       .def_rw("format", &Options::format)
       .def_rw("shape", &Options::shape)
       .def_rw("like", &Options::like)
@@ -169,8 +176,9 @@ nb::list escaped_list(const std::vector<std::string>& phrases) {
 
 nb::tuple run_convert(const std::vector<std::filesystem::path>& inputs,
                       const std::filesystem::path& target, const ConvertOptions& options) {
-  const ConvertSummary summary = without_gil(
-      [&] { return convert(inputs, target, options, python_importers(Caller::python)); });
+  const ConvertSummary summary = without_gil([&] {
+    return detail::convert_with(python_importers(Caller::python), inputs, target, options);
+  });
   nb::list lost;
   for (const Damage& damage : summary.lost) {
     lost.append(nb::make_tuple(damage.first_sample, damage.last_sample));

@@ -184,10 +184,8 @@ void bind_dataset_class(nb::module_& module) {
 template <class Paths>
 BoundDataset open_paths(const Paths& paths, bool verify, std::string_view io,
                         const std::string& digest, bool copy_on_write) {
-  const OpenOptions options{.verify = verify,
-                            .io = choose<Io>("io", io, {{"mmap", Io::mmap}, {"pread", Io::pread}}),
-                            .digest = digest,
-                            .copy_on_write = copy_on_write};
+  const OpenOptions options{
+      .verify = verify, .io = parse_io(io), .digest = digest, .copy_on_write = copy_on_write};
   return BoundDataset(without_gil([&] { return open(paths, options); }));
 }
 

@@ -223,7 +223,9 @@ class ConvertOptions:
     indices: str | None
     values: str | None
     memory_bytes: int
-    def set_named(self, dtype: str | None, index_dtype: str | None, duplicates: str, /) -> None: ...
+    def set_named(
+        self, dtype: str | None, index_dtype: str | None, duplicates: str, io: str, /
+    ) -> None: ...
 
 class ImportSink:
     def begin(

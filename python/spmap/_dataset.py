@@ -354,6 +354,7 @@ def restore(buffer: Any, *, verify: bool = True) -> Dataset:
     """Opens the bytes of a file, from `serialize` or in shared memory, without copying them.
 
     The buffer stays in use, and must not change, until the dataset and its fields are gone.
+    `verify` is as for `open`.
     """
     recipe = Recipe(join, (FromBuffer(),))
     return Dataset(_core.restore(buffer, bool(verify)), recipe, "a buffer")

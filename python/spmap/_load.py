@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from . import _core
 from ._dataset import open_native
-from ._types import StrPath
+from ._types import Io, StrPath
 
 _TARGETS = ("scipy", "dense", "tensorflow", "torch")
 
@@ -19,6 +19,7 @@ def load(
     *,
     to: Literal["scipy", "dense", "tensorflow", "torch"] = "scipy",
     verify: bool | None = None,
+    io: Io = "mmap",
 ) -> Any:
     """Returns the tensor in a file or dataset, or a dict of them if it has several fields.
 
@@ -32,10 +33,11 @@ def load(
             ndarray and a ragged one a RaggedBatch.
         verify: Whether to check the data first. None checks unless the result is mapped. SciPy
             trusts its indices, and can crash on a damaged file that was not verified.
+        io: As for `open`. With "pread" the result is a copy in memory.
     """
     if to not in _TARGETS:
         raise ValueError(f"to must be one of {', '.join(map(repr, _TARGETS))}, not {to!r}")
-    data = open_native(path, verify is not False, "mmap", "", True)
+    data = open_native(path, verify is not False, io, "", True)
     tensors = {}
     for name in data.names:
         tensors[name] = _load_field(_core.Field(data, name), to, verify)

@@ -224,7 +224,7 @@ def save(
 
 
 def serialize(data: Any, *, shape: Sequence[int] | None = None, **save_options: Any) -> bytes:
-    """The bytes that `save` would write with these options; see `restore`."""
+    """The bytes that `save` would write with `shape` and these options; see `restore`."""
     if unknown := save_options.keys() - {"encoding", "duplicates", "index_dtype", "attrs", "sync"}:
         raise TypeError(f"serialize() got an unexpected keyword argument {unknown.pop()!r}")
     tensors = _whole_tensors(data, shape)

@@ -1,5 +1,6 @@
 #include <cerrno>
 
+#include "convert/importer.hpp"
 #include "convert/support.hpp"
 
 namespace spmap::test {
@@ -154,7 +155,8 @@ TEST_F(Driver, ExtraImportersReadHdf5) {
   // The second input is unordered, so the driver starts over, through an importer that wraps
   // errors.
   int calls = 0;
-  const Importer importer = [&](const auto&, const ConvertOptions&, ImportSink& sink) {
+  const detail::Importer importer = [&](const auto&, const ConvertOptions&,
+                                        detail::ImportSink& sink) {
     const bool unordered = calls++ % 2 == 1;
     try {
       sink.begin({.format = "h5ad",
@@ -172,10 +174,13 @@ TEST_F(Driver, ExtraImportersReadHdf5) {
       sink.extend({{"x", Tensor::dense({1, 2}, std::vector{0.0, 3.0})}});
     }
   };
-  EXPECT_EQ(convert({input, input}, dir / "a.spmap", {.sync = false}, {importer}).format, "h5ad");
+  EXPECT_EQ(
+      detail::convert_with({importer}, {input, input}, dir / "a.spmap", {.sync = false}).format,
+      "h5ad");
   EXPECT_EQ(show(open(dir / "a.spmap")["x"]), "[2, 2] 0,1=3 1,0=5");
-  EXPECT_ERROR(convert({input}, dir / "b.spmap", {.feature_type = "Peaks"}, {importer}),
-               invalid_argument, "--feature-type");
+  EXPECT_ERROR(
+      detail::convert_with({importer}, {input}, dir / "b.spmap", {.feature_type = "Peaks"}),
+      invalid_argument, "--feature-type");
 }
 
 }  // namespace

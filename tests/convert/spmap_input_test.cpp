@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <cerrno>
 #include <numeric>
 
 #include "convert/support.hpp"
+#include "support/intercepted_calls.hpp"
 #include "support/reference.hpp"
 
 namespace spmap::test {
@@ -92,6 +94,35 @@ TEST_F(SpmapInput, DamageIsAnErrorUnlessSkippedAndListed) {
   intact.erase(intact.begin() + lost.first_sample, intact.begin() + lost.last_sample);
   EXPECT_TRUE(
       same(saved.gather(range(0, saved.size())), open(write_numbered(3000)).gather(intact)));
+}
+
+TEST_F(SpmapInput, WithPreadAnUnreadableSectorCostsOnlyItsSamples) {
+  struct BadSector : InterceptedCalls {
+    off_t place = 0;
+    ssize_t pread(int descriptor, void* data, std::size_t size, off_t offset) override {
+      if (place < offset || place >= offset + static_cast<off_t>(size)) {
+        return InterceptedCalls::pread(descriptor, data, size, offset);
+      }
+      errno = EIO;
+      return -1;
+    }
+  };
+  const auto path = write_numbered(20'000);
+  const double marker = 15'000.5;
+  const Bytes bytes = read_file(path);
+  const auto found = std::ranges::search(bytes, std::as_bytes(std::span(&marker, 1)));
+  std::optional<BadSector> disk(std::in_place);
+  disk->place = found.begin() - bytes.begin();
+  EXPECT_ERROR(run({path}, {.io = Io::pread}), io, path.string(), "Input/output error");
+
+  const Dataset saved = run({path}, {.skip_damaged = true, .io = Io::pread});
+  disk.reset();
+  ASSERT_EQ(summary.lost.size(), 1U);
+  const Damage lost = summary.lost[0];
+  EXPECT_EQ(lost.last_sample - lost.first_sample, 512);
+  Numbers intact = range(0, 20'000);
+  intact.erase(intact.begin() + lost.first_sample, intact.begin() + lost.last_sample);
+  EXPECT_TRUE(same(saved.gather(range(0, saved.size())), open(path).gather(intact)));
 }
 
 }  // namespace

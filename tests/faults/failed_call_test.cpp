@@ -2,6 +2,7 @@
 #include <csignal>
 
 #include "faults/write_fault.hpp"
+#include "io/pending_file.hpp"
 #include "spmap/dataset_job.hpp"
 #include "support/process.hpp"
 
@@ -76,6 +77,7 @@ TEST_P(WriteFault, AnyCallMayFail) {
         ASSERT_EQ(error->system_error_number(), error_number);
         ASSERT_NE(std::string_view(error->what()).find(directory.path().native()),
                   std::string::npos);
+        ASSERT_EQ(std::string_view(error->what()).find(".spmap-"), std::string::npos);
       } else {
         ASSERT_TRUE(is_new);
         ASSERT_FALSE(must_fail(call, error_number));
@@ -119,6 +121,10 @@ TEST_P(WriteFault, TheWriterMayBeKilledBeforeAnyCall) {
       const std::vector<std::string> leftovers = open(place.target).check().leftovers;
       ASSERT_EQ(clean(place.target), leftovers);
       ASSERT_EQ(names_in(place.target).size(), open(place.target).shards().size() + 2);
+    } else {
+      std::vector<std::string> names = names_in(place.target.parent_path());
+      std::erase_if(names, detail::is_temporary_name);
+      ASSERT_EQ(names, std::vector{place.target.filename().string()});
     }
     ASSERT_EQ(outcome().content, new_outcome.content);
   }

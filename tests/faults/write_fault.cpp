@@ -78,6 +78,8 @@ constexpr Scenario kScenarios[] = {
      [](const WritePlace& place) { convert_input(place, "a.spmap", {.append = true}); }},
     {"Export", "out.tns", prepare_conversion,
      [](const WritePlace& place) { convert_input(place, "a.spmap", {.force = true}); }},
+    {"ExportText", "out.tns", prepare_conversion,
+     [](const WritePlace& place) { convert_input(place, "a.libsvm", {.force = true}); }},
 };
 
 constexpr Medium kMedia[] = {

@@ -120,6 +120,9 @@ TEST_P(RoundTrip, TypedLoadCastsOrSaysWhyNot) {
   stored({{"y", Tensor::dense({1}, Numbers{1})},
           {"x", Tensor::csr({1, 9}, Numbers{0, 2}, Numbers{1, 8}, std::vector<float>{2, 0.5})}});
   EXPECT_EQ(load<float>(path).values()[1], 0.5F);
+  const auto copy = load<float>(path, {.io = Io::pread});
+  EXPECT_EQ(copy.values()[1], 0.5F);
+  EXPECT_TRUE(copy.tensor().values.writable());  // A mapping is not.
   const auto wide = load<double, std::int64_t>(path);
   EXPECT_EQ(wide.values()[1], 0.5);
   EXPECT_EQ(wide.indices()[1], 8);

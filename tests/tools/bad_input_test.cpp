@@ -99,6 +99,8 @@ TEST_F(BadInput, NoRoomForTheOutput) {
     EXPECT_TRUE(refuses("ulimit -f 16; spmap convert a.spmap " + target, 1,
                         {target.substr(0, target.find(' ')), "File too large"}));
   }
+  EXPECT_TRUE(refuses("ulimit -f 16; spmap convert a.spmap a.mtx --dtype complex128", 1,
+                      {"a.mtx", "File too large"}));
 }
 
 }  // namespace

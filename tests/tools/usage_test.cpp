@@ -24,11 +24,12 @@ std::set<std::string> flags_in(const std::string& help) {
 // Scripts rely on these: add to the lists, but never take away.
 const std::map<std::string, std::set<std::string>> kFrozenFlags{
     {"", {"--version"}},
-    {"convert", {"--append",     "--delimiter",    "--dtype",   "--duplicates", "--feature-type",
-                 "--force",      "--from",         "--header",  "--index-base", "--index-dtype",
-                 "--indices",    "--label",        "--like",    "--matrix",     "--memory",
-                 "--no-header",  "--no-sync",      "--pack",    "--shape",      "--shard-size",
-                 "--skip-lines", "--skip-damaged", "--threads", "--transpose",  "--values"}},
+    {"convert",
+     {"--append",    "--delimiter", "--dtype",      "--duplicates",  "--feature-type", "--force",
+      "--from",      "--header",    "--index-base", "--index-dtype", "--indices",      "--io",
+      "--label",     "--like",      "--matrix",     "--memory",      "--no-header",    "--no-sync",
+      "--pack",      "--shape",     "--shard-size", "--skip-lines",  "--skip-damaged", "--threads",
+      "--transpose", "--values"}},
     {"inspect", {"--io", "--json", "--plot", "--spy", "--stats"}},
     {"head", {"--io", "--max-values", "--rows"}},
     {"verify", {"--io"}},

@@ -53,9 +53,9 @@ void inherit_shape_and_type(const Field& tensor, Shape shape, ConvertOptions& op
 void open_earlier_data(Conversion& conversion) {
   ConvertOptions& options = conversion.options;
   if (options.append && is_dataset_directory(conversion.target)) {
-    conversion.appended_to = open(conversion.target);
+    conversion.appended_to = open(conversion.target, {.io = options.io});
   }
-  if (!options.like.empty()) conversion.like = open(options.like);
+  if (!options.like.empty()) conversion.like = open(options.like, {.io = options.io});
 }
 
 Field earlier_tensor(const Dataset& data, const ConvertOptions& options) {
@@ -84,9 +84,11 @@ void inherit_index_base(Conversion& conversion) {
   }
 }
 
-ConvertSummary run_conversion(const std::vector<std::filesystem::path>& inputs,
-                              const std::filesystem::path& target, const ConvertOptions& options,
-                              const ExtraImporters& extra_importers) {
+}  // namespace
+
+ConvertSummary convert_with(const ExtraImporters& extra_importers,
+                            const std::vector<std::filesystem::path>& inputs,
+                            const std::filesystem::path& target, const ConvertOptions& options) {
   const OutputFormat& output = find_output_format(target);
   check_options(options, output);
   if (inputs.empty() || std::ranges::count(inputs, "-") > 1) {
@@ -120,13 +122,11 @@ ConvertSummary run_conversion(const std::vector<std::filesystem::path>& inputs,
   return summary;
 }
 
-}  // namespace
 }  // namespace detail
 
 ConvertSummary convert(const std::vector<std::filesystem::path>& inputs,
-                       const std::filesystem::path& target, const ConvertOptions& options,
-                       const ExtraImporters& extra_importers) {
-  return detail::run_conversion(inputs, target, options, extra_importers);
+                       const std::filesystem::path& target, const ConvertOptions& options) {
+  return detail::convert_with({}, inputs, target, options);
 }
 
 std::vector<std::string_view> input_formats() {

@@ -1,9 +1,5 @@
 #include "convert/driver/export.hpp"
 
-#include <unistd.h>
-
-#include <atomic>
-#include <system_error>
 #include <utility>
 
 #include "convert/driver/spmap_input.hpp"
@@ -13,38 +9,46 @@
 namespace spmap::detail {
 namespace {
 
-/// The name of a file that is removed as soon as it has been opened.
-class PassingName {
+/// The spmap file through which other input passes. Its name is removed as soon as it is open.
+class Intermediate {
  public:
-  explicit PassingName(const std::filesystem::path& target) {
-    static std::atomic<unsigned> counter = 0;
-    path_ = directory_of(target) / fmt::format(".spmap-export-{}-{}", ::getpid(), counter++);
-  }
-  PassingName(const PassingName&) = delete;
-  PassingName& operator=(const PassingName&) = delete;
-  ~PassingName() {
-    std::error_code ignored;
-    std::filesystem::remove(path_, ignored);
+  explicit Intermediate(const std::filesystem::path& target)
+      : target_(target), path_(temporary_path(directory_of(target))) {}
+
+  Dataset write_and_open(Conversion conversion, ConvertSummary& summary) const {
+    conversion.target = path_;
+    conversion.options.sync = false;
+    conversion.options.index_dtype.reset();
+    try {
+      run_import(conversion, summary);
+      Dataset data = open(path_, {.io = conversion.options.io});
+      try_remove(path_);
+      return data;
+    } catch (...) {
+      try_remove(path_);
+      throw;
+    }
   }
 
-  const std::filesystem::path& path() const noexcept { return path_; }
+  /// With the name that the user knows in place of this file's.
+  Error renamed(const Error& error) const {
+    std::string message = error.what();
+    const std::string own = escaped(path_.native());
+    for (auto at = message.find(own); at != std::string::npos; at = message.find(own)) {
+      message.replace(at, own.size(), escaped(target_.native()));
+    }
+    return {error.code(), message, error.system_error_number()};
+  }
 
  private:
+  std::filesystem::path target_;
   std::filesystem::path path_;
 };
 
-Dataset data_to_export(Conversion conversion, ConvertSummary& summary) {
-  ConvertOptions& options = conversion.options;
-  if (conversion.format->name == "spmap" && conversion.inputs.size() == 1 && !options.shape &&
-      !options.dtype && !options.transpose && !options.skip_damaged && !conversion.like) {
-    return open_spmap_input(conversion.inputs.front());
-  }
-  const PassingName passing(conversion.target);
-  conversion.target = passing.path();
-  options.sync = false;
-  options.index_dtype.reset();
-  run_import(conversion, summary);
-  return open(passing.path());
+bool is_exported_as_it_is(const Conversion& conversion) {
+  const ConvertOptions& options = conversion.options;
+  return conversion.format->name == "spmap" && conversion.inputs.size() == 1 && !options.shape &&
+         !options.dtype && !options.transpose && !options.skip_damaged && !conversion.like;
 }
 
 }  // namespace
@@ -55,10 +59,17 @@ void run_export(Conversion conversion, const OutputFormat& output, const Convert
   if ((conversion.format->options & kIndexBaseOption) != 0) options.index_base.reset();
   if (conversion.format->name != "spmap") options.matrix.reset();
   PendingFile target(conversion.target);
-  const Dataset data = data_to_export(std::move(conversion), summary);
-  const Field tensor = tensor_field(data, options.matrix);
-  output.write({data, tensor.name(), options, target.file(), summary});
-  summary.samples = data.size();
+  const Intermediate intermediate(conversion.target);
+  try {
+    const Dataset data = is_exported_as_it_is(conversion)
+                             ? open_spmap_input(conversion.inputs.front(), options.io)
+                             : intermediate.write_and_open(std::move(conversion), summary);
+    const Field tensor = tensor_field(data, options.matrix);
+    output.write({data, tensor.name(), options, target.file(), summary});
+    summary.samples = data.size();
+  } catch (const Error& error) {
+    throw intermediate.renamed(error);
+  }
   summary.size_bytes = target.file().regular_size().value_or(0);
   target.publish(options.sync);
 }

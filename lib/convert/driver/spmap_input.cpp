@@ -16,7 +16,7 @@ class SpmapImport {
  public:
   SpmapImport(const Input& input, const ConvertOptions& options, ImportSink& sink,
               ImportWriter& writer)
-      : data_(open_spmap_input(input)),
+      : data_(open_spmap_input(input, options.io)),
         fields_(data_.fields()),
         tensor_(tensor_field(data_, options.matrix)),
         options_(options),
@@ -125,9 +125,10 @@ class SpmapImport {
 
 }  // namespace
 
-Dataset open_spmap_input(const Input& input) {
+Dataset open_spmap_input(const Input& input, Io io) {
   std::optional<Dataset> data;
-  SeekablePath(input).read([&](const std::filesystem::path& path) { data = open(path); });
+  SeekablePath(input).read(
+      [&](const std::filesystem::path& path) { data = open(path, {.io = io}); });
   return std::move(data).value();
 }
 

@@ -3,10 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "convert/importer.hpp"
 #include "convert/text/cells.hpp"
 #include "convert/text/numbers.hpp"
 #include "convert/text/text_reader.hpp"
-#include "spmap/convert.hpp"
 
 namespace spmap::detail {
 

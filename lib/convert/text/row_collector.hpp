@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "spmap/convert.hpp"
+#include "convert/importer.hpp"
 
 namespace spmap::detail {
 

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from .. import _core
 from .._loader import as_integer
 from .._schema import ANY_SIZE, dtype_name
-from .._types import Duplicates, StrPath
+from .._types import Duplicates, Io, StrPath
 from .._writer import size_in_bytes
 
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -66,6 +66,7 @@ def convert(
     threads: int | None = None,
     memory: int | str | None = None,
     skip_damaged: bool = False,
+    io: Io = "mmap",
     force: bool = False,
     sync: bool = True,
 ) -> ConvertSummary:
@@ -98,11 +99,12 @@ def convert(
         threads: Default: the cores allowed to the process.
         memory: Bytes, or a size such as "1GB". Default: 256 MiB.
         skip_damaged: Copy the intact samples of a damaged spmap file.
+        io: How spmap input is read, as for `open`. No other input is ever mapped.
         force: Replace an existing target.
         sync: Wait until the target is on the disk.
     """
     options = _core.ConvertOptions()
-    options.set_named(_dtype_name(dtype), _dtype_name(index_dtype), duplicates)
+    options.set_named(_dtype_name(dtype), _dtype_name(index_dtype), duplicates, io)
     given = {
         "format": _text("format", format),
         "shape": None if shape is None else _sample_shape(shape),

@@ -98,11 +98,11 @@ void for_each_damaged(const std::string& bytes,
 }
 
 /// Keeps what an importer passes on as bytes, which also makes the sanitizers check them.
-class RecordingSink final : public ImportSink {
+class RecordingSink final : public detail::ImportSink {
  public:
   std::string seen;
 
-  void begin(ImportPlan /*plan*/) override {}
+  void begin(detail::ImportPlan /*plan*/) override {}
   void extend(const Batch& batch) override {
     for (const auto& [name, tensor] : batch.fields) {
       if (name != kTensorField) continue;

@@ -35,6 +35,13 @@ def public_members(owner):
     return {name: getattr(owner, name) for name in dir(owner) if not name.startswith("_")}
 
 
+def defines(owner, member):
+    """What is only inherited from a framework is no promise of ours."""
+    return any(
+        member in vars(base) for base in owner.__mro__ if base.__module__.startswith("spmap")
+    )
+
+
 def describe(name, value):
     if not inspect.isclass(value):
         yield name + signature_of(value) if callable(value) else name
@@ -44,7 +51,7 @@ def describe(name, value):
         yield f"{name}({', '.join(value._fields)})"
     else:
         yield name if value in MADE_BY_THE_LIBRARY else name + signature_of(value.__init__)
-        yield from (f"{name}.{protocol}" for protocol in PROTOCOLS if hasattr(value, protocol))
+        yield from (f"{name}.{protocol}" for protocol in PROTOCOLS if defines(value, protocol))
         for member_name, member in public_members(value).items():
             yield from describe(f"{name}.{member_name}", member)
 

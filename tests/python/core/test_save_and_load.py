@@ -53,6 +53,12 @@ def test_a_loaded_matrix_is_mapped_and_outlives_its_file(data, path, dense):
     assert_array_equal((matrix @ matrix.T).toarray(), (sp.csr_array(dense) @ matrix.T).toarray())
 
 
+def test_with_pread_a_loaded_matrix_survives_the_truncation_of_its_file(data, path, dense):
+    matrix = spmap.load(path, io="pread")["x"]
+    path.write_bytes(b"")
+    assert_array_equal(matrix.toarray(), dense)
+
+
 def test_load_verifies_whatever_it_copies(data, path, dense):
     damage(path, dense[dense != 0].tobytes())
     assert spmap.load(path)["x"].shape == dense.shape
