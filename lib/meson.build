@@ -92,7 +92,9 @@ spmap_sources = files(
 # xxHash is inlined, so only its header is needed.
 xxhash_dep = dependency('libxxhash').partial_dependency(compile_args: true, includes: true)
 # Not as 'system': a static library's .pc file would then pass on -isystem/usr/include, which breaks GCC.
-boost_dep = dependency('boost')
+boost_dep = dependency('boost', required: false)
+# Newer Meson finds no Boost that has only headers, which is all that spmap needs.
+cpp.has_header('boost/interprocess/mapped_region.hpp', dependencies: boost_dep, required: true)
 
 hash_kernels = []
 if host_machine.cpu_family() == 'x86_64'
