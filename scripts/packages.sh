@@ -7,6 +7,7 @@ build  g++                   program  c++
 build  meson                 program  meson
 build  ninja-build           program  ninja
 build  pkg-config            program  pkg-config
+build  dpkg-dev              debian   dpkg-architecture
 build  flatbuffers-compiler  program  flatc
 build  libboost-dev          header   boost/interprocess/mapped_region.hpp
 build  libbz2-dev            header   bzlib.h
@@ -40,6 +41,8 @@ is_present() {
   case $1:$2 in
     program:c++) command -v "${CXX:-c++}" || ${CXX:-c++} --version ;;
     program:*) command -v "$2" ;;
+    # Without dpkg-architecture, Meson installs into lib64, where Debian's CMake does not look.
+    debian:*) [[ ! -f /etc/debian_version ]] || command -v "$2" ;;
     module:*) pkg-config --exists "$2" ;;
     header:*)
       # shellcheck disable=SC2086  # These variables hold several words.

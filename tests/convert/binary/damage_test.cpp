@@ -105,7 +105,7 @@ class RecordingSink final : public detail::ImportSink {
   void begin(detail::ImportPlan /*plan*/) override {}
   void extend(const Batch& batch) override {
     for (const auto& [name, tensor] : batch.fields) {
-      if (name != kTensorField) continue;
+      if (name != detail::kTensorField) continue;
       keep(tensor.indptr);
       add_entries(tensor.indices, tensor.values);
     }
