@@ -19,7 +19,6 @@ BatchQueue::BatchQueue(Make make, Interval steps, int threads, int capacity)
       slots_(capacity),
       next_to_take_(steps.first),
       next_to_make_(steps.first) {
-  used_batches_.reserve(capacity);
   threads_.reserve(threads);
   try {
     for (int i = 0; i < threads; ++i) threads_.emplace_back([this, i] { work(i == 1); });
@@ -63,10 +62,6 @@ void BatchQueue::work(bool is_spare) {
 void BatchQueue::make_next(Lock& lock) {
   const std::int64_t step = next_to_make_++;
   Slot& slot = slot_of(step);
-  if (!used_batches_.empty()) {
-    slot.batch = std::move(used_batches_.back());
-    used_batches_.pop_back();
-  }
   lock.unlock();
   try {
     make_(step, slot.batch);
@@ -103,7 +98,7 @@ void BatchQueue::take(Batch& batch) {
     }
   }
   const std::exception_ptr error = std::exchange(slot.error, nullptr);
-  if (!error) used_batches_.push_back(std::exchange(batch, std::exchange(slot.batch, {})));
+  if (!error) std::swap(batch, slot.batch);
   slot.ready = false;
   ++next_to_take_;
   ++changes_;

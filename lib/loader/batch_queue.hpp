@@ -60,8 +60,6 @@ class BatchQueue {
   std::condition_variable slot_free_;
   std::condition_variable spare_needed_;
   std::vector<Slot> slots_;
-  /// The last one is filled next, since its buffers are the likeliest to be in the cache.
-  std::vector<Batch> used_batches_;
   std::int64_t next_to_take_;
   std::int64_t next_to_make_;
   bool consumer_works_ = false;
