@@ -11,6 +11,12 @@ namespace {
 
 using testing::ElementsAre;
 
+off_t place_of(double value, const std::filesystem::path& path) {
+  const Bytes bytes = read_file(path);
+  const auto wanted = std::as_bytes(std::span(&value, 1));
+  return std::search(bytes.begin(), bytes.end(), wanted.begin(), wanted.end()) - bytes.begin();
+}
+
 class SpmapInput : public ConvertTest {
  protected:
   /// Sample i has the label i and one entry, whose value is i + 0.5.
@@ -77,11 +83,7 @@ TEST_F(SpmapInput, CastsReshapesAndTransposes) {
 
 TEST_F(SpmapInput, DamageIsAnErrorUnlessSkippedAndListed) {
   const auto path = write_numbered(3000);
-  const double marker = 1500.5;
-  const Bytes bytes = read_file(path);
-  const auto wanted = std::as_bytes(std::span(&marker, 1));
-  const auto place = std::search(bytes.begin(), bytes.end(), wanted.begin(), wanted.end());
-  flip_byte(path, static_cast<std::uint64_t>(place - bytes.begin()));
+  flip_byte(path, place_of(1500.5, path));
   EXPECT_ERROR(run({path}), corrupt, path.string());
 
   const Dataset saved = run({path}, {.skip_damaged = true});
@@ -108,11 +110,8 @@ TEST_F(SpmapInput, WithPreadAnUnreadableSectorCostsOnlyItsSamples) {
     }
   };
   const auto path = write_numbered(20'000);
-  const double marker = 15'000.5;
-  const Bytes bytes = read_file(path);
-  const auto found = std::ranges::search(bytes, std::as_bytes(std::span(&marker, 1)));
   std::optional<BadSector> disk(std::in_place);
-  disk->place = found.begin() - bytes.begin();
+  disk->place = place_of(15'000.5, path);
   EXPECT_ERROR(run({path}, {.io = Io::pread}), io, path.string(), "Input/output error");
 
   const Dataset saved = run({path}, {.skip_damaged = true, .io = Io::pread});

@@ -29,9 +29,9 @@ class FirstTouch : public StorageTest {
     const auto value = std::as_bytes(
         batch_["x"].values.as<std::int64_t>().subspan(sample * kWidth + kWidth / 2, 1));
     const Bytes file = read_file(path);
-    const auto found = std::ranges::search(file, value);
-    ASSERT_FALSE(found.empty());
-    flip_byte(path, found.begin() - file.begin());
+    const auto found = std::search(file.begin(), file.end(), value.begin(), value.end());
+    ASSERT_NE(found, file.end());
+    flip_byte(path, found - file.begin());
   }
 
   Dataset open_cold() const {
