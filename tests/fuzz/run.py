@@ -48,7 +48,7 @@ def cpu_seconds_of(process: subprocess.Popen[bytes]) -> float:
 
 
 def run_for(process: subprocess.Popen[bytes], seconds: int) -> float:
-    """Returns the CPU time used. libFuzzer's own limit is wall time, which a busy machine wastes."""
+    """Returns the CPU time used. libFuzzer's own limit counts the time spent waiting, too."""
     used = 0.0
     while process.poll() is None:
         used = cpu_seconds_of(process)
