@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/copy_of.hpp"
 #include "core/fail.hpp"
 #include "core/schema_rules.hpp"
 #include "core/shape.hpp"
@@ -32,12 +33,6 @@ DecodeTarget make_target(const FieldSchema& schema, DType index_dtype, std::int6
   return target;
 }
 
-void shrink_to_first(std::size_t count, Array& array) {
-  Array fitting = Array::allocate(array.dtype(), count);
-  std::copy_n(array.data(), fitting.size_bytes(), fitting.mutable_data());
-  array = std::move(fitting);
-}
-
 /// Decodes into buffers of a guessed size, since counting first would wait for each record with
 /// nothing else to do. False if a guess would not pay or was too small, or a record is malformed.
 bool decode_uncounted(const Locations& located, const FieldSchema& schema, DType index_dtype,
@@ -54,8 +49,8 @@ bool decode_uncounted(const Locations& located, const FieldSchema& schema, DType
   if (decode_records(located.values(), located.starts(), room, target) != samples) return false;
   // The caller may keep the batch, and with it all that was guessed.
   if (const std::int64_t entries = located.starts()[samples]; entries < room / 2) {
-    shrink_to_first(static_cast<std::size_t>(entries), out.indices);
-    shrink_to_first(static_cast<std::size_t>(entries), out.values);
+    out.indices = copy_of(out.indices.slice(0, static_cast<std::size_t>(entries)));
+    out.values = copy_of(out.values.slice(0, static_cast<std::size_t>(entries)));
   }
   return true;
 }

@@ -48,12 +48,6 @@ Array as_index_array(const Array& integers) {
   return integers.dtype() == DType::int32 ? integers : cast(integers, DType::int64);
 }
 
-Array copy_of(const Array& values) {
-  Array copy = Array::allocate(values.dtype(), values.size());
-  if (!copy.empty()) std::copy_n(values.data(), values.size_bytes(), copy.mutable_data());
-  return copy;
-}
-
 void bind_shared_methods(nb::handle batch_class) {
   static Imported to_tensorflow("spmap.tensorflow._tensors", "to_tensor");
   static Imported to_torch("spmap.torch._tensors", "to_tensor");

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/copy_of.hpp"
 #include "numpy_array.hpp"
 #include "spmap/schema.hpp"
 
@@ -68,7 +69,7 @@ Content parse_content(std::string_view name);
 
 /// Pointers or indices as int32 or int64.
 Array as_index_array(const Array& integers);
-Array copy_of(const Array& values);
+using detail::copy_of;
 
 /// Adds to a class what SparseBatch and RaggedBatch have in common.
 void bind_shared_methods(nb::handle batch_class);

@@ -57,7 +57,7 @@ def _load_field(field: _core.Field, to: str, verify: bool | None) -> Any:
 
 @functools.cache
 def _adapter(name: str) -> ModuleType:
-    """Imports on first use. An import statement would cost a tenth of each load."""
+    """Imports on first use. An import statement would cost time at every load."""
     return importlib.import_module(f"spmap.{name}")
 
 
