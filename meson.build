@@ -2,7 +2,15 @@ project('spmap', 'cpp',
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>=0.63',
-  default_options: ['cpp_std=c++20', 'buildtype=release', 'b_ndebug=if-release', 'warning_level=2'],
+  default_options: [
+    'cpp_std=c++20',
+    'buildtype=release',
+    'b_ndebug=if-release',
+    'warning_level=2',
+    # Most of a source's time goes into headers, so each target is compiled as one unit.
+    'unity=on',
+    'unity_size=100',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -14,10 +22,13 @@ endif
 
 public_include = include_directories('include')
 
+# For the archives of which the libraries are made.
+archive_settings = {'pic': true}
+
 # For both installed libraries. The soversion rises when a program must be built again.
 library_settings = {
   'version': meson.project_version(),
-  'soversion': '0',
+  'soversion': '1',
   'install_rpath': '$ORIGIN',
 }
 

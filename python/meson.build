@@ -21,10 +21,13 @@ binding_dep = declare_dependency(
   dependencies: py.dependency(),
 )
 
+# Code that only passes calls on gains nothing from -O3.
+binding_options = get_option('optimization') == '3' ? ['optimization=2'] : []
+
 nanobind_lib = static_library('nanobind', folders[0] / 'src/nb_combined.cpp',
   dependencies: binding_dep,
   gnu_symbol_visibility: 'hidden',
-  override_options: ['optimization=2', 'warning_level=0', 'werror=false'],
+  override_options: binding_options + ['warning_level=0', 'werror=false'],
 )
 
 binding_sources = files(
@@ -43,7 +46,7 @@ binding_sources = files(
 )
 
 extension = py.extension_module('_core', binding_sources,
-  dependencies: [binding_dep, spmap_cli_dep],
+  dependencies: [binding_dep, spmap_cli_dep, spmap_convert_dep],
   link_with: nanobind_lib,
   cpp_args: '-DSPMAP_VERSION="@0@"'.format(meson.project_version()),
   # Keeps the statically linked libraries' symbols from meeting those of other extensions.
@@ -51,7 +54,7 @@ extension = py.extension_module('_core', binding_sources,
   # Meson's own paths are relative to the module, and would miss from where it is linked below.
   build_rpath: '$ORIGIN/../../lib:$ORIGIN/../../lib/convert:$ORIGIN/../../tools',
   gnu_symbol_visibility: 'hidden',
-  override_options: ['optimization=2'],
+  override_options: binding_options,
   install: true,
   install_dir: py.get_install_dir(pure: false) / 'spmap',
   install_tag: 'python-runtime',

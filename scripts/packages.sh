@@ -18,6 +18,7 @@ build  libfmt-dev            module   fmt
 build  libhwy-dev            module   libhwy
 build  liblzma-dev           module   liblzma
 build  libprotozero-dev      header   protozero/pbf_reader.hpp
+build  libutfcpp-dev         header   utf8cpp/utf8.h
 build  libxxhash-dev         module   libxxhash
 build  libzstd-dev           module   libzstd
 build  nlohmann-json3-dev    module   nlohmann_json

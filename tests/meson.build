@@ -20,13 +20,13 @@ test_support_lib = static_library('test_support',
     'support/reference.cpp',
   ),
   cpp_args: '-DSPMAP_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
-  dependencies: [spmap_internal_dep, gtest_dep],
+  dependencies: [spmap_whole_dep, gtest_dep],
   override_options: test_options,
 )
 test_dep = declare_dependency(
   link_with: test_support_lib,
   include_directories: include_directories('.'),
-  dependencies: [spmap_internal_dep, gtest_dep, gmock_dep],
+  dependencies: [spmap_whole_dep, gtest_dep, gmock_dep],
 )
 
 subdir('core')
@@ -43,3 +43,7 @@ subdir('examples')
 subdir('faults')
 subdir('golden')
 subdir('fuzz')
+
+if get_option('python') != ''
+  subdir('python')
+endif

@@ -1,5 +1,5 @@
 #include "core/fail.hpp"
-#include "core/visit_dtype.hpp"
+#include "core/values.hpp"
 #include "description.hpp"
 #include "table.hpp"
 #include "units.hpp"

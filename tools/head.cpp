@@ -3,7 +3,7 @@
 
 #include "commands.hpp"
 #include "core/fail.hpp"
-#include "core/visit_dtype.hpp"
+#include "core/values.hpp"
 #include "table.hpp"
 #include "terminal.hpp"
 #include "value_text.hpp"

@@ -1,6 +1,6 @@
 # CLI11 is very slow to compile with optimisation, and has little to do.
 command_line_lib = static_library('command_line', 'command_line.cpp',
-  dependencies: [spmap_internal_dep, dependency('CLI11', include_type: 'system')],
+  dependencies: [spmap_headers_dep, dependency('CLI11', include_type: 'system')],
   override_options: ['optimization=0'],
 )
 
@@ -28,7 +28,7 @@ spmap_cli_lib = static_library('cli',
     'value_text.cpp',
     'verify.cpp',
   ),
-  dependencies: [spmap_internal_dep, json_dep],
+  dependencies: [spmap_headers_dep, json_dep],
   override_options: get_option('optimization') == '3' ? ['optimization=2'] : [],
 )
 
@@ -36,11 +36,11 @@ spmap_cli_lib = static_library('cli',
 spmap_cli_dep = declare_dependency(
   link_with: [spmap_cli_lib, command_line_lib],
   include_directories: include_directories('.'),
-  dependencies: [spmap_internal_dep, spmap_convert_dep],
+  dependencies: spmap_headers_dep,
 )
 
 spmap_exe = executable('spmap', 'main.cpp',
-  dependencies: spmap_cli_dep,
+  dependencies: [spmap_cli_dep, spmap_convert_dep],
   install: true,
   install_rpath: (get_option('bindir') == 'bin' ? '$ORIGIN/..' : get_option('prefix')) / get_option('libdir'),
 )

@@ -6,7 +6,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "core/visit_dtype.hpp"
+#include "core/values.hpp"
 #include "scan.hpp"
 
 namespace spmap::cli {

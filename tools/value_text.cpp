@@ -4,7 +4,7 @@
 
 #include <type_traits>
 
-#include "core/visit_dtype.hpp"
+#include "core/values.hpp"
 
 namespace spmap::cli {
 

@@ -13,7 +13,7 @@ namespace spmap {
 
 /// A flat run of values of one type. Copies share the memory, and keep it alive unless it was
 /// borrowed without an owner.
-class Array {
+class SPMAP_API Array {
  public:
   Array() = default;
 
@@ -81,6 +81,6 @@ class Array {
 
 /// Converts values; returns `values` itself if they have that type. Floats round. Overflow, a
 /// fraction into an integer and a lost imaginary part are errors (invalid_argument).
-Array cast(const Array& values, DType dtype);
+SPMAP_API Array cast(const Array& values, DType dtype);
 
 }  // namespace spmap

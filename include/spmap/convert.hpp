@@ -84,10 +84,11 @@ struct ConvertSummary {
 ///
 /// ErrorCode::invalid_argument means that the options are wrong in themselves or do not apply;
 /// faults in the data have other codes. An existing target is ErrorCode::io with EEXIST.
-ConvertSummary convert(const std::vector<std::filesystem::path>& inputs,
-                       const std::filesystem::path& target, const ConvertOptions& options = {});
+SPMAP_API ConvertSummary convert(const std::vector<std::filesystem::path>& inputs,
+                                 const std::filesystem::path& target,
+                                 const ConvertOptions& options = {});
 
 /// The names that ConvertOptions::format takes.
-std::vector<std::string_view> input_formats();
+SPMAP_API std::vector<std::string_view> input_formats();
 
 }  // namespace spmap

@@ -43,7 +43,7 @@ struct OpenOptions {
 
 /// One field of a Dataset. It keeps the data open, is cheap to copy, and is safe to use from any
 /// thread and after fork.
-class Field {
+class SPMAP_API Field {
  public:
   const FieldSchema& schema() const noexcept;
   const std::string& name() const noexcept { return schema().name; }
@@ -121,7 +121,7 @@ struct ShardInfo {
 
 /// The samples of a file, a buffer, several files or a dataset directory, or a view of some of
 /// them. Immutable, cheap to copy, and safe to use from any thread and after fork.
-class Dataset {
+class SPMAP_API Dataset {
  public:
   /// The number of samples; 1 without a sample axis.
   std::int64_t size() const noexcept;
@@ -169,18 +169,19 @@ class Dataset {
 
 /// Opens a file or a dataset directory without reading any sample. A path that does not exist and
 /// holds *, ? or [ is a glob, whose matches are taken in natural order (part-2 before part-10).
-Dataset open(const std::filesystem::path& path, const OpenOptions& options = {});
+SPMAP_API Dataset open(const std::filesystem::path& path, const OpenOptions& options = {});
 /// Opens several files or directories as one dataset.
-Dataset open(const std::vector<std::filesystem::path>& paths, const OpenOptions& options = {});
+SPMAP_API Dataset open(const std::vector<std::filesystem::path>& paths,
+                       const OpenOptions& options = {});
 
 /// Opens the bytes of a file, such as shared memory, which must not change while in use. They are
 /// borrowed, and `owner` is kept alive; bytes that are not 16-byte aligned are copied. Bytes after
 /// the file's end are ignored, since shared memory is rounded up to pages.
-Dataset restore(std::span<const std::byte> bytes, const OpenOptions& options = {},
-                std::shared_ptr<const void> owner = nullptr);
-Dataset restore(std::vector<std::byte>&& bytes, const OpenOptions& options = {});
+SPMAP_API Dataset restore(std::span<const std::byte> bytes, const OpenOptions& options = {},
+                          std::shared_ptr<const void> owner = nullptr);
+SPMAP_API Dataset restore(std::vector<std::byte>&& bytes, const OpenOptions& options = {});
 
 /// The samples of each part in turn. Their fields must agree, and the attributes are the first's.
-Dataset concatenate(const std::vector<Dataset>& parts);
+SPMAP_API Dataset concatenate(const std::vector<Dataset>& parts);
 
 }  // namespace spmap

@@ -11,7 +11,7 @@ namespace spmap {
 
 /// One all-or-nothing change to a dataset directory, whose shards any number of processes write
 /// with WriteOptions::job_part. While it lives, clean() leaves the directory alone.
-class DatasetJob {
+class SPMAP_API DatasetJob {
  public:
   /// Makes `directory` if it is missing. Of `options`, it uses append, attributes and sync.
   explicit DatasetJob(const std::filesystem::path& directory, const WriteOptions& options = {});
@@ -30,6 +30,6 @@ class DatasetJob {
 
 /// Removes the shards and temporary files that the dataset does not use, and returns their names.
 /// While a writer or job is at work there it removes nothing, and fails (io, EBUSY).
-std::vector<std::string> clean(const std::filesystem::path& directory);
+SPMAP_API std::vector<std::string> clean(const std::filesystem::path& directory);
 
 }  // namespace spmap

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <type_traits>
 
+#include "spmap/export.hpp"
+
 namespace spmap {
 
 /// The type of a value. The numbers are those stored in files.
@@ -41,9 +43,9 @@ constexpr std::size_t size_of(DType dtype) noexcept {
 }
 
 /// NumPy's name for the type: "bool", "float32".
-std::string_view name_of(DType dtype) noexcept;
+SPMAP_API std::string_view name_of(DType dtype) noexcept;
 /// The inverse of name_of(). An unknown name is an error that lists the known ones.
-DType parse_dtype(std::string_view name);
+SPMAP_API DType parse_dtype(std::string_view name);
 
 template <class T>
 constexpr DType dtype_of() noexcept {

@@ -23,8 +23,9 @@ struct LoadOptions {
 
 /// A whole field, from any encoding; see Field::load(). A type that is given and is not the stored
 /// one costs a verified copy. With `index_dtype`, the field must be sparse, and comes as csr.
-Tensor load_tensor(const std::filesystem::path& path, const LoadOptions& options = {},
-                   std::optional<DType> dtype = {}, std::optional<DType> index_dtype = {});
+SPMAP_API Tensor load_tensor(const std::filesystem::path& path, const LoadOptions& options = {},
+                             std::optional<DType> dtype = {},
+                             std::optional<DType> index_dtype = {});
 
 /// A csr Tensor with typed access. It keeps its memory alive. A tensor without a sample axis is one
 /// row.

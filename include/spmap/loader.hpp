@@ -63,7 +63,7 @@ struct LoaderState {
 /// Batches of a Dataset, epoch after epoch. All ranks get the same number of non-empty batches, and
 /// together each sample once. Each pass is a new epoch; with several ranks only a finished pass is.
 /// The const functions are safe on any thread; use the others from one thread at a time.
-class Loader {
+class SPMAP_API Loader {
   struct Shared;
 
  public:

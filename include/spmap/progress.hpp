@@ -4,6 +4,8 @@
 #include <functional>
 #include <string_view>
 
+#include "spmap/export.hpp"
+
 namespace spmap {
 
 struct Progress {
@@ -15,7 +17,7 @@ struct Progress {
 /// While it lives, long calls made on this thread report to `callback`, on this thread, at most
 /// 20 times a second. The callback may throw to cancel: the exception leaves the long call, and a
 /// cancelled write publishes nothing. Scopes nest, and the innermost one is used.
-class ProgressScope {
+class SPMAP_API ProgressScope {
  public:
   explicit ProgressScope(std::function<void(const Progress&)> callback);
   ~ProgressScope();

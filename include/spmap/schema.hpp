@@ -21,12 +21,12 @@ enum class Encoding : std::uint8_t { plain = 1, packed };
 /// What the samples of a ragged uint8 field mean.
 enum class Content : std::uint8_t { numbers = 1, utf8, bytes };
 
-std::string_view name_of(FieldKind kind) noexcept;
-std::string_view name_of(Encoding encoding) noexcept;
-std::string_view name_of(Content content) noexcept;
+SPMAP_API std::string_view name_of(FieldKind kind) noexcept;
+SPMAP_API std::string_view name_of(Encoding encoding) noexcept;
+SPMAP_API std::string_view name_of(Content content) noexcept;
 
 /// What every sample of a field has in common.
-struct FieldSchema {
+struct SPMAP_API FieldSchema {
   std::string name{};
   FieldKind kind = FieldKind::sparse;
   DType dtype = DType::float32;

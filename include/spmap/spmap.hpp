@@ -8,11 +8,12 @@
 #include "spmap/load.hpp"
 #include "spmap/loader.hpp"
 #include "spmap/progress.hpp"
+#include "spmap/scan.hpp"
 #include "spmap/writer.hpp"
 
 namespace spmap {
 
 /// The library's version, such as "1.0.0".
-std::string_view version() noexcept;
+SPMAP_API std::string_view version() noexcept;
 
 }  // namespace spmap

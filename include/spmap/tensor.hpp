@@ -30,7 +30,7 @@ enum class Layout : std::uint8_t { csr, coo, dense, ragged };
 /// | ragged | shape[0] + 1    |                              | [indptr.back(), shape[2], ...] |
 ///
 /// indptr and indices are int32 or int64. A ragged tensor has shape[1] == kAnySize.
-struct Tensor {
+struct SPMAP_API Tensor {
   Layout layout = Layout::csr;
   Shape shape;
   Array indptr;
@@ -73,15 +73,15 @@ struct TensorFormat {
 
 /// Converts between csr, coo (int64 coordinates) and dense, after checking `tensor`'s structure.
 /// Dense to sparse drops zeros. Entries come out sorted, with duplicates summed.
-Tensor to_format(const Tensor& tensor, const TensorFormat& format);
+SPMAP_API Tensor to_format(const Tensor& tensor, const TensorFormat& format);
 
 /// Row-major reshape of a csr, coo or dense tensor; one size may be kAnySize. It may regroup the
 /// samples: [600, 961] becomes [200, 3, 31, 31]. Keeping shape[0] of a csr tensor copies nothing.
-Tensor reshape(const Tensor& tensor, Shape shape);
+SPMAP_API Tensor reshape(const Tensor& tensor, Shape shape);
 
 /// The same samples of several fields. Importers yield batches, the writer takes them, and readers
 /// return them.
-struct Batch {
+struct SPMAP_API Batch {
   using Field = std::pair<std::string, Tensor>;
   std::vector<Field> fields;
 

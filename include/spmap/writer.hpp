@@ -60,7 +60,7 @@ struct WriteSummary {
 /// finish() returns; a writer that fails, is destroyed or is killed leaves the old content whole.
 /// A batch that is refused leaves the writer as it was; after any other error it refuses all
 /// calls. Use it from one thread at a time. No argument is referred to after its call returns.
-class Writer {
+class SPMAP_API Writer {
  public:
   explicit Writer(const std::filesystem::path& path, WriteOptions options = {});
   Writer(Writer&&) noexcept;
@@ -94,13 +94,13 @@ class Writer {
 
 /// Writes whole tensors, replacing `path`. A lone tensor is stored as field "x". A lone sparse
 /// tensor of rank 1 is stored without a sample axis; as csr it may be given as a single row.
-WriteSummary save(const std::filesystem::path& path, const Tensor& tensor,
-                  const WriteOptions& options = {});
-WriteSummary save(const std::filesystem::path& path, const Batch& fields,
-                  const WriteOptions& options = {});
+SPMAP_API WriteSummary save(const std::filesystem::path& path, const Tensor& tensor,
+                            const WriteOptions& options = {});
+SPMAP_API WriteSummary save(const std::filesystem::path& path, const Batch& fields,
+                            const WriteOptions& options = {});
 
 /// The bytes that save() would write to a file.
-std::vector<std::byte> serialize(const Tensor& tensor, const WriteOptions& options = {});
-std::vector<std::byte> serialize(const Batch& fields, const WriteOptions& options = {});
+SPMAP_API std::vector<std::byte> serialize(const Tensor& tensor, const WriteOptions& options = {});
+SPMAP_API std::vector<std::byte> serialize(const Batch& fields, const WriteOptions& options = {});
 
 }  // namespace spmap

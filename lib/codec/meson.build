@@ -1,3 +1,2 @@
-codec_sources = files('decode.cpp', 'encode.cpp', 'group_widths.cpp')
-highway_dep = dependency('libhwy', version: '>=1.0.3', include_type: 'system')
-codec_deps = [highway_dep]
+core_parts += {'codec': files('encode.cpp', 'group_widths.cpp')}
+simd_sources += files('decode.cpp')

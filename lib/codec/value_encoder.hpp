@@ -10,7 +10,7 @@
 
 #include "codec/stream_writer.hpp"
 #include "codec/value_modes.hpp"
-#include "core/visit_dtype.hpp"
+#include "core/values.hpp"
 
 namespace spmap::detail {
 

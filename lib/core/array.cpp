@@ -6,7 +6,7 @@
 
 #include "core/buffer_pool.hpp"
 #include "core/fail.hpp"
-#include "core/visit_dtype.hpp"
+#include "core/values.hpp"
 
 namespace spmap {
 namespace {

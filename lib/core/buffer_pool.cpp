@@ -8,7 +8,7 @@
 #include <cstring>
 #include <new>
 
-#include "core/process_mutex.hpp"
+#include "core/threads.hpp"
 
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>

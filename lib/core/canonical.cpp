@@ -1,11 +1,11 @@
-#include "core/canonical.hpp"
+#include "core/layouts.hpp"
 
 #include <algorithm>
 #include <vector>
 
-#include "core/convert_value.hpp"
 #include "core/fail.hpp"
-#include "core/shape.hpp"
+#include "core/structure.hpp"
+#include "core/values.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -35,14 +35,12 @@ bool rows_ascend(const Tensor& tensor) {
   return true;
 }
 
-/// "index 7", or "index [1, 2]" in an N-D sample.
-std::string index_text(std::int64_t index, ShapeSpan sample_shape) {
-  if (sample_shape.size() < 2) return fmt::format("index {}", index);
+Shape coordinates_of(std::int64_t index, ShapeSpan sample_shape) {
   Shape coordinates(sample_shape.size());
   for (std::size_t axis = sample_shape.size(); axis-- > 0; index /= sample_shape[axis]) {
     coordinates[axis] = index % sample_shape[axis];
   }
-  return "index " + shape_text(coordinates);
+  return coordinates;
 }
 
 /// Rewrites the rows of one tensor in order.
@@ -109,13 +107,16 @@ class RowSorter {
   }
 
   [[noreturn]] void refuse_duplicate(std::int64_t row, std::int64_t index) const {
-    const std::string place = index_text(index, inner_sizes(tensor_.shape));
+    Shape coordinates = coordinates_of(index, inner_sizes(tensor_.shape));
+    const std::string text =
+        coordinates.size() < 2 ? std::to_string(index) : shape_text(coordinates);
     if (duplicates_ == Duplicates::error) {
-      fail(ErrorCode::invalid_argument, "sample {}: {} has a duplicate entry", numbers_(row),
-           place);
+      if (coordinates.empty()) coordinates = {index};
+      fail(ErrorCode::invalid_argument, {.sample = numbers_(row), .duplicate = coordinates},
+           "index {} has a duplicate entry", text);
     }
-    fail(ErrorCode::invalid_argument, "sample {}: the sum of the duplicates at {} does not fit {}",
-         numbers_(row), place, name_of(tensor_.dtype()));
+    fail(ErrorCode::invalid_argument, {.sample = numbers_(row)},
+         "the sum of the duplicates at index {} does not fit {}", text, name_of(tensor_.dtype()));
   }
 
   const Tensor& tensor_;

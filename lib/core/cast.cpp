@@ -1,9 +1,9 @@
-#include "core/cast.hpp"
+#include "core/values.hpp"
 
 #include <fmt/format.h>
 
-#include "core/convert_value.hpp"
 #include "core/fail.hpp"
+#include "core/values.hpp"
 
 namespace spmap {
 namespace detail {

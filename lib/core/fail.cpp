@@ -1,5 +1,8 @@
 #include "core/fail.hpp"
 
+#include <utf8cpp/utf8.h>
+
+#include <algorithm>
 #include <system_error>
 
 namespace spmap::detail {
@@ -7,20 +10,10 @@ namespace {
 
 /// The size of the valid UTF-8 sequence that `text` starts with, or 0.
 std::size_t sequence_size(std::string_view text) noexcept {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return 1;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-  const std::size_t size = 2U + (lead >= 0xE0 ? 1U : 0U) + (lead >= 0xF0 ? 1U : 0U);
-  if (text.size() < size) return 0;
-  std::uint32_t code_point = lead & (0x7FU >> size);
-  for (std::size_t i = 1; i < size; ++i) {
-    const auto next = static_cast<unsigned char>(text[i]);
-    if ((next & 0xC0U) != 0x80) return 0;
-    code_point = code_point << 6U | (next & 0x3FU);
+  for (std::size_t size = 1; size <= std::min<std::size_t>(text.size(), 4); ++size) {
+    if (is_utf8(text.substr(0, size))) return size;
   }
-  constexpr std::uint32_t kSmallest[] = {0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code_point >= 0xD800 && code_point <= 0xDFFF;
-  return code_point < kSmallest[size] || code_point > 0x10FFFF || surrogate ? 0 : size;
+  return 0;
 }
 
 /// C0 and C1 controls, line separators, and the marks that reverse the direction of text.
@@ -31,17 +24,39 @@ bool steers_terminal(std::string_view character) {
          (character > "\xE2\x81\xA5" && character < "\xE2\x81\xAA");
 }
 
+std::string message_of(const ErrorPlace& place, std::string_view cause) {
+  std::string message;
+  if (!place.file.empty()) message += escaped(place.file) + ": ";
+  if (place.line) message += fmt::format("line {}: ", *place.line);
+  if (!place.field.empty()) message += fmt::format("field {}: ", in_quotes(place.field));
+  if (place.sample) message += fmt::format("sample {}: ", *place.sample);
+  if (!place.part.empty()) message += place.part + ": ";
+  return message.append(cause);
+}
+
 }  // namespace
 
-void fail_formatted(ErrorCode code, fmt::string_view format, fmt::format_args args) {
-  throw Error(code, fmt::vformat(format, args));
+void fail_formatted(ErrorCode code, const ErrorPlace& place, fmt::string_view format,
+                    fmt::format_args args) {
+  throw Error(code, place, fmt::vformat(format, args));
 }
 
 void fail_system(std::string_view path, std::string_view action, int error_number) {
-  throw Error(ErrorCode::io,
-              fmt::format("{}: cannot {}: {}", escaped(path), action,
-                          std::generic_category().message(error_number)),
+  throw Error(ErrorCode::io, {.file = std::string(path)},
+              fmt::format("cannot {}: {}", action, std::generic_category().message(error_number)),
               error_number);
+}
+
+Error placed(const ErrorPlace& outer, const Error& error) {
+  ErrorPlace place = error.place();
+  if (place.file.empty()) place.file = outer.file;
+  if (place.field.empty()) place.field = outer.field;
+  if (!place.sample) place.sample = outer.sample;
+  if (!place.line) place.line = outer.line;
+  if (!outer.part.empty() && outer.part != place.part) {
+    place.part = place.part.empty() ? outer.part : outer.part + ": " + place.part;
+  }
+  return {error.code(), std::move(place), error.cause(), error.system_error_number()};
 }
 
 void fail_within(std::string_view context, const Error& error) {
@@ -73,14 +88,7 @@ std::string in_quotes(std::string_view text) {
   return "'" + escaped(text.substr(0, size)) + "...'";
 }
 
-bool is_utf8(std::string_view text) noexcept {
-  while (!text.empty()) {
-    const std::size_t size = sequence_size(text);
-    if (size == 0) return false;
-    text.remove_prefix(size);
-  }
-  return true;
-}
+bool is_utf8(std::string_view text) noexcept { return utf8::is_valid(text.begin(), text.end()); }
 
 std::string shape_text(std::span<const std::int64_t> shape) {
   std::string text = "[";
@@ -92,3 +100,16 @@ std::string shape_text(std::span<const std::int64_t> shape) {
 }
 
 }  // namespace spmap::detail
+
+namespace spmap {
+
+Error::Error(ErrorCode code, const std::string& cause, int system_error_number)
+    : Error(code, ErrorPlace{}, cause, system_error_number) {}
+
+Error::Error(ErrorCode code, ErrorPlace place, std::string cause, int system_error_number)
+    : std::runtime_error(detail::message_of(place, cause)),
+      code_(code),
+      system_error_number_(system_error_number),
+      parts_(std::make_shared<const Parts>(Parts{std::move(place), std::move(cause)})) {}
+
+}  // namespace spmap

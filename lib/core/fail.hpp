@@ -1,5 +1,8 @@
 #pragma once
 
+// Throwing an Error. The code that finds a fault gives the cause, and as much of the place as it
+// knows; its callers add the rest with at_place(). Only Error's constructor makes a message.
+
 #include <fmt/core.h>
 
 #include <cstdint>
@@ -11,22 +14,42 @@
 
 namespace spmap::detail {
 
-[[noreturn]] void fail_formatted(ErrorCode code, fmt::string_view format, fmt::format_args args);
+[[noreturn]] void fail_formatted(ErrorCode code, const ErrorPlace& place, fmt::string_view format,
+                                 fmt::format_args args);
 
 template <class... Args>
-[[noreturn]] void fail(ErrorCode code, fmt::format_string<const Args&...> format,
-                       const Args&... args) {
+[[noreturn]] void fail(ErrorCode code, const ErrorPlace& place,
+                       fmt::format_string<const Args&...> cause, const Args&... args) {
 #if FMT_VERSION >= 100000
-  fail_formatted(code, format.get(), fmt::make_format_args(args...));
+  fail_formatted(code, place, cause.get(), fmt::make_format_args(args...));
 #else
-  fail_formatted(code, format, fmt::make_format_args(args...));
+  fail_formatted(code, place, cause, fmt::make_format_args(args...));
 #endif
 }
 
-/// Throws ErrorCode::io as "<path>: cannot <action>: <reason>".
+template <class... Args>
+[[noreturn]] void fail(ErrorCode code, fmt::format_string<const Args&...> cause,
+                       const Args&... args) {
+  fail<Args...>(code, ErrorPlace{}, cause, args...);
+}
+
+/// Throws ErrorCode::io for `path`, with the cause "cannot <action>: <reason>".
 [[noreturn]] void fail_system(std::string_view path, std::string_view action, int error_number);
 
-/// Throws `error` again as "<context>: <message>".
+/// `error` with the gaps in its place filled from `outer`. Of two parts, the outer comes first.
+Error placed(const ErrorPlace& outer, const Error& error);
+
+/// Returns `step()`, and adds `place` to its errors.
+template <class Step>
+decltype(auto) at_place(const ErrorPlace& place, Step&& step) {
+  try {
+    return step();
+  } catch (const Error& error) {
+    throw placed(place, error);
+  }
+}
+
+/// To be removed: it pastes messages together.
 [[noreturn]] void fail_within(std::string_view context, const Error& error);
 
 /// `text` with control characters and invalid UTF-8 written as \xNN, safe for a terminal.

@@ -1,13 +1,12 @@
-#include "core/from_csr.hpp"
+#include "core/layouts.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 
 #include "core/fail.hpp"
-#include "core/shape.hpp"
 #include "core/structure.hpp"
-#include "core/value_bits.hpp"
+#include "core/values.hpp"
 #include "spmap/schema.hpp"
 
 namespace spmap::detail {

@@ -1,4 +1,4 @@
-#include "core/half.hpp"
+#include "core/values.hpp"
 
 #include <algorithm>
 #include <bit>

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
-#include "core/shape.hpp"
+#include "core/schema.hpp"
+#include "core/structure.hpp"
 
 namespace spmap {
 

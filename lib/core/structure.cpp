@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include "core/cast.hpp"
 #include "core/fail.hpp"
-#include "core/search.hpp"
-#include "core/shape.hpp"
+#include "core/structure.hpp"
+#include "core/values.hpp"
 #include "spmap/schema.hpp"
 
 namespace spmap::detail {

@@ -1,12 +1,58 @@
 #pragma once
 
-// Checking and cutting the arrays of a Tensor.
-
+#include <algorithm>
 #include <cstdint>
+#include <limits>
+#include <optional>
 #include <span>
 
-#include "core/visit_dtype.hpp"
+#include "core/values.hpp"
+#include "spmap/array.hpp"
 #include "spmap/tensor.hpp"
+
+namespace spmap::detail {
+
+using ShapeSpan = std::span<const std::int64_t>;
+
+inline constexpr std::int64_t kInt32Max = std::numeric_limits<std::int32_t>::max();
+inline constexpr std::int64_t kInt64Max = std::numeric_limits<std::int64_t>::max();
+
+/// The narrowest index type that holds `largest`.
+constexpr DType index_dtype_for(std::int64_t largest) {
+  return largest <= kInt32Max ? DType::int32 : DType::int64;
+}
+
+/// All sizes but the first.
+inline ShapeSpan inner_sizes(ShapeSpan shape) { return shape.subspan(shape.empty() ? 0 : 1); }
+
+/// Empty if a size is negative, or the sizes that are not 0 multiply to 2^63 or more.
+std::optional<std::int64_t> try_product(ShapeSpan shape) noexcept;
+/// As try_product(), but an error (invalid_argument).
+std::int64_t product(ShapeSpan shape);
+
+Shape with_sample_axis(std::int64_t samples, ShapeSpan sample_shape);
+
+/// `wanted` with its one kAnySize, if any, filled in so that it has as many positions as `current`.
+Shape resolve_shape(Shape wanted, ShapeSpan current);
+
+/// The first number from `first` to below `last` for which `reached` holds, or else `last`. Once it
+/// holds, it must hold for all larger numbers.
+template <class Predicate>
+std::int64_t first_where(std::int64_t first, std::int64_t last, const Predicate& reached) {
+  while (first < last) {
+    const std::int64_t middle = first + (last - first) / 2;
+    if (reached(middle)) {
+      last = middle;
+    } else {
+      first = middle + 1;
+    }
+  }
+  return first;
+}
+
+}  // namespace spmap::detail
+
+// Checking and cutting the arrays of a Tensor.
 
 namespace spmap::detail {
 
@@ -66,5 +112,12 @@ void cast_tensor(Tensor& tensor, DType dtype, SampleNumbers numbers);
 
 /// An error unless every sample of a checked ragged uint8 tensor is UTF-8.
 void check_utf8(const Tensor& tensor, SampleNumbers numbers);
+
+/// The same values, in memory of their own.
+inline Array copy_of(const Array& values) {
+  Array copy = Array::allocate(values.dtype(), values.size());
+  if (!copy.empty()) std::copy_n(values.data(), values.size_bytes(), copy.mutable_data());
+  return copy;
+}
 
 }  // namespace spmap::detail

@@ -1,12 +1,11 @@
-#include "core/to_csr.hpp"
+#include "core/layouts.hpp"
 
 #include <algorithm>
 #include <cstring>
 #include <numeric>
 
-#include "core/convert_value.hpp"
 #include "core/fail.hpp"
-#include "core/value_bits.hpp"
+#include "core/values.hpp"
 
 namespace spmap::detail {
 namespace {

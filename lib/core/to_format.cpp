@@ -1,10 +1,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/canonical.hpp"
 #include "core/fail.hpp"
-#include "core/from_csr.hpp"
-#include "core/to_csr.hpp"
+#include "core/layouts.hpp"
 #include "spmap/tensor.hpp"
 
 namespace spmap {

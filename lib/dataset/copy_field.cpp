@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
-#include "core/parallel.hpp"
-#include "core/schema_rules.hpp"
-#include "core/shape.hpp"
+#include "core/schema.hpp"
+#include "core/structure.hpp"
+#include "core/threads.hpp"
 #include "dataset/scan.hpp"
 #include "read/check_file.hpp"
 #include "spmap/progress.hpp"

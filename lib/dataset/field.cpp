@@ -1,6 +1,6 @@
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
-#include "core/shape.hpp"
+#include "core/schema.hpp"
+#include "core/structure.hpp"
 #include "dataset/scan.hpp"
 #include "dataset/stored_names.hpp"
 #include "read/check_file.hpp"

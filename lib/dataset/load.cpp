@@ -1,7 +1,7 @@
 #include "spmap/load.hpp"
 
 #include "core/fail.hpp"
-#include "core/to_csr.hpp"
+#include "core/layouts.hpp"
 #include "dataset/view.hpp"
 
 namespace spmap {

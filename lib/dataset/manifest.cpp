@@ -6,7 +6,7 @@
 #include <unordered_set>
 
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
+#include "core/schema.hpp"
 #include "io/pending_file.hpp"
 #include "layout/attributes.hpp"
 #include "write/block_writer.hpp"

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
+#include "core/schema.hpp"
 #include "dataset/manifest.hpp"
 #include "dataset/view.hpp"
 #include "io/glob.hpp"

@@ -1,7 +1,7 @@
 #include "dataset/shard.hpp"
 
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
+#include "core/schema.hpp"
 
 namespace spmap::detail {
 namespace {

@@ -1,8 +1,8 @@
 #include "dataset/shard_set.hpp"
 
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
-#include "core/shape.hpp"
+#include "core/schema.hpp"
+#include "core/structure.hpp"
 
 namespace spmap::detail {
 

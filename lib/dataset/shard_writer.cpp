@@ -1,9 +1,7 @@
 #include "dataset/shard_writer.hpp"
 
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
-#include "core/search.hpp"
-#include "core/shape.hpp"
+#include "core/schema.hpp"
 #include "core/structure.hpp"
 #include "dataset/manifest.hpp"
 #include "dataset/shard_names.hpp"

@@ -6,8 +6,8 @@
 
 #include "core/fail.hpp"
 #include "core/permutation.hpp"
-#include "core/schema_rules.hpp"
-#include "core/shape.hpp"
+#include "core/schema.hpp"
+#include "core/structure.hpp"
 #include "dataset/view.hpp"
 #include "spmap/progress.hpp"
 

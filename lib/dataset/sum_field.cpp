@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "core/convert_value.hpp"
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
-#include "core/to_csr.hpp"
+#include "core/layouts.hpp"
+#include "core/schema.hpp"
+#include "core/values.hpp"
 #include "dataset/scan.hpp"
 #include "spmap/progress.hpp"
 

@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "core/fail.hpp"
-#include "core/from_csr.hpp"
-#include "core/schema_rules.hpp"
+#include "core/layouts.hpp"
+#include "core/schema.hpp"
 #include "core/thread_buffer.hpp"
 
 namespace spmap::detail {

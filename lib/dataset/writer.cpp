@@ -3,7 +3,7 @@
 #include "spmap/writer.hpp"
 
 #include "core/fail.hpp"
-#include "core/parallel.hpp"
+#include "core/threads.hpp"
 #include "dataset/shard_writer.hpp"
 #include "io/source.hpp"
 #include "write/file_writer.hpp"

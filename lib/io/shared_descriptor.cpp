@@ -7,7 +7,7 @@
 #include <deque>
 
 #include "core/fail.hpp"
-#include "core/process_mutex.hpp"
+#include "core/threads.hpp"
 
 namespace spmap::detail {
 namespace {

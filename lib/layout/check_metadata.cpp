@@ -2,8 +2,8 @@
 
 #include "codec/packed.hpp"
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
-#include "core/shape.hpp"
+#include "core/schema.hpp"
+#include "core/structure.hpp"
 #include "layout/attributes.hpp"
 #include "layout/metadata.hpp"
 

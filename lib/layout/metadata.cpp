@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
+#include "core/schema.hpp"
 #include "spmap_generated.h"
 
 namespace spmap::detail {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
-#include "dataset/paging.hpp"
+#include "dataset/prefetcher.hpp"
 
 namespace spmap::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "core/process_mutex.hpp"
+#include "core/threads.hpp"
 
 namespace spmap::detail {
 

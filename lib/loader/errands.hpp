@@ -4,7 +4,7 @@
 #include <functional>
 #include <future>
 
-#include "loader/fork_depth.hpp"
+#include "core/threads.hpp"
 
 namespace spmap::detail {
 

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <optional>
 
-#include "core/process_mutex.hpp"
+#include "core/threads.hpp"
 #include "loader/batch_source.hpp"
 #include "spmap/loader.hpp"
 

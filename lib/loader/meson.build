@@ -1,16 +1,13 @@
-loader_sources = files(
-  '../core/permutation.cpp',
-  '../io/memory_limit.cpp',
+core_parts += {'loader': files(
   'batch_queue.cpp',
   'batch_source.cpp',
   'block_order.cpp',
   'epoch_order.cpp',
   'errands.cpp',
-  'fork_depth.cpp',
   'loader.cpp',
   'page_cache.cpp',
   'pass.cpp',
   'read_ahead.cpp',
   'schedule.cpp',
   'window_pager.cpp',
-)
+)}

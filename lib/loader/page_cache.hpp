@@ -8,8 +8,8 @@
 
 namespace spmap::detail {
 
-/// The page cache of one dataset, as the read-ahead sees it; see dataset/paging.hpp. Tests put a
-/// model in its place.
+/// The page cache of one dataset, as the read-ahead sees it; see dataset/prefetcher.hpp. Tests put
+/// a model in its place.
 struct PageCache {
   std::int64_t samples = 0;
   std::uint64_t size_bytes = 0;

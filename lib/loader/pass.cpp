@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/threads.hpp"
 #include "loader/batch_queue.hpp"
-#include "loader/fork_depth.hpp"
 #include "loader/loader_shared.hpp"
 
 namespace spmap {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <atomic>
 
-#include "core/canonical.hpp"
 #include "core/fail.hpp"
-#include "core/parallel.hpp"
+#include "core/layouts.hpp"
+#include "core/threads.hpp"
 #include "read/check_file.hpp"
 #include "read/gather.hpp"
 #include "read/staging.hpp"

@@ -5,7 +5,7 @@
 
 #include "codec/packed.hpp"
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
+#include "core/schema.hpp"
 #include "io/mapping.hpp"
 #include "read/staging.hpp"
 

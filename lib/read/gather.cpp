@@ -4,10 +4,9 @@
 
 #include <algorithm>
 
-#include "core/copy_of.hpp"
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
-#include "core/shape.hpp"
+#include "core/schema.hpp"
+#include "core/structure.hpp"
 #include "read/copy_rows.hpp"
 #include "read/locations.hpp"
 

@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
-#include "core/shape.hpp"
+#include "core/schema.hpp"
 #include "core/structure.hpp"
 #include "read/staging.hpp"
 

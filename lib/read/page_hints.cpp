@@ -4,7 +4,7 @@
 #include <tuple>
 #include <vector>
 
-#include "core/parallel.hpp"
+#include "core/threads.hpp"
 #include "read/piece_verifier.hpp"
 #include "read/staging.hpp"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
-#include "core/parallel.hpp"
+#include "core/threads.hpp"
 
 namespace spmap::detail {
 

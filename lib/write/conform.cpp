@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "codec/packed.hpp"
-#include "core/canonical.hpp"
 #include "core/fail.hpp"
-#include "core/parallel.hpp"
-#include "core/schema_rules.hpp"
-#include "core/to_csr.hpp"
+#include "core/layouts.hpp"
+#include "core/schema.hpp"
+#include "core/threads.hpp"
 
 namespace spmap::detail {
 namespace {

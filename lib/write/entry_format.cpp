@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/structure.hpp"
-#include "core/value_bits.hpp"
+#include "core/values.hpp"
 
 namespace spmap::detail {
 namespace {

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/schema_rules.hpp"
-#include "core/shape.hpp"
+#include "core/schema.hpp"
 #include "core/structure.hpp"
 
 namespace spmap::detail {

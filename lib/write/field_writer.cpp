@@ -4,8 +4,7 @@
 
 #include "codec/packed.hpp"
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
-#include "core/shape.hpp"
+#include "core/schema.hpp"
 #include "core/structure.hpp"
 #include "spmap/progress.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/schema_rules.hpp"
+#include "core/schema.hpp"
 #include "io/pending_file.hpp"
 
 namespace spmap::detail {

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
-#include "core/shape.hpp"
-#include "core/visit_dtype.hpp"
+#include "core/schema.hpp"
+#include "core/structure.hpp"
+#include "core/values.hpp"
 #include "layout/attributes.hpp"
 #include "write/conform.hpp"
 

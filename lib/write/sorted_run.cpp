@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/search.hpp"
-#include "core/shape.hpp"
 #include "core/structure.hpp"
 
 namespace spmap::detail {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
-#include "core/parallel.hpp"
-#include "core/schema_rules.hpp"
-#include "core/to_csr.hpp"
+#include "core/layouts.hpp"
+#include "core/schema.hpp"
+#include "core/threads.hpp"
 #include "spmap/progress.hpp"
 
 namespace spmap::detail {

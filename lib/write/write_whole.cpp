@@ -3,10 +3,9 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
-#include "core/shape.hpp"
+#include "core/layouts.hpp"
+#include "core/schema.hpp"
 #include "core/structure.hpp"
-#include "core/to_csr.hpp"
 #include "spmap/progress.hpp"
 #include "write/conform.hpp"
 #include "write/sample_writer.hpp"

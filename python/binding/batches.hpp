@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/copy_of.hpp"
+#include "core/structure.hpp"
 #include "numpy_array.hpp"
 #include "spmap/schema.hpp"
 

@@ -14,7 +14,7 @@ convert_test = executable('convert_test',
   'support.cpp',
   'table_test.cpp',
   'threads_test.cpp',
-  dependencies: [test_dep, spmap_convert_dep, json_dep],
+  dependencies: [test_dep, json_dep],
   override_options: test_options,
 )
 

@@ -5,7 +5,7 @@
 #include <complex>
 
 #include "core/fail.hpp"
-#include "core/visit_dtype.hpp"
+#include "core/values.hpp"
 #include "support/reference.hpp"
 
 namespace spmap::test {

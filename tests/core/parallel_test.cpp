@@ -1,4 +1,4 @@
-#include "core/parallel.hpp"
+#include "core/threads.hpp"
 
 #include <gtest/gtest.h>
 

@@ -4,7 +4,7 @@ faults_test = executable('faults_test',
   'power_cut_test.cpp',
   'simulated_disk.cpp',
   'write_fault.cpp',
-  dependencies: [test_dep, spmap_convert_dep],
+  dependencies: [test_dep],
   override_options: test_options,
 )
 # It starts first, being by far the longest under a sanitizer.

@@ -3,7 +3,7 @@ fuzz_targets_lib = static_library('fuzz_targets',
   'reader_targets.cpp',
   'targets.cpp',
   files('../codec/harness.cpp', '../codec/reference_decoder.cpp'),
-  dependencies: [test_dep, forgery_dep, spmap_convert_dep, highway_dep],
+  dependencies: [test_dep, forgery_dep, highway_dep],
   override_options: test_options,
 )
 

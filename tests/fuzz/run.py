@@ -39,7 +39,7 @@ def build() -> None:
         stdout=subprocess.DEVNULL,
         check=True,
     )
-    subprocess.run([sys.executable, ROOT / "scripts/units.py", BUILD / "meson", FUZZER], check=True)
+    subprocess.run(["ninja", "-C", BUILD / "meson", FUZZER], check=True)
 
 
 def cpu_seconds_of(process: subprocess.Popen[bytes]) -> float:

@@ -5,7 +5,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -81,7 +80,7 @@ def test_only_what_users_need_is_installed(prefix):
 
 @pytest.mark.parametrize("name", ["libspmap", "libspmap-convert"])
 def test_libraries_have_a_soversion(prefix, name):
-    assert f"[{name}.so.0]" in run("readelf", "--dynamic", libdir_of(prefix) / f"{name}.so")
+    assert f"[{name}.so.1]" in run("readelf", "--dynamic", libdir_of(prefix) / f"{name}.so")
 
 
 def test_the_command_finds_its_libraries(prefix):
@@ -102,6 +101,7 @@ def test_meson_subproject_and_static_libraries(consumer, tmp_path):
     (consumer / "subprojects").mkdir()
     (consumer / "subprojects/spmap").symlink_to(ROOT)
     options = ["--buildtype=plain", "--default-library=static", "--force-fallback-for=spmap"]
+    options += ["--unity=on", "--unity-size=100"]
     build = consumer / "build"
     run("meson", "setup", build, *options, cwd=consumer)
     targets = [target for target in meson_info(build, "targets") if target["subproject"]]
@@ -109,7 +109,7 @@ def test_meson_subproject_and_static_libraries(consumer, tmp_path):
         Path(target["defined_in"]).resolve().relative_to(ROOT).parts[0] for target in targets
     }
     assert folders == {"format", "lib"}
-    run(sys.executable, ROOT / "scripts/units.py", build)
+    run("ninja", "-C", build)
     check_programs(build)
 
     static_prefix = install(build, tmp_path / "stage")

@@ -1,4 +1,4 @@
-#include "io/memory_limit.hpp"
+#include "core/system_limits.hpp"
 
 #include "support.hpp"
 

@@ -1,4 +1,4 @@
-convert_sources += files(
+convert_parts += {'binary': files(
   'array_sink.cpp',
   'dense_array.cpp',
   'example.cpp',
@@ -17,5 +17,5 @@ convert_sources += files(
   'tfrecord.cpp',
   'tfrecord_reader.cpp',
   'zip_reader.cpp',
-)
+)}
 cpp.has_header('protozero/pbf_reader.hpp', required: true)

@@ -7,7 +7,7 @@
 
 #include "convert/binary/import_support.hpp"
 #include "core/fail.hpp"
-#include "core/visit_dtype.hpp"
+#include "core/values.hpp"
 #include "write/spill_file.hpp"
 
 namespace spmap::detail {

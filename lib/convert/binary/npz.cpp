@@ -8,7 +8,7 @@
 #include "convert/binary/importers.hpp"
 #include "convert/binary/sparse_members.hpp"
 #include "core/fail.hpp"
-#include "core/visit_dtype.hpp"
+#include "core/values.hpp"
 
 namespace spmap::detail {
 namespace {

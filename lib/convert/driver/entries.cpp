@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
-#include "core/to_csr.hpp"
+#include "core/layouts.hpp"
 
 namespace spmap::detail {
 

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "core/shape.hpp"
+#include "core/structure.hpp"
 #include "spmap/tensor.hpp"
 
 namespace spmap::detail {

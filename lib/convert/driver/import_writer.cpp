@@ -10,8 +10,8 @@
 #include "convert/driver/target_schema.hpp"
 #include "convert/limits.hpp"
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
-#include "core/to_csr.hpp"
+#include "core/layouts.hpp"
+#include "core/schema.hpp"
 
 namespace spmap::detail {
 

@@ -6,8 +6,8 @@
 #include "convert/extension.hpp"
 #include "convert/text/cells.hpp"
 #include "core/fail.hpp"
-#include "core/shape.hpp"
-#include "core/visit_dtype.hpp"
+#include "core/structure.hpp"
+#include "core/values.hpp"
 
 namespace spmap::detail {
 namespace {

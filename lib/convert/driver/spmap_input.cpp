@@ -6,7 +6,7 @@
 #include "convert/driver/detect_format.hpp"
 #include "core/fail.hpp"
 #include "core/structure.hpp"
-#include "dataset/paging.hpp"
+#include "dataset/prefetcher.hpp"
 #include "spmap/progress.hpp"
 
 namespace spmap::detail {
@@ -107,7 +107,7 @@ class SpmapImport {
       count = std::clamp<std::uint64_t>(count * sink_.batch_bytes() / 2 / size_bytes, 1,
                                         std::min(2 * count, kMaxBatchSamples));
       // The last batch's too, since a page that two share is released with neither.
-      release_range(data_, std::exchange(released_, first), last, false);
+      Prefetcher(data_).release(std::exchange(released_, first), last, false);
       first = last;
       ProgressScope::report(
           {"copying", static_cast<std::uint64_t>(first), static_cast<std::uint64_t>(data_.size())});

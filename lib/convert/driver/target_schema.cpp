@@ -4,7 +4,7 @@
 
 #include "convert/driver/entries.hpp"
 #include "core/fail.hpp"
-#include "core/schema_rules.hpp"
+#include "core/schema.hpp"
 
 namespace spmap::detail {
 

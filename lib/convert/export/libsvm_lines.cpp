@@ -5,7 +5,7 @@
 #include "convert/export/number_text.hpp"
 #include "convert/export/text_export.hpp"
 #include "core/fail.hpp"
-#include "core/visit_dtype.hpp"
+#include "core/values.hpp"
 
 namespace spmap::detail {
 namespace {

@@ -1,4 +1,4 @@
-convert_sources += files(
+convert_parts += {'export': files(
   'entry_lines.cpp',
   'export_source.cpp',
   'libsvm_lines.cpp',
@@ -6,4 +6,4 @@ convert_sources += files(
   'npz_writer.cpp',
   'number_text.cpp',
   'text_export.cpp',
-)
+)}

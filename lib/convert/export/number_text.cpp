@@ -3,7 +3,7 @@
 #include <cmath>
 #include <type_traits>
 
-#include "core/visit_dtype.hpp"
+#include "core/values.hpp"
 
 namespace spmap::detail {
 namespace {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "convert/extension.hpp"
-#include "core/parallel.hpp"
+#include "core/threads.hpp"
 
 namespace spmap::detail {
 namespace {

@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/parallel.hpp"
+#include "core/threads.hpp"
 
 namespace spmap::detail {
 namespace {

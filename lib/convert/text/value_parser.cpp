@@ -8,7 +8,7 @@
 
 #include "convert/text/cells.hpp"
 #include "core/fail.hpp"
-#include "core/visit_dtype.hpp"
+#include "core/values.hpp"
 
 namespace spmap::detail {
 namespace {

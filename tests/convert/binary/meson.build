@@ -1,6 +1,6 @@
 test('convert_binary',
   executable('convert_binary_test', 'damage_test.cpp',
-    dependencies: [test_dep, spmap_convert_dep],
+    dependencies: [test_dep],
     override_options: test_options,
   ),
   protocol: 'gtest',

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/visit_dtype.hpp"
+#include "core/values.hpp"
 #include "spmap/convert.hpp"
 #include "spmap/error.hpp"
 #include "spmap/load.hpp"

@@ -1,15 +1,95 @@
 #pragma once
 
-// The rule for every cast, and for every sum of duplicates, on single values.
-
+#include <array>
 #include <cmath>
 #include <complex>
+#include <cstddef>
+#include <cstdint>
 #include <limits>
+#include <string>
 #include <type_traits>
 #include <utility>
 
-#include "core/half.hpp"
-#include "core/visit_dtype.hpp"
+#include "spmap/array.hpp"
+#include "spmap/dtype.hpp"
+
+namespace spmap::detail {
+
+/// A stored bool. Any byte is a valid one, which is not so for `bool`.
+struct BoolByte {
+  std::uint8_t byte;
+};
+
+/// Calls `visitor(T{})` with the C++ type of `dtype`.
+template <class Visitor>
+decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
+  switch (dtype) {  // clang-format off
+    case DType::boolean: return visitor(BoolByte{});
+    case DType::int8: return visitor(std::int8_t{});
+    case DType::int16: return visitor(std::int16_t{});
+    case DType::int32: return visitor(std::int32_t{});
+    case DType::int64: return visitor(std::int64_t{});
+    case DType::uint8: return visitor(std::uint8_t{});
+    case DType::uint16: return visitor(std::uint16_t{});
+    case DType::uint32: return visitor(std::uint32_t{});
+    case DType::uint64: return visitor(std::uint64_t{});
+    case DType::float16: return visitor(Float16{});
+    case DType::bfloat16: return visitor(BFloat16{});
+    case DType::float32: return visitor(float{});
+    case DType::float64: return visitor(double{});
+    case DType::complex64: return visitor(std::complex<float>{});
+    case DType::complex128: break;
+  }  // clang-format on
+  return visitor(std::complex<double>{});
+}
+
+/// Calls `visitor(T{})` with std::int32_t or std::int64_t.
+template <class Visitor>
+decltype(auto) visit_index_dtype(DType dtype, Visitor&& visitor) {
+  if (dtype == DType::int32) return visitor(std::int32_t{});
+  return visitor(std::int64_t{});
+}
+
+constexpr bool is_index_dtype(DType dtype) {
+  return dtype == DType::int32 || dtype == DType::int64;
+}
+constexpr bool is_signed_integer(DType dtype) {
+  return dtype >= DType::int8 && dtype <= DType::int64;
+}
+constexpr bool is_unsigned_integer(DType dtype) {
+  return dtype >= DType::uint8 && dtype <= DType::uint64;
+}
+constexpr bool is_float(DType dtype) { return dtype >= DType::float16 && dtype <= DType::float64; }
+constexpr bool is_complex(DType dtype) { return dtype >= DType::complex64; }
+
+/// A value that is only moved, never read.
+template <std::size_t Size>
+struct ValueBits {
+  std::array<std::byte, Size> bytes;
+};
+
+/// Calls `visitor(ValueBits<N>{})`, so that a kernel is compiled for five sizes, not fifteen types.
+template <class Visitor>
+decltype(auto) visit_value_size(DType dtype, Visitor&& visitor) {
+  switch (size_of(dtype)) {  // clang-format off
+    case 1: return visitor(ValueBits<1>{});
+    case 2: return visitor(ValueBits<2>{});
+    case 4: return visitor(ValueBits<4>{});
+    case 8: return visitor(ValueBits<8>{});
+    default: return visitor(ValueBits<16>{});
+  }  // clang-format on
+}
+
+float to_float(Float16 value) noexcept;
+float to_float(BFloat16 value) noexcept;
+
+/// Rounds once, to the nearest and ties to even. What is too large becomes infinite.
+void round_into(double value, Float16& out) noexcept;
+void round_into(double value, BFloat16& out) noexcept;
+
+}  // namespace spmap::detail
+
+// The rule for every cast, and for every sum of duplicates, on single values.
 
 namespace spmap::detail {
 
@@ -108,5 +188,12 @@ bool add_value(T& sum, T value) noexcept {
     return was_infinite || !std::isinf(sum);
   }
 }
+
+/// Casts `values` into `out`. Returns the position of the first value that cannot be cast, or
+/// values.size().
+std::size_t cast_into(const Array& values, DType dtype, Array& out);
+
+/// Why that value cannot be cast: "300 does not fit int8".
+std::string cast_failure(const Array& values, std::size_t position, DType dtype);
 
 }  // namespace spmap::detail

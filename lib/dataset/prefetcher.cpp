@@ -1,7 +1,8 @@
-#include "dataset/paging.hpp"
+#include "dataset/prefetcher.hpp"
 
 #include <algorithm>
 
+#include "core/system_limits.hpp"
 #include "dataset/view.hpp"
 #include "io/mapping.hpp"
 #include "read/staging.hpp"
@@ -55,16 +56,16 @@ void prepare_sample_range(const FieldReader& field, std::int64_t first, std::int
 
 }  // namespace
 
-bool is_cold(const Dataset& data) noexcept {
-  const View& view = ViewAccess::view(data);
+bool Prefetcher::is_cold() const noexcept {
+  const View& view = ViewAccess::view(data_);
   return std::ranges::any_of(view.fields, [&](const ViewField& field) {
     return view.set->cold_watch(field.stored).is_cold();
   });
 }
 
-void fetch_rows(const Dataset& data, Rows rows) noexcept {
+void Prefetcher::fetch_rows(Rows rows) const noexcept {
   try {
-    const View& view = ViewAccess::view(data);
+    const View& view = ViewAccess::view(data_);
     view.check_rows(rows);
     const LocatedRows located(view, rows);
     for (const ViewField& field : view.fields) {
@@ -76,25 +77,32 @@ void fetch_rows(const Dataset& data, Rows rows) noexcept {
   }
 }
 
-void fetch_range_pointers(const Dataset& data, std::int64_t first, std::int64_t last) noexcept {
-  hint_range(data, first, last, fetch_pointer_range);
+void Prefetcher::fetch_pointers(std::int64_t first, std::int64_t last) const noexcept {
+  hint_range(data_, first, last, fetch_pointer_range);
 }
 
-void fetch_range(const Dataset& data, std::int64_t first, std::int64_t last) noexcept {
-  hint_range(data, first, last, fetch_sample_range);
+void Prefetcher::fetch(std::int64_t first, std::int64_t last) const noexcept {
+  hint_range(data_, first, last, fetch_sample_range);
 }
 
-void prepare_range(const Dataset& data, std::int64_t first, std::int64_t last) noexcept {
-  hint_range(data, first, last, prepare_sample_range);
+void Prefetcher::prepare(std::int64_t first, std::int64_t last) const noexcept {
+  hint_range(data_, first, last, prepare_sample_range);
 }
 
-void release_range(const Dataset& data, std::int64_t first, std::int64_t last,
-                   bool evict) noexcept {
-  hint_range(data, first, last,
+void Prefetcher::release(std::int64_t first, std::int64_t last, bool evict) const noexcept {
+  hint_range(data_, first, last,
              [evict](const FieldReader& field, std::int64_t begin, std::int64_t end) {
                release_sample_range(field, begin, end, evict);
              });
 }
+
+std::uint64_t Prefetcher::size_bytes() const noexcept {
+  std::uint64_t size_bytes = 0;
+  for (const Field& field : data_.fields()) size_bytes += field.size_bytes();
+  return size_bytes;
+}
+
+bool Prefetcher::fits_in_memory() const { return size_bytes() <= available_memory_bytes() / 2; }
 
 std::uint64_t mean_plain_sample_bytes(const Dataset& data) noexcept {
   const View& view = ViewAccess::view(data);

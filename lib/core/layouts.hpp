@@ -1,0 +1,41 @@
+#pragma once
+
+#include <span>
+
+#include "core/structure.hpp"
+#include "spmap/writer.hpp"
+
+namespace spmap::detail {
+
+/// Whether each row of a checked csr tensor has strictly ascending indices within its sample.
+bool is_canonical(const Tensor& tensor);
+
+/// Sorts the rows of a checked csr tensor, and sums duplicates in input order or refuses them. An
+/// index out of range is an error. Rows that are in order already are not copied.
+void make_canonical(Tensor& tensor, Duplicates duplicates, SampleNumbers numbers);
+
+/// A checked csr, coo or dense tensor as csr. Entries keep their input order within a row, and a
+/// dense tensor loses its zeros.
+Tensor to_csr(const Tensor& tensor, SampleNumbers numbers);
+
+/// A coo tensor of rank 1 as a single csr sample: it may be far too long for a pointer at each
+/// position.
+Tensor as_one_sample(const Tensor& coo);
+
+/// The row-major place in its sample of each entry of `coordinates` ([entries, rank]), as int64. A
+/// coordinate outside `shape` is an error; a size of kAnySize there has no upper bound.
+Array flatten_coordinates(const Array& coordinates, ShapeSpan shape, SampleNumbers numbers);
+
+}  // namespace spmap::detail
+
+// The forms that a batch is returned in. Inputs are checked and canonical; `out` is another tensor,
+// whose memory is reused.
+
+namespace spmap::detail {
+
+void csr_to_coo(const Tensor& csr, Tensor& out);
+/// `axes` is empty, or the order of a sample's axes.
+void csr_to_dense(const Tensor& csr, std::span<const int> axes, Tensor& out);
+void transpose_dense(const Tensor& dense, std::span<const int> axes, Tensor& out);
+
+}  // namespace spmap::detail

@@ -1,0 +1,10 @@
+core_parts += {'io': files(
+  'directory_lock.cpp',
+  'file.cpp',
+  'glob.cpp',
+  'mapping.cpp',
+  'pending_file.cpp',
+  'shared_descriptor.cpp',
+  'source.cpp',
+  'system_calls.cpp',
+)}

@@ -1,0 +1,16 @@
+core_parts += {'write': files(
+  'batch_spool.cpp',
+  'block_writer.cpp',
+  'conform.cpp',
+  'deferred_array.cpp',
+  'entry_format.cpp',
+  'entry_sorter.cpp',
+  'field_writer.cpp',
+  'file_writer.cpp',
+  'output.cpp',
+  'sample_writer.cpp',
+  'sorted_run.cpp',
+  'spill_file.cpp',
+  'unordered_samples.cpp',
+  'write_whole.cpp',
+)}
