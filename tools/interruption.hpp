@@ -3,6 +3,8 @@
 #include <csignal>
 #include <optional>
 
+#include "spmap/progress.hpp"
+
 namespace spmap::cli {
 
 /// Handles a signal in another way for as long as it lives. An ignored signal stays ignored, as
@@ -29,9 +31,8 @@ class Interruption {
   Interruption(const Interruption&) = delete;
   Interruption& operator=(const Interruption&) = delete;
 
-  static void throw_if_caught();
-
  private:
+  CancelScope cancel_;
   std::optional<SignalScope> scopes_[3];
 };
 

@@ -12,7 +12,6 @@
 #include <string>
 
 #include "core/fail.hpp"
-#include "interruption.hpp"
 #include "units.hpp"
 
 namespace spmap::cli {
@@ -104,7 +103,6 @@ bool locale_is_utf8() noexcept {
 ProgressLine::ProgressLine()
     : on_terminal_(::isatty(STDERR_FILENO) != 0 && variable("TERM") != "dumb"),
       scope_([this](const Progress& progress) {
-        Interruption::throw_if_caught();
         if (on_terminal_) show(progress);
       }) {}
 

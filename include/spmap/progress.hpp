@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <string_view>
@@ -24,13 +25,33 @@ class SPMAP_API ProgressScope {
   ProgressScope(const ProgressScope&) = delete;
   ProgressScope& operator=(const ProgressScope&) = delete;
 
-  /// Passes `progress` to this thread's scope, if there is one and a report is due.
+  /// Passes `progress` to this thread's scope, if there is one and a report is due. It throws if
+  /// this thread's CancelScope is cancelled.
   static void report(const Progress& progress);
 
  private:
   std::function<void(const Progress&)> callback_;
   ProgressScope* outer_;
   std::int64_t next_report_ms_ = 0;
+};
+
+/// While it lives, long calls made on this thread fail (io, ECANCELED) soon after `cancelled`
+/// becomes true, even while they wait on a silent pipe. Any thread or a signal handler may set the
+/// flag, which must outlive the scope. A write looks at it last before publishing, so input that
+/// ends only after the flag is set is never published. Scopes nest, and each of them can cancel.
+class SPMAP_API CancelScope {
+ public:
+  explicit CancelScope(const std::atomic<bool>& cancelled);
+  ~CancelScope();
+  CancelScope(const CancelScope&) = delete;
+  CancelScope& operator=(const CancelScope&) = delete;
+
+  /// Throws that error if one of this thread's scopes is cancelled.
+  static void check();
+
+ private:
+  const std::atomic<bool>& cancelled_;
+  const CancelScope* outer_;
 };
 
 }  // namespace spmap

@@ -14,6 +14,8 @@
 
 namespace spmap {
 
+class Dataset;
+
 enum class Duplicates : std::uint8_t { sum, error };
 
 struct WriteOptions {
@@ -97,6 +99,10 @@ class SPMAP_API Writer {
 SPMAP_API WriteSummary save(const std::filesystem::path& path, const Tensor& tensor,
                             const WriteOptions& options = {});
 SPMAP_API WriteSummary save(const std::filesystem::path& path, const Batch& fields,
+                            const WriteOptions& options = {});
+/// Copies a dataset or a view in bounded memory, with its column and category names. It keeps its
+/// schema and its attributes, unless `options` has others; "{}" drops the attributes.
+SPMAP_API WriteSummary save(const std::filesystem::path& path, const Dataset& data,
                             const WriteOptions& options = {});
 
 /// The bytes that save() would write to a file.

@@ -4,7 +4,6 @@
 
 #include "core/fail.hpp"
 #include "dataset/manifest.hpp"
-#include "dataset/shard_names.hpp"
 #include "dataset/view.hpp"
 #include "read/check_file.hpp"
 

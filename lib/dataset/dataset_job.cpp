@@ -4,8 +4,7 @@
 
 #include "core/fail.hpp"
 #include "dataset/manifest.hpp"
-#include "dataset/shard_names.hpp"
-#include "layout/attributes.hpp"
+#include "layout/metadata.hpp"
 #include "spmap/progress.hpp"
 
 namespace spmap {

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "io/directory_lock.hpp"
+#include "layout/metadata.hpp"
 #include "read/file_reader.hpp"
 
 namespace spmap::detail {
@@ -49,5 +52,15 @@ struct DatasetChange {
 };
 
 void commit_change(const DirectoryLock& lock, DatasetChange& change);
+
+/// "000012-89abcdef01234567.spmap". The digest keeps a name from ever meaning other content, and
+/// `attempt` tells equal shards apart.
+std::string shard_name(std::optional<std::int64_t> job_part, std::size_t number,
+                       const Digest& digest, int attempt);
+
+/// The shards and temporary files in `directory` that `manifest` does not list. Files that spmap
+/// did not name are never among them.
+std::vector<std::string> find_leftovers(const std::filesystem::path& directory,
+                                        const Metadata& manifest);
 
 }  // namespace spmap::detail

@@ -11,7 +11,6 @@ core_parts += {'dataset': files(
   'row_map.cpp',
   'scan.cpp',
   'shard.cpp',
-  'shard_names.cpp',
   'shard_set.cpp',
   'shard_writer.cpp',
   'stored_names.cpp',

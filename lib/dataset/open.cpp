@@ -4,7 +4,7 @@
 #include "core/schema.hpp"
 #include "dataset/manifest.hpp"
 #include "dataset/view.hpp"
-#include "io/glob.hpp"
+#include "io/file.hpp"
 #include "spmap/progress.hpp"
 
 namespace spmap {

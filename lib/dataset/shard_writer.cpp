@@ -4,7 +4,6 @@
 #include "core/schema.hpp"
 #include "core/structure.hpp"
 #include "dataset/manifest.hpp"
-#include "dataset/shard_names.hpp"
 #include "io/pending_file.hpp"
 #include "write/file_writer.hpp"
 #include "write/sample_writer.hpp"

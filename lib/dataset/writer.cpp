@@ -5,7 +5,8 @@
 #include "core/fail.hpp"
 #include "core/threads.hpp"
 #include "dataset/shard_writer.hpp"
-#include "io/source.hpp"
+#include "io/file.hpp"
+#include "spmap/scan.hpp"
 #include "write/file_writer.hpp"
 #include "write/sample_writer.hpp"
 #include "write/write_whole.hpp"
@@ -97,6 +98,29 @@ WriteSummary save(const std::filesystem::path& path, const Tensor& tensor,
 WriteSummary save(const std::filesystem::path& path, const Batch& fields,
                   const WriteOptions& options) {
   return detail::save_batch(path, fields, detail::make_plan(path.native(), options));
+}
+
+WriteSummary save(const std::filesystem::path& path, const Dataset& data,
+                  const WriteOptions& options) {
+  WriteOptions inherited = options;
+  if (inherited.schema.empty()) {
+    inherited.schema = data.schema();
+    // A lone tensor is copied as save() would write what load() returns.
+    if (!data.has_sample_axis()) inherited.schema[0].index_base.reset();
+  }
+  if (inherited.attributes.empty()) inherited.attributes = data.attributes();
+  inherited.unordered_fields.clear();
+  detail::WritePlan plan = detail::make_plan(path.native(), std::move(inherited));
+  plan.has_sample_axis = data.has_sample_axis();
+  auto destination = detail::make_destination(path, plan);
+  detail::SampleWriter writer(std::move(plan), std::move(destination));
+  for (const Field& field : data.fields()) {
+    writer.set_names(field.name(), &detail::FieldNames::columns, field.column_names());
+    writer.set_names(field.name(), &detail::FieldNames::categories, field.category_names());
+  }
+  scan(data, [&](std::int64_t /*first_sample*/, const Batch& batch) { writer.extend(batch); },
+       {.threads = options.threads, .activity = "copying"});
+  return writer.finish();
 }
 
 std::vector<std::byte> serialize(const Tensor& tensor, const WriteOptions& options) {

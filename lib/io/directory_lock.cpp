@@ -8,7 +8,6 @@
 #include <thread>
 
 #include "core/fail.hpp"
-#include "io/source.hpp"
 #include "io/system_calls.hpp"
 #include "spmap/progress.hpp"
 

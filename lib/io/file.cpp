@@ -1,12 +1,17 @@
-#include "io/file.hpp"
-
 #include <fcntl.h>
+#include <glob.h>
+#include <poll.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <memory>
+#include <string>
 #include <utility>
 
 #include "core/fail.hpp"
+#include "io/file.hpp"
 #include "io/system_calls.hpp"
+#include "spmap/progress.hpp"
 
 namespace spmap::detail {
 
@@ -53,9 +58,15 @@ std::optional<std::uint64_t> File::regular_size() const {
 }
 
 std::size_t File::read_some(std::span<std::byte> into) const {
+  // A signal may go to another thread, so a blocked read would never notice a cancellation.
+  constexpr int kPollMs = 100;
+  pollfd input{descriptor_, POLLIN, 0};
+  while (uninterrupted([&] { return ::poll(&input, 1, kPollMs); }) == 0) CancelScope::check();
   const ssize_t count =
       uninterrupted([&] { return system_calls().read(descriptor_, into.data(), into.size()); });
   if (count < 0) fail_system(name_, "read", errno);
+  // Ctrl-C also ends the program that feeds a pipe, and that must not pass for the end of input.
+  CancelScope::check();
   return static_cast<std::size_t>(count);
 }
 
@@ -121,6 +132,12 @@ PathKind kind_of(const std::filesystem::path& path) {
   return S_ISREG(status.st_mode) ? PathKind::regular : PathKind::other;
 }
 
+std::filesystem::path absolute_path(const std::filesystem::path& path) {
+  std::error_code error;
+  std::filesystem::path absolute = std::filesystem::absolute(path, error);
+  return error ? path : absolute;
+}
+
 std::filesystem::path directory_of(const std::filesystem::path& path) {
   const std::filesystem::path named = path.has_filename() ? path : path.parent_path();
   return named.has_parent_path() ? named.parent_path() : ".";
@@ -149,6 +166,58 @@ std::vector<std::string> list_directory(const std::filesystem::path& directory) 
 
 bool try_remove(const std::filesystem::path& path) noexcept {
   return uninterrupted([&] { return system_calls().unlink(path.c_str()); }) == 0 || errno == ENOENT;
+}
+
+namespace {
+
+/// `path` with each number padded to one length, so that text order is natural order.
+std::string natural_key(const std::string& path) {
+  constexpr std::size_t kDigits = 32;
+  std::string key;
+  for (std::size_t first = 0; first < path.size();) {
+    const std::size_t digits =
+        std::min(path.find_first_not_of("0123456789", first), path.size()) - first;
+    if (digits != 0 && digits < kDigits) key.append(kDigits - digits, '0');
+    key.append(path, first, std::max<std::size_t>(digits, 1));
+    first += std::max<std::size_t>(digits, 1);
+  }
+  return key;
+}
+
+}  // namespace
+
+bool is_glob(const std::filesystem::path& path) {
+  return path.native().find_first_of("*?[") != std::string::npos;
+}
+
+std::vector<std::filesystem::path> expand_glob(const std::filesystem::path& pattern) {
+  // glob() would take it for one level, and leave out files in silence.
+  if (std::find(pattern.begin(), pattern.end(), "**") != pattern.end()) {
+    fail(ErrorCode::invalid_argument,
+         "{}: a glob cannot have **; use one * for each level, or a list",
+         escaped(pattern.native()));
+  }
+  glob_t found{};
+  const std::unique_ptr<glob_t, void (*)(glob_t*)> release(&found, globfree);
+  // A directory that cannot be read must not pass for one without matches.
+  const auto stops = [](const char* /*path*/, int error) {
+    return error == ENOENT || error == ENOTDIR ? 0 : 1;
+  };
+  const int result = glob(pattern.c_str(), GLOB_NOSORT, stops, &found);
+  if (result == GLOB_NOMATCH) {
+    throw Error(ErrorCode::io, escaped(pattern.native()) + ": no such file, and no file matches it",
+                ENOENT);
+  }
+  if (result != 0)
+    fail_system(pattern.native(), "list the matches", result == GLOB_ABORTED ? EACCES : ENOMEM);
+  std::vector<std::pair<std::string, std::string>> keyed;
+  for (const char* path : std::span(found.gl_pathv, found.gl_pathc))
+    keyed.emplace_back(natural_key(path), path);
+  std::ranges::sort(keyed);
+  std::vector<std::filesystem::path> paths;
+  paths.reserve(keyed.size());
+  for (const auto& [key, path] : keyed) paths.emplace_back(path);
+  return paths;
 }
 
 }  // namespace spmap::detail

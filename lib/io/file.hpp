@@ -31,7 +31,8 @@ class File {
   /// Empty unless it is a regular file.
   std::optional<std::uint64_t> regular_size() const;
 
-  /// Reads from the current position, pipes too. Less than asked for may come; 0 is the end.
+  /// Reads from the current position, pipes too. Less than asked for may come; 0 is the end. It
+  /// heeds this thread's CancelScope, also while it waits.
   std::size_t read_some(std::span<std::byte> into) const;
   /// Fills `into`. A file that ends too early is an error (corrupt).
   void read_at(std::uint64_t offset, std::span<std::byte> into) const;
@@ -50,6 +51,8 @@ class File {
 enum class PathKind { missing, directory, regular, other };
 PathKind kind_of(const std::filesystem::path& path);
 
+/// `path` from the root, so that it outlasts a change of the working directory.
+std::filesystem::path absolute_path(const std::filesystem::path& path);
 /// The directory that holds `path`; "." for a bare name.
 std::filesystem::path directory_of(const std::filesystem::path& path);
 void sync_directory(const std::filesystem::path& directory);
@@ -57,5 +60,9 @@ void sync_directory(const std::filesystem::path& directory);
 std::vector<std::string> list_directory(const std::filesystem::path& directory);
 /// For cleaning up: it never throws. False, with errno set, if the file is still there.
 bool try_remove(const std::filesystem::path& path) noexcept;
+
+bool is_glob(const std::filesystem::path& path);
+/// The matches in natural order: part-2 before part-10. None is an error (io, ENOENT).
+std::vector<std::filesystem::path> expand_glob(const std::filesystem::path& pattern);
 
 }  // namespace spmap::detail

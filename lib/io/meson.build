@@ -1,7 +1,6 @@
 core_parts += {'io': files(
   'directory_lock.cpp',
   'file.cpp',
-  'glob.cpp',
   'mapping.cpp',
   'pending_file.cpp',
   'shared_descriptor.cpp',

@@ -7,6 +7,7 @@
 
 #include "core/fail.hpp"
 #include "io/system_calls.hpp"
+#include "spmap/progress.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -112,6 +113,7 @@ void PendingFile::rename_to(const fs::path& path) {
 
 void PendingFile::publish(bool sync) {
   if (sync) file_.sync();
+  CancelScope::check();
   if (!temporary_.empty() || !link_as(target_)) {
     while (temporary_.empty()) {
       fs::path candidate = temporary_path(target_.parent_path());
@@ -129,6 +131,7 @@ void PendingFile::publish(bool sync) {
 }
 
 bool PendingFile::publish_as_new(std::string_view name) {
+  CancelScope::check();
   const fs::path path = target_.parent_path() / name;
   if (temporary_.empty()) return published_ = link_as(path);
   // Not every file system has hard links, so claim the name with an empty file.

@@ -101,10 +101,4 @@ std::uint64_t thread_disk_activity() noexcept {
   return static_cast<std::uint64_t>(usage.ru_majflt + usage.ru_inblock);
 }
 
-std::filesystem::path absolute_path(const std::filesystem::path& path) {
-  std::error_code error;
-  std::filesystem::path absolute = std::filesystem::absolute(path, error);
-  return error ? path : absolute;
-}
-
 }  // namespace spmap::detail

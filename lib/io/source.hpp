@@ -62,7 +62,4 @@ class Source {
 /// call every page resident for a user who cannot write the file.)
 std::uint64_t thread_disk_activity() noexcept;
 
-/// `path` from the root, so that it outlasts a change of the working directory.
-std::filesystem::path absolute_path(const std::filesystem::path& path);
-
 }  // namespace spmap::detail

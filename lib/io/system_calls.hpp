@@ -34,8 +34,7 @@ class SystemCalls {
 };
 
 SystemCalls& system_calls() noexcept;
-/// For fault tests, and for the command, which stops a write after a signal. Null brings back the
-/// real calls.
+/// For fault tests only. Null brings back the real calls.
 void replace_system_calls(SystemCalls* replacement) noexcept;
 
 /// The result of the first `call()` that no signal interrupts.

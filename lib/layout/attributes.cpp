@@ -1,4 +1,4 @@
-#include "layout/attributes.hpp"
+#include "layout/metadata.hpp"
 
 #include <nlohmann/json.hpp>
 

@@ -4,7 +4,6 @@
 #include "core/fail.hpp"
 #include "core/schema.hpp"
 #include "core/structure.hpp"
-#include "layout/attributes.hpp"
 #include "layout/metadata.hpp"
 
 namespace spmap::detail {

@@ -1,4 +1,4 @@
-#include "layout/header.hpp"
+#include "layout/metadata.hpp"
 
 #include <algorithm>
 #include <cstring>

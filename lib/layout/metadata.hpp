@@ -1,15 +1,47 @@
 #pragma once
 
-// format/spmap.fbs as plain structs, so that one file alone sees FlatBuffers.
-
+#include <array>
+#include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "layout/checksum.hpp"
-#include "layout/header.hpp"
 #include "spmap/schema.hpp"
+
+namespace spmap::detail {
+
+inline constexpr std::uint64_t kFormatVersion = 1;
+static_assert(std::endian::native == std::endian::little && sizeof(void*) == 8,
+              "spmap maps its files as they are, so it needs a 64-bit little-endian machine");
+
+inline constexpr std::array<std::uint8_t, 8> kMagic = {0x89, 'S', 'P', 'M', '\r', '\n', 0x1A, '\n'};
+inline constexpr std::uint64_t kMaxMetadataBytes = std::uint64_t{64} << 20;
+
+/// The first 64 bytes of a file.
+struct Header {
+  std::array<std::uint8_t, 8> magic = kMagic;
+  std::uint64_t version = kFormatVersion;
+  std::uint64_t file_size = 0;
+  std::uint64_t metadata_offset = 0;
+  std::uint64_t metadata_size = 0;
+  Digest digest{};
+  std::uint64_t header_hash = 0;
+
+  /// What header_hash must be.
+  std::uint64_t compute_hash() const noexcept;
+};
+static_assert(sizeof(Header) == 64);
+
+/// Checks the first bytes, up to 64, of a file of `size_bytes`. Errors do not name the file.
+Header parse_header(std::span<const std::byte> bytes, std::uint64_t size_bytes);
+
+}  // namespace spmap::detail
+
+// format/spmap.fbs as plain structs, so that one file alone sees FlatBuffers.
 
 namespace spmap::detail {
 
@@ -91,5 +123,27 @@ Metadata decode_metadata(std::span<const std::byte> bytes);
 /// An error (corrupt) unless the metadata obeys format/SPEC.md, so that every block has its place
 /// in the file and the size that its field needs. Errors do not name the file.
 void check_metadata(const Metadata& metadata, const Header& header);
+
+using Names = std::vector<std::string>;
+
+/// The names that go with one field.
+struct FieldNames {
+  Names columns{};
+  Names categories{};
+};
+
+std::vector<std::byte> encode_names(const Names& names);
+/// Errors (corrupt) do not name the file.
+Names decode_names(std::span<const std::byte> block);
+
+/// Takes the longer of two lists, one of which must start with the other: otherwise the same number
+/// would mean two things. `what` is "column" or "category".
+void merge_names(Names& names, const Names& other, std::string_view what);
+
+/// An error (invalid_argument) unless `json` is empty or a JSON object within the limits.
+void check_attributes(std::string_view json);
+
+/// The keys of both checked objects; those of `added` win.
+std::string merge_attributes(const std::string& existing, const std::string& added);
 
 }  // namespace spmap::detail

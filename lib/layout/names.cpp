@@ -1,4 +1,4 @@
-#include "layout/names.hpp"
+#include "layout/metadata.hpp"
 
 #include <algorithm>
 #include <cstdint>

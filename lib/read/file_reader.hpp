@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "layout/names.hpp"
+#include "layout/metadata.hpp"
 #include "read/field_reader.hpp"
 
 namespace spmap::detail {

@@ -5,9 +5,8 @@
 #include <vector>
 
 #include "layout/metadata.hpp"
-#include "layout/names.hpp"
-#include "write/deferred_array.hpp"
 #include "write/output.hpp"
+#include "write/spill.hpp"
 
 namespace spmap::detail {
 

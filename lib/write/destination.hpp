@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "layout/names.hpp"
+#include "layout/metadata.hpp"
 #include "spmap/writer.hpp"
 
 namespace spmap::detail {

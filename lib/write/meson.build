@@ -1,8 +1,6 @@
 core_parts += {'write': files(
-  'batch_spool.cpp',
   'block_writer.cpp',
   'conform.cpp',
-  'deferred_array.cpp',
   'entry_format.cpp',
   'entry_sorter.cpp',
   'field_writer.cpp',
@@ -10,7 +8,7 @@ core_parts += {'write': files(
   'output.cpp',
   'sample_writer.cpp',
   'sorted_run.cpp',
-  'spill_file.cpp',
+  'spill.cpp',
   'unordered_samples.cpp',
   'write_whole.cpp',
 )}

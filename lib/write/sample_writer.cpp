@@ -8,7 +8,7 @@
 #include "core/schema.hpp"
 #include "core/structure.hpp"
 #include "core/values.hpp"
-#include "layout/attributes.hpp"
+#include "layout/metadata.hpp"
 #include "write/conform.hpp"
 
 namespace spmap::detail {

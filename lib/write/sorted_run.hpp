@@ -4,7 +4,7 @@
 #include <span>
 
 #include "write/entry_format.hpp"
-#include "write/spill_file.hpp"
+#include "write/spill.hpp"
 
 namespace spmap::detail {
 

@@ -4,9 +4,9 @@
 #include <deque>
 #include <functional>
 
-#include "write/batch_spool.hpp"
 #include "write/destination.hpp"
 #include "write/entry_sorter.hpp"
+#include "write/spill.hpp"
 
 namespace spmap::detail {
 

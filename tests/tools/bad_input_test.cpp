@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "layout/header.hpp"
+#include "layout/metadata.hpp"
 #include "shell.hpp"
 #include "support/random.hpp"
 

@@ -8,7 +8,7 @@
 #include "convert/binary/import_support.hpp"
 #include "core/fail.hpp"
 #include "core/values.hpp"
-#include "write/spill_file.hpp"
+#include "write/spill.hpp"
 
 namespace spmap::detail {
 namespace {

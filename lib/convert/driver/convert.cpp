@@ -10,7 +10,7 @@
 #include "convert/driver/export.hpp"
 #include "convert/driver/options.hpp"
 #include "core/fail.hpp"
-#include "io/glob.hpp"
+#include "io/file.hpp"
 
 namespace spmap {
 namespace detail {

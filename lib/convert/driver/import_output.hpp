@@ -6,7 +6,7 @@
 
 #include "convert/driver/conversion.hpp"
 #include "convert/driver/name_book.hpp"
-#include "write/batch_spool.hpp"
+#include "write/spill.hpp"
 
 namespace spmap::detail {
 

@@ -13,7 +13,7 @@
 #include "core/fail.hpp"
 #include "io/pending_file.hpp"
 #include "spmap/progress.hpp"
-#include "write/spill_file.hpp"
+#include "write/spill.hpp"
 
 namespace spmap::detail {
 namespace {
