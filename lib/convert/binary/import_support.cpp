@@ -12,27 +12,6 @@ namespace {
 
 constexpr std::size_t kAlwaysAllowedSampleBytes = std::size_t{64} << 20;
 constexpr std::size_t kMaxListedNames = 20;
-constexpr std::size_t kReadAheadBytes = std::size_t{128} << 10;
-
-class BufferedSource final : public ByteSource {
- public:
-  explicit BufferedSource(InputStream stream) : stream_(std::move(stream)) {}
-
-  std::size_t read_some(std::span<char> into) override {
-    if (ahead_.empty()) {
-      if (into.size() >= kReadAheadBytes) return stream_.read_some(into);
-      ahead_ = stream_.peek(kReadAheadBytes);
-      stream_.skip(ahead_.size());
-    }
-    const std::size_t count = ahead_.copy(into.data(), into.size());
-    ahead_.remove_prefix(count);
-    return count;
-  }
-
- private:
-  InputStream stream_;
-  std::string_view ahead_;
-};
 
 }  // namespace
 
@@ -49,8 +28,8 @@ void require_in_memory(const ConvertOptions& options, std::uint64_t count, std::
 }
 
 InputStream buffered(InputStream stream) {
-  std::string name = stream.name();
-  return {std::make_unique<BufferedSource>(std::move(stream)), std::move(name)};
+  stream.read_ahead();
+  return stream;
 }
 
 std::string name_list(std::span<const std::string> names) {

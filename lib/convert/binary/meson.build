@@ -4,7 +4,6 @@ convert_parts += {'binary': files(
   'example.cpp',
   'example_layout.cpp',
   'import_support.cpp',
-  'inflate.cpp',
   'npy_array.cpp',
   'npy_header.cpp',
   'npz.cpp',

@@ -172,7 +172,7 @@ void NpyArray::use_c_order(const std::filesystem::path& target) {
     read_items(part);
     spill.append(part);
   }
-  stream_ = InputStream(std::make_unique<CRowSource>(std::move(spill), header_), place());
+  stream_ = InputStream(std::make_unique<CRowSource>(std::move(spill), header_), stream_.place());
   header_.fortran_order = false;
   position_ = 0;
 }

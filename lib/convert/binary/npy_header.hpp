@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "convert/input/input_stream.hpp"
+#include "convert/input/input.hpp"
 #include "spmap/tensor.hpp"
 
 namespace spmap::detail {

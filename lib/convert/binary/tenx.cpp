@@ -8,8 +8,8 @@
 #include "convert/binary/import_support.hpp"
 #include "convert/binary/importers.hpp"
 #include "convert/binary/tenx_files.hpp"
+#include "convert/input/charset.hpp"
 #include "convert/text/importers.hpp"
-#include "convert/text/text_stream.hpp"
 #include "core/fail.hpp"
 
 namespace spmap::detail {
@@ -22,7 +22,7 @@ constexpr std::int64_t kDroppedFeature = -1;
 class TabLines {
  public:
   explicit TabLines(const std::filesystem::path& path)
-      : stream_(buffered(as_utf8_text(InputStream::open(path)))) {}
+      : stream_(buffered(as_utf8_text(InputStream::open(path), ""))) {}
 
   bool next(std::vector<std::string>& cells) {
     std::string_view line;

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "convert/binary/import_support.hpp"
-#include "convert/binary/inflate.hpp"
 #include "core/fail.hpp"
 
 #if defined(__x86_64__)

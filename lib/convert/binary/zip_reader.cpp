@@ -7,7 +7,6 @@
 #include <memory>
 #include <utility>
 
-#include "convert/binary/inflate.hpp"
 #include "core/fail.hpp"
 
 namespace spmap::detail {
@@ -200,9 +199,10 @@ InputStream open_zip_member(const File& file, const ZipMember& member, const std
     fail(ErrorCode::format, "{}: is encrypted, or compressed other than by deflate", place);
   }
   const std::uint64_t start = zip_content_offset(file, member, place);
-  InputStream stream(std::make_unique<FileRange>(file, start, member.stored_bytes), place);
+  InputStream stream(std::make_unique<FileRange>(file, start, member.stored_bytes),
+                     {.file = place});
   if (member.method == Z_DEFLATED) stream = inflated(std::move(stream), DeflateFrame::none);
-  return {std::make_unique<CheckedMember>(std::move(stream), member), place};
+  return {std::make_unique<CheckedMember>(std::move(stream), member), {.file = place}};
 }
 
 }  // namespace spmap::detail

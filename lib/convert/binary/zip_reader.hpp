@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "convert/input/input_stream.hpp"
+#include "convert/input/input.hpp"
 #include "io/file.hpp"
 
 namespace spmap::detail {

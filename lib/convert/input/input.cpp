@@ -1,3 +1,5 @@
+// Opens files and pipes as streams. A pipe is copied as it is read, so that it can be read again.
+
 #include "convert/input/input.hpp"
 
 #include <fcntl.h>
@@ -9,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include "convert/input/decoders.hpp"
 #include "core/fail.hpp"
 #include "io/pending_file.hpp"
 #include "spmap/progress.hpp"
@@ -43,6 +44,44 @@ File standard_input(const std::string& name) {
 }
 
 }  // namespace
+
+InputStream::InputStream(std::unique_ptr<ByteSource> source, ErrorPlace place)
+    : source_(std::move(source)), place_(std::move(place)) {}
+
+InputStream InputStream::open(const std::filesystem::path& path) {
+  return Input(path, {}).open_last();
+}
+
+std::string_view InputStream::peek(std::size_t count) {
+  // In steps, so that a large count costs only as much memory as the stream has bytes.
+  constexpr std::size_t kStepBytes = std::size_t{256} << 10;
+  if (ahead_.size() - ahead_start_ < count) ahead_.erase(0, std::exchange(ahead_start_, 0));
+  while (ahead_.size() - ahead_start_ < count) {
+    const std::size_t held = ahead_.size();
+    ahead_.resize(held + std::clamp(count - held, min_step_bytes_, kStepBytes));
+    ahead_.resize(held + source_->read_some(std::span(ahead_).subspan(held)));
+    if (ahead_.size() == held) break;
+  }
+  return std::string_view(ahead_).substr(ahead_start_, count);
+}
+
+std::size_t InputStream::read_some(std::span<char> into) {
+  if (into.empty()) return 0;
+  if (ahead_start_ == ahead_.size()) return source_->read_some(into);
+  const std::size_t count = ahead_.copy(into.data(), into.size(), ahead_start_);
+  ahead_start_ += count;
+  if (ahead_start_ == ahead_.size()) {
+    std::string().swap(ahead_);
+    ahead_start_ = 0;
+  }
+  return count;
+}
+
+std::size_t InputStream::read(std::span<char> into) {
+  std::size_t filled = 0;
+  while (const std::size_t count = read_some(into.subspan(filled))) filled += count;
+  return filled;
+}
 
 /// A source that can be read only once, and what has been read from it.
 class Input::Pipe {
@@ -95,7 +134,7 @@ Input::Input(std::filesystem::path path, std::filesystem::path target)
     pipe_ = std::make_shared<Pipe>(standard_input(name_), target_);
     return;
   }
-  name_ = escaped(path_.string());
+  name_ = path_.string();
   kind_ = kind_of(path_);
   if (kind_ == PathKind::missing) fail_system(name_, "open", ENOENT);
   if (kind_ == PathKind::other) {
@@ -113,8 +152,8 @@ Input Input::of_bytes(std::string_view bytes, std::string name) {
 
 InputStream Input::open_raw(bool last) const {
   if (is_directory()) fail_system(name_, "read", EISDIR);
-  if (pipe_) return {std::make_unique<Pipe::Reader>(pipe_, !last), name_};
-  return {std::make_unique<FileSource>(File::open(path_, O_RDONLY)), name_};
+  if (pipe_) return {std::make_unique<Pipe::Reader>(pipe_, !last), {.file = name_}};
+  return {std::make_unique<FileSource>(File::open(path_, O_RDONLY)), {.file = name_}};
 }
 
 InputStream Input::open() const { return decompressed(open_raw(false)); }
@@ -122,8 +161,9 @@ InputStream Input::open() const { return decompressed(open_raw(false)); }
 InputStream Input::open_last() const { return decompressed(open_raw(true)); }
 
 bool Input::is_plain_file() const {
-  return is_regular_file() &&
-         compression_of(open_raw(false).peek(kCompressionMagicBytes)) == nullptr;
+  if (!is_regular_file()) return false;
+  InputStream stream = open_raw(false);
+  return !is_compressed(stream);
 }
 
 File Input::open_seekable() const {

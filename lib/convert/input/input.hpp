@@ -1,15 +1,76 @@
 #pragma once
 
+// The bytes that an importer reads. An Input is a file, a folder or a pipe. Opening it gives an
+// InputStream, which is decompressed if it needs to be.
+
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
-#include "convert/input/input_stream.hpp"
 #include "io/file.hpp"
+#include "spmap/error.hpp"
 
 namespace spmap::detail {
+
+/// Bytes in order: a file, or a decoder over another source.
+class ByteSource {
+ public:
+  virtual ~ByteSource() = default;
+  /// Returns how many bytes it read, which may be fewer than fit. It returns 0 only at the end.
+  virtual std::size_t read_some(std::span<char> into) = 0;
+};
+
+/// Reads a source from start to end, and can look ahead.
+class InputStream final : public ByteSource {
+ public:
+  /// `place` is the file, and the part of it if the stream is not all of it.
+  InputStream(std::unique_ptr<ByteSource> source, ErrorPlace place);
+
+  /// Opens a file that belongs to an input, such as a list of names. It is decompressed too.
+  static InputStream open(const std::filesystem::path& path);
+
+  const ErrorPlace& place() const noexcept { return place_; }
+  const std::string& name() const noexcept { return place_.file; }
+
+  /// The next `count` bytes, or all that remain, without consuming them. Valid until the next call.
+  std::string_view peek(std::size_t count);
+  /// Consumes bytes that peek() has returned.
+  void skip(std::size_t count) noexcept { ahead_start_ += count; }
+  /// Makes peek() read in large steps, for a caller that takes a few bytes at a time.
+  void read_ahead() noexcept { min_step_bytes_ = std::size_t{128} << 10; }
+
+  /// Fills `into` unless the stream ends first. Returns the count.
+  std::size_t read(std::span<char> into);
+  std::size_t read(std::span<std::byte> into) {
+    return read(std::span(reinterpret_cast<char*>(into.data()), into.size()));
+  }
+  std::size_t read_some(std::span<char> into) override;
+
+ private:
+  std::unique_ptr<ByteSource> source_;
+  ErrorPlace place_;
+  std::string ahead_;
+  std::size_t ahead_start_ = 0;
+  std::size_t min_step_bytes_ = 0;
+};
+
+/// Whether the stream starts as gzip, bzip2, xz or zstd data does.
+bool is_compressed(InputStream& stream);
+
+/// `stream`, decoded if is_compressed(). Members may follow one another, and zeros may pad them.
+/// Reading data that is cut off, damaged or followed by other bytes is an error (format). Checksums
+/// stand at the end, so read until nothing is left.
+InputStream decompressed(InputStream stream);
+
+/// What surrounds deflate data: nothing in a zip member, and zlib's frame in some TFRecord files.
+enum class DeflateFrame : std::uint8_t { none, zlib };
+
+/// As decompressed(), for the deflate data that its first bytes do not identify.
+InputStream inflated(InputStream stream, DeflateFrame frame);
 
 /// One input of a conversion: a file, a directory, a pipe or bytes in memory. It holds no
 /// descriptor of a regular file, so there may be thousands.
@@ -24,7 +85,7 @@ class Input {
   const std::filesystem::path& path() const noexcept { return path_; }
   /// Scratch files go beside it.
   const std::filesystem::path& target() const noexcept { return target_; }
-  /// For messages.
+  /// For ErrorPlace::file: the path as it was given, or "standard input".
   const std::string& name() const noexcept { return name_; }
   bool is_directory() const noexcept { return kind_ == PathKind::directory; }
   bool is_regular_file() const noexcept { return kind_ == PathKind::regular; }

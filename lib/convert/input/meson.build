@@ -1,12 +1,12 @@
 convert_parts += {'input': files(
-  'decoders.cpp',
+  'charset.cpp',
   'decompress.cpp',
   'input.cpp',
-  'input_stream.cpp',
 )}
 convert_deps += [
   # auditwheel takes zlib for a part of the system and would not bundle it, so a wheel links it in.
   dependency('zlib', static: get_option('python') != '' and get_option('default_library') == 'static'),
+  dependency('iconv'),
   dependency('liblzma'),
   dependency('libzstd'),
   cpp.find_library('bz2', has_headers: 'bzlib.h'),

@@ -1,9 +1,10 @@
+// Trims, splits and unquotes the cells of a line, as spreadsheets, R and pandas write them.
+
 #include "convert/text/cells.hpp"
 
 #include <algorithm>
 
 #include "convert/limits.hpp"
-#include "convert/text/text_stream.hpp"
 #include "core/fail.hpp"
 
 namespace spmap::detail {
@@ -41,14 +42,6 @@ std::size_t end_of_quoted(std::string_view text) {
 }
 
 bool starts_inline_comment(std::string_view cell) { return cell == "%" || cell == "#"; }
-
-char32_t from_windows_1252(unsigned char byte) {
-  // It differs from Latin-1 only here.
-  constexpr std::u16string_view kFrom80 =
-      u"€\u0081‚ƒ„…†‡ˆ‰Š‹Œ\u008dŽ\u008f\u0090‘’“”•–—˜™š›œ\u009džŸ";
-  static_assert(kFrom80.size() == 0x20);
-  return byte >= 0x80 && byte < 0xa0 ? kFrom80[byte - 0x80U] : byte;
-}
 
 }  // namespace
 
@@ -106,18 +99,27 @@ std::string_view unquoted(std::string_view cell) {
   return is_quoted ? cell.substr(1, cell.size() - 2) : cell;
 }
 
-std::string name_in(std::string_view cell) {
-  const std::string_view text = unquoted(cell);
+std::string NameDecoder::name_in(std::string_view cell) {
+  std::string_view text = unquoted(cell);
   const bool has_doubled_quotes = text.size() != cell.size() && cell.front() == '"';
-  const bool recode = !is_utf8(text);
   std::string name;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (recode) {
-      append_utf8(from_windows_1252(static_cast<unsigned char>(text[i])), name);
-    } else {
-      name += text[i];
+  if (is_utf8(text)) {
+    name = text;
+  } else {
+    if (!from_windows_1252_) from_windows_1252_.emplace("WINDOWS-1252");
+    if (from_windows_1252_->convert(text, name) != 0) {
+      fail(ErrorCode::format,
+           "the name {} is neither UTF-8 nor Windows-1252; name its charset with --charset",
+           in_quotes(unquoted(cell)));
     }
-    if (has_doubled_quotes && text.substr(i, 2) == "\"\"") ++i;
+  }
+  if (has_doubled_quotes) {
+    std::size_t kept = 0;
+    for (std::size_t i = 0; i < name.size(); ++i) {
+      name[kept++] = name[i];
+      if (name[i] == '"' && name[i + 1] == '"') ++i;
+    }
+    name.resize(kept);
   }
   return name;
 }

@@ -1,9 +1,14 @@
 #pragma once
 
+// Splitting a line of text into cells, and reading a cell as a name.
+
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "convert/input/charset.hpp"
 
 namespace spmap::detail {
 
@@ -29,8 +34,22 @@ std::string_view take_cell(std::string_view& line, char delimiter);
 void split_cells(std::string_view line, char delimiter, Cells& cells);
 
 std::string_view unquoted(std::string_view cell);
-/// The text of a cell in UTF-8. Other bytes are taken as Windows-1252.
-std::string name_in(std::string_view cell);
+
+/// Reads cells as names. Without --charset, a name that is not UTF-8 is read as Windows-1252, only
+/// because the manual promises it. That garbles other charsets, so tell the user if has_guessed().
+class NameDecoder {
+ public:
+  /// The cell in UTF-8, without its quotes. An error (format) if it is in neither charset.
+  std::string name_in(std::string_view cell);
+  bool has_guessed() const noexcept { return from_windows_1252_.has_value(); }
+
+ private:
+  std::optional<Utf8Converter> from_windows_1252_;
+};
+
+/// For ConvertSummary::assumed.
+inline constexpr const char* kCharsetGuessNote =
+    "names that are not UTF-8 are Windows-1252 (if they look wrong, give --charset)";
 
 /// "commas", for messages.
 std::string delimiter_name(char delimiter);

@@ -136,7 +136,7 @@ void note_triplet_places(ImportSink& sink, const Dialect& dialect,
 }  // namespace
 
 void import_tns(const ImportJob& job) {
-  TextReader reader(job.input.open(), job.options.skip_lines.value_or(0));
+  TextReader reader(job.input.open(), job.options);
   const TextHead head = reader.head();
   const IndexBase base = IndexBase::of(job, 1);
   const auto header = job.options.header == false ? std::nullopt : find_tns_header(head);
@@ -158,7 +158,7 @@ void import_tns(const ImportJob& job) {
 }
 
 void import_triplets(const ImportJob& job) {
-  TextReader reader(job.input.open(), job.options.skip_lines.value_or(0));
+  TextReader reader(job.input.open(), job.options);
   const Dialect dialect = start_delimited(job, reader, reader.head());
   EntrySyntax syntax = delimited_syntax(job, dialect);
   if (dialect.width > kMaxRank + 3) {

@@ -5,7 +5,6 @@
 #include "convert/text/importers.hpp"
 #include "convert/text/index_rule.hpp"
 #include "convert/text/libsvm_head.hpp"
-#include "convert/text/line_profile.hpp"
 #include "convert/text/matrix_market_header.hpp"
 #include "convert/text/tns_header.hpp"
 
@@ -65,7 +64,7 @@ std::string_view delimited_format(const TextReader& reader, const Dialect& diale
 }  // namespace
 
 std::string_view detect_text_format(const Input& input, const ConvertOptions& options) {
-  TextReader reader(input.open(), options.skip_lines.value_or(0));
+  TextReader reader(input.open(), options);
   const TextHead head = reader.head();
   if (has_matrix_market_banner(head)) return "mtx";
   if (looks_like_libsvm(head)) return "libsvm";

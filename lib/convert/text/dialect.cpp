@@ -1,3 +1,6 @@
+// The rules of "Detection" in docs/formats.md. They look only at the head of a file, and refuse
+// what could be read in two ways.
+
 #include "convert/text/dialect.hpp"
 
 #include <algorithm>
@@ -5,12 +8,37 @@
 #include <map>
 #include <optional>
 
-#include "convert/text/line_profile.hpp"
 #include "convert/text/matrix_market_header.hpp"
-#include "convert/text/value_parser.hpp"
 
 namespace spmap::detail {
 namespace {
+
+/// "1,234" or "-12,345", which is a whole number in some places and a fraction in others.
+bool may_be_thousands(std::string_view number) {
+  if (number.starts_with('-') || number.starts_with('+')) number.remove_prefix(1);
+  const std::size_t comma = number.find(',');
+  return comma >= 1 && comma <= 3 && number.size() == comma + 4 && number.front() != '0' &&
+         std::ranges::all_of(number.substr(comma + 1), is_digit);
+}
+
+/// Empty if the delimiter does not split the lines at all.
+std::optional<std::size_t> words_when_split(const TextReader& reader, std::span<const Line> body,
+                                            char delimiter) {
+  std::size_t words = 0;
+  std::size_t split_lines = 0;
+  Cells cells;
+  for (const Line& line : body) {
+    if (delimiter != kSpaces && line.text.find(delimiter) == std::string_view::npos) {
+      ++words;
+      continue;
+    }
+    split_line(reader, line, delimiter, cells);
+    const LineProfile profile = profile_of(cells, DecimalMark::either);
+    words += profile.words;
+    split_lines += profile.width > 1 && profile.numbers > 0 ? 1 : 0;
+  }
+  return split_lines == 0 ? std::nullopt : std::optional(words);
+}
 
 /// The first of the cells if they count up by one, as default column names and years do.
 std::optional<std::int64_t> start_of_run(std::span<const std::string_view> cells) {
@@ -27,9 +55,10 @@ class DialectFinder {
  public:
   DialectFinder(const TextReader& reader, const TextHead& head, const ConvertOptions& options)
       : reader_(reader), head_(head), lines_(head.lines), wants_header_(options.header) {
-    if (lines_.empty()) fail(ErrorCode::format, "{}: the file holds no data", reader.name());
+    if (lines_.empty()) fail(ErrorCode::format, {.file = reader.name()}, "the file holds no data");
     if (has_matrix_market_banner(head) && !options.skip_lines) {
-      fail(ErrorCode::format, "{}: this is a Matrix Market file; give --from mtx", reader.name());
+      fail(ErrorCode::format, {.file = reader.name()},
+           "this is a Matrix Market file; give --from mtx");
     }
     dialect_.delimiter =
         options.delimiter ? *options.delimiter : find_delimiter(reader, body_of(head));
@@ -57,6 +86,7 @@ class DialectFinder {
   }
 
  private:
+  /// Also leaves the line's cells in `cells_`.
   LineProfile look_at(const Line& line) {
     split_line(reader_, line, dialect_.delimiter, cells_);
     return profile_of(cells_, DecimalMark::either);
@@ -64,8 +94,8 @@ class DialectFinder {
 
   void assume(std::string phrase) { dialect_.assumed.push_back(std::move(phrase)); }
 
-  void note_titles(std::size_t first, std::size_t last) {
-    if (first < last) assume(title_phrase(lines_[first].number, lines_[last - 1].number));
+  void note_titles(std::size_t first, std::size_t end) {
+    if (first < end) assume(title_phrase(lines_[first].number, lines_[end - 1].number));
   }
 
   /// Finds the usual width, and how many words a line of data has.
@@ -99,8 +129,8 @@ class DialectFinder {
                                      : line.starts_with_word || line.words > line.numbers;
       if (!reads_as_text) return i;
     }
-    fail(ErrorCode::format, "{}: not a format that spmap reads: no line of numbers was found",
-         reader_.name());
+    fail(ErrorCode::format, {.file = reader_.name()},
+         "not a format that spmap reads: no line of numbers was found");
   }
 
   std::optional<std::size_t> header_at_or_before(std::size_t first) {
@@ -121,7 +151,7 @@ class DialectFinder {
     return std::nullopt;
   }
 
-  /// The names may have lines of units or types below them.
+  /// The line of names in a header that ends at line `last`. Lines of units may stand below it.
   std::size_t top_of_header(std::size_t last) {
     for (; last > 0 && lines_[last - 1].number + 1 == lines_[last].number; --last) {
       const LineProfile above = look_at(lines_[last - 1]);
@@ -137,7 +167,8 @@ class DialectFinder {
     return dialect_.delimiter == kSpaces || line.text.find(after_word) != std::string_view::npos;
   }
 
-  /// ",0,1,2" as pandas writes it, "label,0,1,2" or "country,2019,2020,2021".
+  /// Whether line `first` is a header of numbers: ",0,1,2" as pandas writes it, "label,0,1,2" or
+  /// "country,2019,2020,2021".
   bool has_numbers_as_names(std::size_t first) {
     if (first + 1 == lines_.size()) return false;
     const LineProfile next = look_at(lines_[first + 1]);
@@ -210,7 +241,11 @@ class DialectFinder {
       reader_.fail_at(line.number, "the header has {} names, but the lines below have {} cells",
                       cells_.size(), dialect_.width);
     }
-    for (const std::string_view cell : cells_) dialect_.header.push_back(name_in(cell));
+    NameDecoder names;
+    reader_.at_line(line.number, [&] {
+      for (const std::string_view cell : cells_) dialect_.header.push_back(names.name_in(cell));
+    });
+    if (names.has_guessed()) assume(kCharsetGuessNote);
     const std::string& corner = dialect_.header.front();
     dialect_.has_row_names = dialect_.width > 1 && (corner.empty() || corner == "Unnamed: 0");
     if (!wants_header_) assume(fmt::format("line {} is a header", line.number));
@@ -251,6 +286,84 @@ class DialectFinder {
 };
 
 }  // namespace
+
+void split_line(const TextReader& reader, const Line& line, char delimiter, Cells& cells) {
+  reader.at_line(line.number, [&] { split_cells(line.text, delimiter, cells); });
+}
+
+LineProfile profile_of(const Cells& cells, DecimalMark mark) {
+  LineProfile profile{.width = cells.size()};
+  for (const std::string_view& cell : cells) {
+    const bool is_first = &cell == cells.data();
+    if (unquoted(cell).empty()) {
+      profile.starts_empty |= is_first;
+    } else if (is_value(cell, mark)) {
+      ++profile.numbers;
+    } else {
+      ++profile.words;
+      profile.starts_with_word |= is_first;
+    }
+  }
+  return profile;
+}
+
+std::span<const Line> sample_of(std::span<const Line> lines) {
+  std::size_t count = 0;
+  for (std::size_t bytes = 0; count < lines.size() && bytes < (64U << 10U); ++count) {
+    bytes += lines[count].text.size();
+  }
+  return lines.first(count);
+}
+
+std::span<const Line> body_of(const TextHead& head) {
+  const std::size_t count = head.lines.size();
+  return sample_of(std::span(head.lines).subspan(count < 2 ? 0 : (count + 1) / 2));
+}
+
+char find_delimiter(const TextReader& reader, std::span<const Line> body) {
+  char best = ',';
+  std::size_t fewest = std::numeric_limits<std::size_t>::max();
+  for (const char delimiter : {'\t', ';', ',', '|', kSpaces}) {
+    const auto words = words_when_split(reader, body, delimiter);
+    if (words && *words < fewest) {
+      best = delimiter;
+      fewest = *words;
+    }
+    if (fewest == 0) break;
+  }
+  return best;
+}
+
+DecimalMark find_decimal_mark(const TextReader& reader, std::span<const Line> lines,
+                              char delimiter) {
+  bool has_point = false;
+  bool has_decimal_comma = false;
+  std::optional<Line> doubtful;
+  Cells cells;
+  for (const Line& line : lines) {
+    split_line(reader, line, delimiter, cells);
+    for (const std::string_view cell : cells) {
+      const std::size_t mark = cell.find_first_of(".,");
+      if (mark == std::string_view::npos || !is_number(cell, DecimalMark::either)) continue;
+      if (cell[mark] == '.') {
+        has_point = true;
+      } else if (!may_be_thousands(unquoted(cell))) {
+        has_decimal_comma = true;
+      } else if (!doubtful) {
+        doubtful = Line{cell, line.number};
+      }
+    }
+  }
+  if (has_decimal_comma && (!has_point || delimiter == ';')) return DecimalMark::comma;
+  if (has_point) return DecimalMark::point;
+  // Semicolons are chosen where the comma is the decimal mark.
+  if (delimiter == ';') return doubtful ? DecimalMark::comma : DecimalMark::either;
+  if (!doubtful) return DecimalMark::point;
+  reader.fail_at(doubtful->number,
+                 "the comma in {} may mark thousands or a fraction; save the file without "
+                 "separators of thousands, or with decimal points",
+                 in_quotes(doubtful->text));
+}
 
 Dialect find_dialect(const TextReader& reader, const TextHead& head,
                      const ConvertOptions& options) {

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstring>
 
-#include "convert/text/chunk_pipeline.hpp"
+#include "convert/text/text_reader.hpp"
 
 namespace spmap::detail {
 namespace {

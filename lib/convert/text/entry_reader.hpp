@@ -11,8 +11,8 @@
 #include "convert/format.hpp"
 #include "convert/text/cells.hpp"
 #include "convert/text/index_rule.hpp"
+#include "convert/text/numbers.hpp"
 #include "convert/text/text_reader.hpp"
-#include "convert/text/value_parser.hpp"
 
 namespace spmap::detail {
 

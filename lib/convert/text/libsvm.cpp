@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <memory>
 
-#include "convert/text/chunk_pipeline.hpp"
 #include "convert/text/dialect.hpp"
 #include "convert/text/importers.hpp"
 #include "convert/text/libsvm_head.hpp"
 #include "convert/text/libsvm_rows.hpp"
 #include "convert/text/matrix_market_header.hpp"
 #include "convert/text/query_file.hpp"
+#include "convert/text/text_reader.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -117,7 +117,7 @@ class LibsvmImport {
 }  // namespace
 
 void import_libsvm(const ImportJob& job) {
-  TextReader reader(job.input.open(), job.options.skip_lines.value_or(0));
+  TextReader reader(job.input.open(), job.options);
   const TextHead text = reader.head();
   // Its size line would pass for a header.
   if (has_matrix_market_banner(text)) {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "convert/text/line_profile.hpp"
-#include "convert/text/value_parser.hpp"
+#include "convert/text/dialect.hpp"
+#include "convert/text/numbers.hpp"
 
 namespace spmap::detail {
 namespace {

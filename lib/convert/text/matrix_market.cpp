@@ -144,7 +144,7 @@ void read_and_complete(const ImportJob& job, TextReader& reader, const MatrixMar
 }  // namespace
 
 void import_matrix_market(const ImportJob& job) {
-  TextReader reader(job.input.open(), job.options.skip_lines.value_or(0));
+  TextReader reader(job.input.open(), job.options);
   const MatrixMarketHeader header = read_matrix_market_header(reader, job.sink);
   const IndexBase base = IndexBase::of(job, 1);
   const EntrySyntax syntax = syntax_of(header, job, base);

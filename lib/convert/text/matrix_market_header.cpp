@@ -5,7 +5,6 @@
 #include <string>
 
 #include "convert/text/dialect.hpp"
-#include "convert/text/line_profile.hpp"
 
 namespace spmap::detail {
 namespace {

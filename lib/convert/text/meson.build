@@ -1,6 +1,5 @@
 convert_parts += {'text': files(
   'cells.cpp',
-  'chunk_pipeline.cpp',
   'coordinates.cpp',
   'detect.cpp',
   'dialect.cpp',
@@ -9,7 +8,6 @@ convert_parts += {'text': files(
   'libsvm.cpp',
   'libsvm_head.cpp',
   'libsvm_rows.cpp',
-  'line_profile.cpp',
   'matrix_market.cpp',
   'matrix_market_header.cpp',
   'numbers.cpp',
@@ -19,8 +17,6 @@ convert_parts += {'text': files(
   'table.cpp',
   'table_rows.cpp',
   'text_reader.cpp',
-  'text_stream.cpp',
   'tns_header.cpp',
-  'value_parser.cpp',
 )}
 cpp.has_header('fast_float/fast_float.h', required: true)

@@ -24,7 +24,7 @@ std::unique_ptr<QueryFile> QueryFile::beside(const Input& data, std::int64_t& ne
 }
 
 QueryFile::QueryFile(const std::filesystem::path& path, std::int64_t& next_query)
-    : reader_(InputStream::open(path), 0), next_query_(next_query) {}
+    : reader_(InputStream::open(path), "", 0), next_query_(next_query) {}
 
 std::vector<std::int64_t> QueryFile::ids_of_next(std::int64_t rows) {
   std::vector<std::int64_t> ids;

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "convert/text/value_parser.hpp"
+#include "convert/text/numbers.hpp"
 #include "spmap/tensor.hpp"
 
 namespace spmap::detail {

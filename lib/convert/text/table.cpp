@@ -3,11 +3,11 @@
 #include <unordered_map>
 
 #include "convert/limits.hpp"
-#include "convert/text/chunk_pipeline.hpp"
+#include "convert/text/dialect.hpp"
 #include "convert/text/importers.hpp"
 #include "convert/text/index_rule.hpp"
-#include "convert/text/line_profile.hpp"
 #include "convert/text/table_rows.hpp"
+#include "convert/text/text_reader.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -138,11 +138,16 @@ class TableImport {
     }
     if (syntax_.dialect.has_row_names) {
       std::vector<std::string> names;
-      for (const std::string_view cell : parsed.names()) names.push_back(name_in(cell));
+      for (const std::string_view cell : parsed.names()) names.push_back(name_in(cell, chunk));
       batch.fields.emplace_back(kSampleNameField, Tensor::strings(names));
       last_row_name_ = names.back();
     }
+    if (names_.has_guessed()) job_.sink.note_assumed(kCharsetGuessNote);
     job_.sink.extend(batch);
+  }
+
+  std::string name_in(std::string_view cell, const TextChunk& chunk) {
+    return reader_.at_cell(chunk, cell, [&] { return names_.name_in(cell); });
   }
 
   /// Categories are numbered as they first appear, and an empty cell is -1.
@@ -155,7 +160,7 @@ class TableImport {
         continue;
       }
       const auto [entry, is_new] =
-          codes_.try_emplace(name_in(cell), static_cast<std::int32_t>(categories_.size()));
+          codes_.try_emplace(name_in(cell, chunk), static_cast<std::int32_t>(categories_.size()));
       if (is_new) categories_.push_back(entry->first);
       if (categories_.size() > kMaxCategories) {
         reader_.fail_at(TextReader::line_of(chunk, cell.data()),
@@ -170,6 +175,7 @@ class TableImport {
   const ImportJob& job_;
   TextReader& reader_;
   TableSyntax syntax_;
+  NameDecoder names_;
   std::string last_row_name_;
   std::vector<std::string> categories_;
   std::unordered_map<std::string, std::int32_t> codes_;
@@ -178,7 +184,7 @@ class TableImport {
 }  // namespace
 
 void import_table(const ImportJob& job) {
-  TextReader reader(job.input.open_last(), job.options.skip_lines.value_or(0));
+  TextReader reader(job.input.open_last(), job.options);
   TableImport(job, reader).run();
 }
 

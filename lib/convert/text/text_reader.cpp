@@ -1,17 +1,66 @@
+// Cuts text into lines and chunks, and passes the chunks through parsers on the thread pool.
+
 #include "convert/text/text_reader.hpp"
 
 #include <algorithm>
+#include <exception>
 #include <utility>
 
+#include "convert/input/charset.hpp"
 #include "convert/limits.hpp"
 #include "convert/text/cells.hpp"
-#include "convert/text/text_stream.hpp"
+#include "core/threads.hpp"
 
 namespace spmap::detail {
 namespace {
 
 constexpr std::size_t kHeadBytes = std::size_t{128} << 10;
 constexpr std::size_t kMaxHeadLines = 400;
+
+// Beyond this many threads, the one that reads and delivers cannot keep up.
+constexpr int kMaxParseThreads = 12;
+constexpr std::size_t kChunksPerThread = 4;
+// The most bytes that one byte of text becomes: "1 1\n" of a symmetric file is two entries.
+constexpr std::size_t kParsedGrowth = 16;
+
+/// Changes each CR, and each CRLF, to LF.
+class CarriageReturnSource final : public ByteSource {
+ public:
+  explicit CarriageReturnSource(InputStream stream) : stream_(std::move(stream)) {}
+
+  std::size_t read_some(std::span<char> into) override {
+    while (const std::size_t count = stream_.read_some(into)) {
+      std::size_t kept = 0;
+      for (const char c : into.first(count)) {
+        if (c != '\n' || !after_return_) into[kept++] = c == '\r' ? '\n' : c;
+        after_return_ = c == '\r';
+      }
+      if (kept != 0) return kept;
+    }
+    return 0;
+  }
+
+ private:
+  InputStream stream_;
+  bool after_return_ = false;
+};
+
+bool first_line_ends_in_lone_return(InputStream& stream) {
+  for (std::size_t count = std::size_t{64} << 10; count <= kMaxLineBytes; count *= 4) {
+    const std::string_view head = stream.peek(count);
+    const std::string_view line = head.substr(0, head.find('\n'));
+    const std::size_t after = line.find_first_not_of('\r', line.find('\r'));
+    if (after != std::string_view::npos) return true;
+    if (line.size() < count) break;
+  }
+  return false;
+}
+
+InputStream with_line_feeds(InputStream stream) {
+  if (!first_line_ends_in_lone_return(stream)) return stream;
+  ErrorPlace place = stream.place();
+  return {std::make_unique<CarriageReturnSource>(std::move(stream)), std::move(place)};
+}
 
 TextHead head_of(std::string_view text, std::int64_t lines_before) {
   TextHead head;
@@ -50,8 +99,9 @@ std::string_view line_from(const char* start, const TextChunk& chunk) {
   return rest.substr(0, rest.find('\n'));
 }
 
-TextReader::TextReader(InputStream stream, std::int64_t skip_lines)
-    : stream_(as_utf8_text(std::move(stream))) {
+TextReader::TextReader(InputStream stream, std::string_view charset, std::int64_t skip_lines)
+    : stream_(with_line_feeds(as_utf8_text(std::move(stream), charset))) {
+  stream_.read_ahead();
   skip_through(skip_lines);
 }
 
@@ -59,7 +109,7 @@ TextHead TextReader::head() {
   for (std::size_t count = kHeadBytes;; count *= 2) {
     std::string_view text = stream_.peek(count);
     if (text.substr(0, 512).find('\0') != std::string_view::npos) {
-      fail(ErrorCode::format, "{}: neither text nor a binary format that spmap reads", name());
+      fail(ErrorCode::format, stream_.place(), "neither text nor a binary format that spmap reads");
     }
     const bool is_whole = text.size() < count;
     const std::size_t complete = text.rfind('\n') + 1;
@@ -130,8 +180,63 @@ std::int64_t TextReader::line_of(const TextChunk& chunk, const char* place) {
   return chunk.first_line + static_cast<std::int64_t>(count_of('\n', {chunk.text.data(), place}));
 }
 
+void TextReader::rethrow_at(std::int64_t line, const Error& error) const {
+  throw placed({.file = name(), .line = line},
+               Error(ErrorCode::format, error.place(), error.cause()));
+}
+
 void TextReader::refuse_long_line(std::int64_t line) const {
   fail_at(line, "the line is longer than the limit of {} MiB", kMaxLineBytes >> 20U);
+}
+
+// The calling thread reads and delivers, so that progress, cancelling and the sink stay on it. It
+// also parses whenever it would otherwise wait.
+void parse_in_chunks(TextReader& reader, const ConvertOptions& options,
+                     const MakeChunkParser& make_parser) {
+  struct Slot {
+    TextChunk chunk;
+    std::unique_ptr<ChunkParser> parser;
+  };
+  const int threads = std::min(thread_count(options.threads), kMaxParseThreads);
+  std::vector<Slot> slots(threads == 1 ? 1 : kChunksPerThread * static_cast<std::size_t>(threads));
+  const std::size_t chunk_bytes = std::clamp<std::size_t>(
+      options.memory_bytes / 8 / kParsedGrowth / slots.size(), 4 << 10, 512 << 10);
+  const auto slot = [&](std::int64_t task) -> Slot& { return slots[task % std::ssize(slots)]; };
+  OrderedTasks tasks(threads,
+                     [&](std::int64_t task) { slot(task).parser->parse(slot(task).chunk); });
+
+  // A fault in reading is thrown last, since the chunks before it may hold an earlier one.
+  std::exception_ptr read_error;
+  const auto try_read = [&](TextChunk& chunk) {
+    try {
+      return reader.next_chunk(chunk, chunk_bytes);
+    } catch (const Error&) {
+      read_error = std::current_exception();
+      return false;
+    }
+  };
+
+  std::size_t held_bytes = 0;
+  for (bool has_more = true; has_more || tasks.pending() > 0;) {
+    // Very long lines make large chunks, of which fewer are held at once.
+    const bool has_room =
+        tasks.pending() < std::ssize(slots) && held_bytes < 2 * slots.size() * chunk_bytes;
+    if (has_more && has_room) {
+      Slot& next = slot(tasks.added());
+      has_more = try_read(next.chunk);
+      if (!has_more) continue;
+      if (!next.parser) next.parser = make_parser();
+      held_bytes += next.chunk.text.size();
+      tasks.add();
+    } else {
+      Slot& oldest = slot(tasks.finished());
+      tasks.finish_next();
+      oldest.parser->deliver(oldest.chunk);
+      held_bytes -= oldest.chunk.text.size();
+      if (oldest.chunk.buffer.size() > 4 * chunk_bytes) oldest = Slot();
+    }
+  }
+  if (read_error) std::rethrow_exception(read_error);
 }
 
 }  // namespace spmap::detail

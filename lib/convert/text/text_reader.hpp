@@ -1,24 +1,31 @@
 #pragma once
 
+// How every text format is read: as UTF-8 lines, first a header line by line, and then the body in
+// chunks that all cores parse.
+
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include "convert/input/input_stream.hpp"
+#include "convert/input/input.hpp"
 #include "core/fail.hpp"
+#include "spmap/convert.hpp"
 
 namespace spmap::detail {
 
-/// Without its line feed.
+/// A line without its line feed, and its number from 1.
 struct Line {
   std::string_view text;
   std::int64_t number = 0;
 };
 
-/// The first lines that are not blank, from which a file's dialect is told.
+/// The first lines that are not blank, from which a file's format and dialect are detected.
 struct TextHead {
   std::vector<Line> lines;
   std::vector<Line> comments;
@@ -37,11 +44,13 @@ struct TextChunk {
 
 std::size_t count_of(char wanted, std::string_view text);
 
-/// Reads text in any encoding: a header line by line, then the body in chunks. What it returns is
-/// valid until the next call.
+/// Reads text whose lines end in LF, CRLF or CR. What it returns is valid until the next call.
 class TextReader {
  public:
-  TextReader(InputStream stream, std::int64_t skip_lines);
+  /// `charset` is as for as_utf8_text().
+  TextReader(InputStream stream, std::string_view charset, std::int64_t skip_lines);
+  TextReader(InputStream stream, const ConvertOptions& options)
+      : TextReader(std::move(stream), "", options.skip_lines.value_or(0)) {}
 
   const std::string& name() const noexcept { return stream_.name(); }
 
@@ -58,7 +67,7 @@ class TextReader {
   template <class... Args>
   [[noreturn]] void fail_at(std::int64_t line, fmt::format_string<const Args&...> format,
                             const Args&... args) const {
-    fail(ErrorCode::format, "{}: line {}: {}", name(), line, fmt::format(format, args...));
+    fail<Args...>(ErrorCode::format, {.file = name(), .line = line}, format, args...);
   }
 
   /// Runs `step`, and adds the place to its errors.
@@ -67,7 +76,17 @@ class TextReader {
     try {
       return step();
     } catch (const Error& error) {
-      fail_at(line, "{}", error.what());
+      rethrow_at(line, error);
+    }
+  }
+
+  /// As at_line(), for the line of `chunk` that holds `cell`, which is counted only on an error.
+  template <class Step>
+  auto at_cell(const TextChunk& chunk, std::string_view cell, const Step& step) const {
+    try {
+      return step();
+    } catch (const Error& error) {
+      rethrow_at(line_of(chunk, cell.data()), error);
     }
   }
 
@@ -80,13 +99,15 @@ class TextReader {
     try {
       while (start != end) start = parse_line(start);
     } catch (const Error& error) {
-      fail_at(line_of(chunk, start), "{}", error.what());
+      rethrow_at(line_of(chunk, start), error);
     }
   }
 
   static std::int64_t line_of(const TextChunk& chunk, const char* place);
 
  private:
+  /// Throws `error` as a fault of the file (format) in this line.
+  [[noreturn]] void rethrow_at(std::int64_t line, const Error& error) const;
   [[noreturn]] void refuse_long_line(std::int64_t line) const;
 
   InputStream stream_;
@@ -105,5 +126,22 @@ inline const char* after_line_end(const char* place) {
   }
   return place + 1;
 }
+
+/// Turns one chunk at a time into arrays, and holds them until they are delivered.
+class ChunkParser {
+ public:
+  virtual ~ChunkParser() = default;
+  /// On any thread, beside the other parsers' calls.
+  virtual void parse(const TextChunk& chunk) = 0;
+  /// On the calling thread, in the order of the file.
+  virtual void deliver(const TextChunk& chunk) = 0;
+};
+
+using MakeChunkParser = std::function<std::unique_ptr<ChunkParser>()>;
+
+/// Parses the rest of `reader` on options.threads threads, within an eighth of
+/// options.memory_bytes. The error that is thrown is the first in the file.
+void parse_in_chunks(TextReader& reader, const ConvertOptions& options,
+                     const MakeChunkParser& make_parser);
 
 }  // namespace spmap::detail
