@@ -39,9 +39,7 @@ binding_sources = files(
   'binding/loader.cpp',
   'binding/module.cpp',
   'binding/numpy_array.cpp',
-  'binding/ragged_batch.cpp',
   'binding/rows.cpp',
-  'binding/sparse_batch.cpp',
   'binding/writer.cpp',
 )
 

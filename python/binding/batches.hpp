@@ -1,13 +1,16 @@
 #pragma once
 
+// Tensors and batches as Python sees them.
+
 #include <nanobind/nanobind.h>
 
 #include <map>
 #include <string>
 #include <string_view>
+#include <utility>
 
-#include "core/structure.hpp"
 #include "numpy_array.hpp"
+#include "spmap/dataset.hpp"
 #include "spmap/schema.hpp"
 
 namespace spmap::python {
@@ -44,9 +47,6 @@ struct RaggedBatch {
   LazyArray offsets{};
 };
 
-/// One sample of a ragged tensor, as an ndarray, str or bytes.
-nb::object ragged_sample(const Tensor& tensor, Content content, std::int64_t sample);
-
 /// A SparseBatch, RaggedBatch or ndarray, or for coo a tuple of coordinates, values and shape. If
 /// `single`, the tensor's one sample without the sample axis.
 nb::object to_python(Tensor tensor, Content content = Content::numbers, bool single = false);
@@ -69,9 +69,13 @@ Content parse_content(std::string_view name);
 
 /// Pointers or indices as int32 or int64.
 Array as_index_array(const Array& integers);
-using detail::copy_of;
 
-/// Adds to a class what SparseBatch and RaggedBatch have in common.
-void bind_shared_methods(nb::handle batch_class);
+/// What Python knows as _core.Dataset.
+struct BoundDataset {
+  explicit BoundDataset(Dataset opened) : data(std::move(opened)), to_dict(data.schema()) {}
+
+  Dataset data;
+  BatchToDict to_dict;
+};
 
 }  // namespace spmap::python

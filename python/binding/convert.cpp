@@ -11,7 +11,6 @@
 #include <exception>
 #include <stdexcept>
 
-#include "choices.hpp"
 #include "cli.hpp"
 #include "gil.hpp"
 #include "input.hpp"

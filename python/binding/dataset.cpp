@@ -1,4 +1,6 @@
-#include "dataset.hpp"
+// Opening, and the classes Dataset and Field.
+
+#include "spmap/dataset.hpp"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
@@ -6,7 +8,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "choices.hpp"
+#include "batches.hpp"
 #include "dataset/view.hpp"
 #include "gil.hpp"
 #include "module.hpp"
@@ -35,8 +37,11 @@ nb::object gather_field(const BoundField& self, nb::handle index, const TensorFo
 
 nb::object gather_dense(const BoundField& self, nb::handle index) {
   if (self.field.kind() == FieldKind::ragged) {
-    detail::fail(ErrorCode::wrong_type, "field {} is ragged, and has no dense form",
-                 detail::in_quotes(self.field.name()));
+    const std::string cause = fmt::format("field {} is ragged, and has no dense form",
+                                          detail::in_quotes(self.field.name()));
+    const nb::object exception = to_exception(PyExc_TypeError, Error(ErrorCode::wrong_type, cause));
+    exception.attr("field") = self.field.name();
+    raise_exception(exception);
   }
   return gather_field(self, index, {.layout = Layout::dense});
 }
@@ -170,7 +175,7 @@ void bind_dataset_class(nb::module_& module) {
              return BoundDataset(without_gil([&] { return self.data.subset(rows.numbers); }));
            })
       .def("slice", [](const BoundDataset& self, std::int64_t first,
-                       std::int64_t last) { return BoundDataset(self.data.slice(first, last)); })
+                       std::int64_t end) { return BoundDataset(self.data.slice(first, end)); })
       .def("split", split_dataset, "shares"_a, "seed"_a.none())
       .def("select",
            [](const BoundDataset& self, const std::vector<std::string>& names) {

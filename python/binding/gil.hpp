@@ -1,5 +1,7 @@
 #pragma once
 
+// Releasing the GIL and calling into Python, safely also while the interpreter exits.
+
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 

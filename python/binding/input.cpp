@@ -33,7 +33,8 @@ Array borrow_into(Input& input, nb::handle object, bool bfloat16_bits = false) {
   input.owners.push_back(std::move(array.owner));
   input.tensor.shape = std::move(array.shape);
   if (!bfloat16_bits) return std::move(array.values);
-  if (size_of(array.values.dtype()) != 2) throw nb::type_error("bfloat16 has 16 bits");
+  if (size_of(array.values.dtype()) != 2)
+    detail::fail(ErrorCode::wrong_type, "bfloat16 has 16 bits");
   return Array::borrow(DType::bfloat16, array.values.data(), array.values.size());
 }
 
@@ -82,7 +83,8 @@ Input with_sample_axis(Input input, Samples samples) {
   Tensor& tensor = input.tensor;
   if (samples == Samples::many) {
     if (!tensor.shape.empty()) return input;
-    throw nb::value_error("expected a first axis that counts the samples, not a lone number");
+    detail::fail(ErrorCode::invalid_argument,
+                 "expected a first axis that counts the samples, not a lone number");
   }
   if (tensor.layout == Layout::dense) {
     tensor.shape.insert(tensor.shape.begin(), 1);
@@ -106,7 +108,8 @@ Input ragged_input(nb::handle value, Samples samples) {
   Tensor& tensor = input.tensor;
   if (tensor.layout == Layout::ragged) return input;
   if (tensor.layout != Layout::dense || tensor.shape.size() < 2) {
-    throw nb::type_error("a sample of a ragged field must be a dense array with at least one axis");
+    detail::fail(ErrorCode::wrong_type,
+                 "a sample of a ragged field must be a dense array with at least one axis");
   }
   tensor = Tensor::ragged(std::vector<std::int64_t>{0, tensor.shape[1]}, tensor.values,
                           Shape(tensor.shape.begin() + 2, tensor.shape.end()));
@@ -117,7 +120,7 @@ Input marked_input(const Marked& marked, Samples samples) {
   if (marked.kind == FieldKind::ragged) return ragged_input(marked.value, samples);
   Input input = to_input(marked.value, samples);
   if (input.tensor.layout == Layout::ragged) {
-    throw nb::type_error("spmap.sparse() takes numbers of a fixed shape");
+    detail::fail(ErrorCode::wrong_type, "spmap.sparse() takes numbers of a fixed shape");
   }
   input.drop_zeros = input.tensor.layout == Layout::dense;
   return input;
@@ -125,7 +128,8 @@ Input marked_input(const Marked& marked, Samples samples) {
 
 Input string_input(nb::handle string, Samples samples) {
   if (samples == Samples::many) {
-    throw nb::type_error("expected a list with a string for each sample, not one string");
+    detail::fail(ErrorCode::wrong_type,
+                 "expected a list with a string for each sample, not one string");
   }
   nb::list items;
   items.append(string);
@@ -149,8 +153,9 @@ Input input_for(const FieldSchema& field, nb::handle value, Samples samples) {
                         field.sample_shape.end());
   } else if ((input.content == Content::numbers) != (field.content == Content::numbers) &&
              tensor.samples() != 0) {
-    throw nb::type_error(field.content == Content::numbers ? "expected numbers, not strings"
-                                                           : "expected strings, not numbers");
+    detail::fail(ErrorCode::wrong_type, "{}",
+                 field.content == Content::numbers ? "expected numbers, not strings"
+                                                   : "expected strings, not numbers");
   }
   return input;
 }
@@ -160,7 +165,8 @@ void refuse_tuple_of_fields(nb::handle sample) {
   if (!PyTuple_CheckExact(sample.ptr())) return;
   for (const nb::handle item : nb::borrow<nb::tuple>(sample)) {
     if (is_number(item)) continue;
-    throw nb::type_error("give several fields as a dict, such as {'x': x, 'y': y}, not as a tuple");
+    detail::fail(ErrorCode::wrong_type,
+                 "give several fields as a dict, such as {{'x': x, 'y': y}}, not as a tuple");
   }
 }
 
@@ -210,22 +216,15 @@ void InputBatch::add(nb::handle name, nb::handle value, Samples samples, const S
   }
   const auto field = std::find_if(schema.begin(), schema.end(),
                                   [&](const FieldSchema& each) { return each.name == text; });
-  const auto context = [&] {
-    return (file_.empty() ? "" : detail::escaped(file_) + ": ") + "field " +
-           detail::in_quotes(text);
-  };
+  const auto place = [&] { return ErrorPlace{std::string(file_), std::string(text)}; };
   try {
     inputs_.push_back(field == schema.end() ? to_input(value, samples)
                                             : input_for(*field, value, samples));
   } catch (const Error& error) {
-    detail::fail_within(context(), error);
-  } catch (const nb::builtin_exception& error) {
-    throw nb::builtin_exception(error.type(), (context() + ": " + error.what()).c_str());
+    throw detail::placed(place(), error);
   } catch (const nb::python_error& error) {
-    if (!error.type().is(PyExc_TypeError) && !error.type().is(PyExc_ValueError)) throw;
-    error.value().attr("args") =
-        nb::make_tuple(nb::str("{}: {}").format(context().c_str(), error.value()));
-    throw;
+    if (!error.matches(PyExc_TypeError) && !error.matches(PyExc_ValueError)) throw;
+    raise_exception(placed(place(), error.value()));
   }
   batch_.fields.emplace_back(text, std::move(inputs_.back().tensor));
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reading Python values as tensors to write.
+
 #include <nanobind/nanobind.h>
 
 #include <cstdint>

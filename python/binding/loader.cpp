@@ -7,8 +7,7 @@
 
 #include <memory>
 
-#include "choices.hpp"
-#include "dataset.hpp"
+#include "batches.hpp"
 #include "gil.hpp"
 #include "module.hpp"
 
@@ -105,7 +104,9 @@ class BoundPass {
       : pass_(without_gil([&] { return source.loader.start_pass(); })), to_dict_(source.to_dict) {}
 
   nb::dict next() {
-    if (busy_) throw nb::value_error("another thread is taking a batch from this iterator");
+    if (busy_)
+      detail::fail(ErrorCode::invalid_argument,
+                   "another thread is taking a batch from this iterator");
     // Otherwise list(loader) would not answer Ctrl-C, since it runs no Python code.
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     busy_ = true;

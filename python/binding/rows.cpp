@@ -4,8 +4,8 @@
 #include <string_view>
 #include <type_traits>
 
-#include "core/fail.hpp"
 #include "gil.hpp"
+#include "module.hpp"
 #include "numpy_array.hpp"
 
 namespace spmap::python {
@@ -15,11 +15,10 @@ using Numbers = std::vector<std::int64_t>;
 
 [[noreturn]] void refuse_index(std::string_view what) {
   static Imported error_class("spmap._errors", "IndexTypeError");
-  const std::string message = fmt::format(
+  const std::string cause = fmt::format(
       "samples are chosen with an int, a slice, or a 1-D list or array of ints or bools, not {}",
       what);
-  PyErr_SetString(error_class.get().ptr(), message.c_str());
-  throw nb::python_error();
+  raise_exception(to_exception(error_class.get(), Error(ErrorCode::wrong_type, cause)));
 }
 
 template <class Number>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reading a Python index as sample numbers.
+
 #include <nanobind/nanobind.h>
 
 #include <cstdint>

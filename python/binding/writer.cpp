@@ -1,3 +1,5 @@
+// Saving whole tensors, and the classes Writer and DatasetJob.
+
 #include "spmap/writer.hpp"
 
 #include <nanobind/stl/filesystem.h>
@@ -10,7 +12,6 @@
 #include <mutex>
 
 #include "batches.hpp"
-#include "choices.hpp"
 #include "gil.hpp"
 #include "input.hpp"
 #include "module.hpp"
@@ -28,8 +29,8 @@ void require_same_ranks(const Batch& batch, const Schema& schema) {
   for (const FieldSchema& field : schema) {
     const Tensor* const tensor = batch.find(field.name);
     if (tensor == nullptr || tensor->shape.size() == field.sample_shape.size() + 1) continue;
-    detail::fail(ErrorCode::invalid_argument, "field {}: expected samples of shape {}, not {}",
-                 detail::in_quotes(field.name), detail::shape_text(field.sample_shape),
+    detail::fail(ErrorCode::invalid_argument, {.field = field.name},
+                 "expected samples of shape {}, not {}", detail::shape_text(field.sample_shape),
                  detail::shape_text(Sizes(tensor->shape).subspan(1)));
   }
 }

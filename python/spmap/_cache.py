@@ -5,12 +5,12 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from . import _dataset
 from ._dataset import Dataset
-from ._errors import CorruptError, FormatError
+from ._errors import CorruptError, FormatError, with_parts
 from ._types import StrPath
 from ._writer import save, to_json
 
@@ -34,8 +34,12 @@ def cached(path: StrPath, build: Callable[[], Any], *, key: Any = None) -> Datas
     key_text = None if key is None else to_json(json.loads(to_json(key)), sort_keys=True)
     if (data := _open_if_current(path, key_text)) is not None:
         return data
-    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-    with _locked(_lock_path(path)):
+    with ExitStack() as stack:
+        try:
+            os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+            stack.enter_context(_locked(_lock_path(path)))
+        except OSError as error:
+            raise with_parts(error, file=path) from None
         if (data := _open_if_current(path, key_text)) is not None:
             return data
         built = build()

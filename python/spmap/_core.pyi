@@ -6,9 +6,20 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._types import Array, Content, Coo, Encoding, Format, Kind, Rows, StrPath
+from ._types import AnyError, Array, Content, Coo, Encoding, Format, Kind, Rows, StrPath
 
 __version__: str
+
+def make_error(
+    kind: type[AnyError],
+    cause: str,
+    file: StrPath | None,
+    field: str | None,
+    sample: int | None,
+    line: int | None,
+    part: str | None,
+) -> AnyError: ...
+def placed(exception: AnyError, file: StrPath | None, field: str | None) -> AnyError: ...
 
 class SparseBatch:
     def __init__(
@@ -31,10 +42,10 @@ class SparseBatch:
     def to_dense(self) -> Array: ...
     def to_tensorflow(self) -> Any: ...
     def to_torch(self, layout: Any = None) -> Any: ...
-    @property
-    def _has_sample_axis(self) -> bool: ...
-    def _to_coo(self) -> Coo: ...
-    def _as_matrix(self) -> SparseBatch: ...
+
+def has_sample_axis(batch: SparseBatch, /) -> bool: ...
+def to_coo(batch: SparseBatch, /) -> Coo: ...
+def as_matrix(batch: SparseBatch, /) -> SparseBatch: ...
 
 class RaggedBatch:
     def __init__(

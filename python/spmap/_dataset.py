@@ -10,7 +10,7 @@ from typing import Any, Self, overload
 from numpy.typing import DTypeLike
 
 from . import _core
-from ._errors import CorruptError
+from ._errors import CorruptError, make_error, with_parts
 from ._field import Field, describe, sample_shape_of
 from ._loader import Loader, as_seed
 from ._recipe import FromBuffer, Recipe, join, split_part, view
@@ -40,7 +40,7 @@ class Dataset:
     @property
     def _native(self) -> _core.Dataset:
         if self._if_open is None:
-            raise ValueError(f"the dataset of {self._source} is closed")
+            raise make_error(ValueError, f"the dataset of {self._source} is closed")
         return self._if_open
 
     @property
@@ -296,9 +296,12 @@ def _is_one_path(path: object) -> bool:
 
 
 def native_path(path: StrPath) -> str:
-    text = os.fsdecode(path)
+    try:
+        text = os.fsdecode(path)
+    except TypeError as error:
+        raise with_parts(error) from None
     if "\0" in text:
-        raise ValueError(f"a path cannot hold a NUL character, as {text!r} does")
+        raise make_error(ValueError, f"a path cannot hold a NUL character, as {text!r} does")
     return text
 
 
@@ -340,7 +343,7 @@ def open(path: StrPath | Iterable[StrPath], *, verify: bool = True, io: Io = "mm
     """
     paths: Any = path
     if _is_one_path(paths):
-        source = repr(os.fsdecode(paths))
+        source = repr(native_path(paths))
     else:
         paths = list(paths)
         source = f"{len(paths)} paths"
@@ -365,7 +368,9 @@ def concatenate(datasets: Iterable[Dataset]) -> Dataset:
     parts = list(datasets)
     for part in parts:
         if not isinstance(part, Dataset):
-            raise TypeError(f"expected a list of Datasets, but it holds a {type(part).__name__}")
+            raise make_error(
+                TypeError, f"expected a list of Datasets, but it holds a {type(part).__name__}"
+            )
     native = join(*(part._native for part in parts))
     recipe = Recipe(join, tuple(part._recipe for part in parts))
     return Dataset(native, recipe, f"{len(parts)} datasets")

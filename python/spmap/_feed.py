@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ._dataset import Dataset
+from ._errors import make_error
 from ._loader import Loader, _resolve_formats
 
 Names: TypeAlias = str | Sequence[str] | None
@@ -21,7 +22,7 @@ class Selection:
         self, data: Dataset, x: Names, y: Names, sample_weight: Names, options: Mapping[str, Any]
     ) -> None:
         if x is None and (y is not None or sample_weight is not None):
-            raise ValueError("y and sample_weight need x, the name of the input field")
+            raise make_error(ValueError, "y and sample_weight need x, the name of the input field")
         self._roles = [_checked(role) for role in (x, y, sample_weight)]
         while self._roles and self._roles[-1] is None:
             self._roles.pop()
@@ -78,9 +79,10 @@ def _checked(role: Any) -> Names:
     if role is None or isinstance(role, str):
         return role
     if not isinstance(role, list | tuple) or not role or not all(isinstance(n, str) for n in role):
-        raise TypeError(
+        raise make_error(
+            TypeError,
             "x, y and sample_weight must each be a field's name or a list of names, "
-            f"not {role!r:.60}"
+            f"not {role!r:.60}",
         )
     return tuple(role)
 

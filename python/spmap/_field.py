@@ -10,6 +10,7 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 from . import _core
+from ._errors import make_error, with_parts
 from ._recipe import Recipe, view
 
 
@@ -109,11 +110,13 @@ def samples_in_bytes(fields: Sequence[Field], size_bytes: int) -> int:
 
 def _squeezed_axis(shape: tuple[int | None, ...], axis: int) -> int:
     if not -len(shape) <= axis < len(shape):
-        raise AxisError(axis, len(shape))
+        raise with_parts(AxisError(axis, len(shape)))
     if axis % len(shape) == 0:
-        raise ValueError("cannot squeeze axis 0, which counts the samples")
+        raise make_error(ValueError, "cannot squeeze axis 0, which counts the samples")
     if shape[axis] != 1:
-        raise ValueError(f"cannot squeeze axis {axis} of shape {shape}: expected a size of 1")
+        raise make_error(
+            ValueError, f"cannot squeeze axis {axis} of shape {shape}: expected a size of 1"
+        )
     return axis % len(shape)
 
 
@@ -130,8 +133,11 @@ def sample_shape_of(field: Field, sizes: Sequence[Any]) -> list[int]:
             return sample_shape
     if shape[:1] == [len(field)] and -1 in shape:
         return shape[1:]
-    raise ValueError(
-        f"cannot reshape field {field.name!r} from {field.shape} to {tuple(shape)}: expected "
-        f"{len(field)} samples of {sample_size} values each. To regroup samples, give `shape` "
-        "to spmap.save"
+    raise with_parts(
+        ValueError(
+            f"cannot reshape field {field.name!r} from {field.shape} to {tuple(shape)}: expected "
+            f"{len(field)} samples of {sample_size} values each. To regroup samples, give `shape` "
+            "to spmap.save"
+        ),
+        field=field.name,
     )

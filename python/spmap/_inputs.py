@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import _core
+from ._errors import make_error
 from ._sparse_inputs import from_pydata, from_scipy
 from ._types import Array
 
@@ -63,7 +64,9 @@ def simplify(value: Any) -> Any:
     if isinstance(value, _core.Field):
         return value._load(True)
     if isinstance(value, np.ma.MaskedArray):
-        raise TypeError("a masked array would lose its mask; store array.filled() instead")
+        raise make_error(
+            TypeError, "a masked array would lose its mask; store array.filled() instead"
+        )
     if isinstance(value, list | tuple):
         return _from_list(value)
     if isinstance(value, range):
@@ -74,7 +77,9 @@ def simplify(value: Any) -> Any:
         return bytes(value)
     if isinstance(value, int | float | complex):
         return _from_array(np.asarray(value))
-    raise TypeError(f"expected an array, sparse tensor, number or string, not {_type_name(value)}")
+    raise make_error(
+        TypeError, f"expected an array, sparse tensor, number or string, not {_type_name(value)}"
+    )
 
 
 def _type_name(value: object) -> str:
@@ -101,8 +106,9 @@ def exact_array(value: Any) -> Array:
     try:
         array = np.asarray(value)
     except ValueError as error:
-        raise ValueError(
-            "the items differ in shape; wrap samples of different lengths in spmap.ragged()"
+        raise make_error(
+            ValueError,
+            "the items differ in shape; wrap samples of different lengths in spmap.ragged()",
         ) from error
     if array.dtype != np.float64 or not array.size or not _holds_only_integers(value):
         return array
@@ -121,7 +127,7 @@ def _exact_concatenate(arrays: list[Array]) -> Array:
 
 def _integer_type(least: int, most: int) -> type[np.integer[Any]]:
     if least < 0 and most >= 2**63:
-        raise ValueError(f"no integer type holds both {least} and {most}")
+        raise make_error(ValueError, f"no integer type holds both {least} and {most}")
     return np.int64 if least < 0 else np.uint64
 
 
@@ -130,7 +136,9 @@ def _from_list(items: list[Any] | tuple[Any, ...]) -> Any:
     if any(isinstance(item, str | bytes) for item in items):
         return _core.Input.strings(list(items))
     if items and _library_of(items[0]) in ("scipy.sparse", "sparse"):
-        raise TypeError("a list of sparse tensors is not a tensor; append them one at a time")
+        raise make_error(
+            TypeError, "a list of sparse tensors is not a tensor; append them one at a time"
+        )
     return _from_array(exact_array(items))
 
 
@@ -141,9 +149,10 @@ def _from_array(array: Array) -> Any:
         return array.item()
     if array.ndim == 1 and all(isinstance(item, str | bytes) for item in array):
         return _core.Input.strings(array.tolist())
-    raise TypeError(
+    raise make_error(
+        TypeError,
         f"cannot store an array of shape {array.shape} and dtype {array.dtype}: expected numbers "
-        "of at most 64 bits, or one string for each sample"
+        "of at most 64 bits, or one string for each sample",
     )
 
 
@@ -158,7 +167,9 @@ def join_ragged(samples: Any) -> Any:
         return _core.Input.strings(samples)
     arrays = [exact_array(sample) for sample in samples]
     if any(array.ndim == 0 for array in arrays):
-        raise ValueError("expected one array for each sample of a ragged field, not a number")
+        raise make_error(
+            ValueError, "expected one array for each sample of a ragged field, not a number"
+        )
     offsets = np.cumsum([0, *map(len, arrays)], dtype=np.int64)
     # An empty list counts as float64, which must not decide the type.
     filled = [array for array in arrays if len(array)] or arrays[:1] or [np.empty(0)]

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from . import _core
 from ._dataset import open_native
+from ._errors import make_error
 from ._types import Io, StrPath
 
 _TARGETS = ("scipy", "dense", "tensorflow", "torch")
@@ -36,7 +37,9 @@ def load(
         io: As for `open`. With "pread" the result is a copy in memory.
     """
     if to not in _TARGETS:
-        raise ValueError(f"to must be one of {', '.join(map(repr, _TARGETS))}, not {to!r}")
+        raise make_error(
+            ValueError, f"to must be one of {', '.join(map(repr, _TARGETS))}, not {to!r}"
+        )
     data = open_native(path, verify is not False, io, "", True)
     tensors = {}
     for name in data.names:

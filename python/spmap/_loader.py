@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _core
+from ._errors import make_error
 from ._schema import dtype_name
 from ._types import Format, Shuffle
 
@@ -28,9 +29,11 @@ def as_integer(name: str, value: Any, lowest: int = 0, bits: int = 63) -> int:
     try:
         number = operator.index(value)
     except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+        raise make_error(TypeError, f"{name} must be an integer, not {value!r}") from None
     if not lowest <= number < 2**bits:
-        raise ValueError(f"{name} must be at least {lowest} and below 2**{bits}, not {number}")
+        raise make_error(
+            ValueError, f"{name} must be at least {lowest} and below 2**{bits}, not {number}"
+        )
     return number
 
 
@@ -40,7 +43,7 @@ def as_seed(seed: Any) -> int:
 
 def _shuffle_name(shuffle: Any) -> str:
     if shuffle not in (False, True, "blocks"):
-        raise ValueError(f"shuffle must be False, True or 'blocks', not {shuffle!r}")
+        raise make_error(ValueError, f"shuffle must be False, True or 'blocks', not {shuffle!r}")
     return "blocks" if shuffle == "blocks" else "full" if shuffle else "none"
 
 
@@ -75,7 +78,9 @@ def _resolve_formats(
     ]
     orders = _by_name(data, axes, dense_of_rank)
     if axes is not None and not isinstance(axes, Mapping) and not orders:
-        raise ValueError(f"axes={axes} needs dense output whose samples have {len(axes)} axes")
+        raise make_error(
+            ValueError, f"axes={axes} needs dense output whose samples have {len(axes)} axes"
+        )
     return {
         name: (
             layouts.get(name),
@@ -119,7 +124,9 @@ class Loader(_core.Loader):
         window_runs: int | None = None,
     ) -> None:
         if not isinstance(sample_numbers, str | None):
-            raise TypeError(f"sample_numbers must name the added field, not {sample_numbers!r}")
+            raise make_error(
+                TypeError, f"sample_numbers must name the added field, not {sample_numbers!r}"
+            )
         self._data = data.__copy__()
         self._formats = _resolve_formats(data, dense, coo, dtype, axes)
         self._options: dict[str, Any] = {
@@ -154,7 +161,9 @@ class Loader(_core.Loader):
         Within an epoch, shuffle="blocks" needs the same world size.
         """
         if missing := [key for key in _STATE_KEYS if key not in state]:
-            raise ValueError(f"expected the result of state_dict(), but it lacks {missing}")
+            raise make_error(
+                ValueError, f"expected the result of state_dict(), but it lacks {missing}"
+            )
         numbers = {
             key: as_integer(key, state[key], bits=64) for key in _STATE_KEYS if key != "shuffle"
         }

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from . import _core
+from ._errors import make_error
 
 
 class Recipe(NamedTuple):
@@ -22,9 +23,10 @@ class FromBuffer:
     """Stands for the buffer of `restore`, which another process cannot find."""
 
     def __reduce__(self) -> Any:
-        raise TypeError(
+        raise make_error(
+            TypeError,
             "cannot pickle a Dataset that was restored from a buffer, since it has no path; "
-            "save it to a file, or restore it from shared memory in each process"
+            "save it to a file, or restore it from shared memory in each process",
         )
 
 

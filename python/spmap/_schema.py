@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core
+from ._errors import make_error, with_parts
 from ._types import Content, Kind
 
 ANY_SIZE = -1
@@ -20,7 +21,10 @@ def dtype_name(dtype: Any) -> str:
     if name == "bfloat16":  # NumPy knows it only through ml_dtypes.
         return "bfloat16"
     from_framework = type(dtype).__module__.startswith(("tensorflow", "torch"))
-    return str(np.dtype(name if from_framework else dtype).name)
+    try:
+        return str(np.dtype(name if from_framework else dtype).name)
+    except TypeError as error:
+        raise with_parts(error) from None
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,9 @@ def native_schema(schema: Mapping[str, FieldSchema] | None) -> list[_core.FieldS
     if not isinstance(schema, Mapping) or not all(
         isinstance(field, FieldSchema) for field in schema.values()
     ):
-        raise TypeError(f"schema must be a dict from field name to FieldSchema, not {schema!r}")
+        raise make_error(
+            TypeError, f"schema must be a dict from field name to FieldSchema, not {schema!r}"
+        )
     return [
         _core.FieldSchema(
             name,

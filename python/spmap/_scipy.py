@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 
-from ._core import SparseBatch
+from ._core import SparseBatch, as_matrix, has_sample_axis, to_coo
+from ._errors import make_error
 from ._types import Array, Coo
 
 _INT32_MAX = 2**31 - 1
@@ -46,10 +47,12 @@ def _is_too_tall(rows: int, entries: int) -> bool:
 
 def from_batch(batch: SparseBatch) -> Any:
     shape = batch.shape
-    if len(shape) != 2 or (not batch._has_sample_axis and _is_too_tall(shape[0], batch.nnz)):
-        return from_coo(batch._to_coo())
-    if not batch._has_sample_axis:
-        batch = batch._as_matrix()
+    if len(shape) != 2:
+        return from_coo(to_coo(batch))
+    if not has_sample_axis(batch):
+        if _is_too_tall(shape[0], batch.nnz):
+            return from_coo(to_coo(batch))
+        batch = as_matrix(batch)
     indptr, indices, values = batch.indptr, batch.indices, batch.values
     if not can_share(indptr, indices, shape):
         indptr, indices = indptr.astype(np.int64, copy=False), indices.astype(np.int64, copy=False)
@@ -66,7 +69,7 @@ def from_canonical_csr(shape: tuple[int, ...], indptr: Array, indices: Array, va
 def from_coo(entries: Coo) -> Any:
     coordinates, values, shape = entries
     if not shape:
-        raise TypeError("SciPy has no sparse array without axes; use to_dense()")
+        raise make_error(TypeError, "SciPy has no sparse array without axes; use to_dense()")
     # SciPy's reshape computes flat positions in the coordinates' own type.
     narrow = math.prod(shape) <= _INT32_MAX
     columns = np.ascontiguousarray(coordinates.T, dtype=np.int32 if narrow else np.int64)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ._core import Input
+from ._errors import make_error
 from ._types import Array
 
 
@@ -27,7 +28,9 @@ def from_scipy(matrix: Any) -> Input:
 
 def from_pydata(tensor: Any) -> Input:
     if tensor.fill_value != 0:
-        raise ValueError(f"a sparse tensor's fill value must be 0, not {tensor.fill_value}")
+        raise make_error(
+            ValueError, f"a sparse tensor's fill value must be 0, not {tensor.fill_value}"
+        )
     if hasattr(tensor, "compressed_axes") and tensor.ndim > 1:
         return _from_gcxs(tensor)
     if hasattr(tensor, "compressed_axes") and tensor.ndim == 1:
@@ -48,12 +51,14 @@ def _to_csr(matrix: Any) -> Any:
     try:
         return matrix.tocsr(copy=False)
     except OverflowError as error:  # The lists of lil can hold any number.
-        raise ValueError(f"an index or a value is out of range: {error}") from error
+        raise make_error(ValueError, f"an index or a value is out of range: {error}") from error
 
 
 def _require_integers(name: str, array: Array) -> None:
     if array.ndim != 1 or array.dtype.kind not in "iu":
-        raise ValueError(f"{name} must be 1-D integers, not {array.dtype} of shape {array.shape}")
+        raise make_error(
+            ValueError, f"{name} must be 1-D integers, not {array.dtype} of shape {array.shape}"
+        )
 
 
 def _count_entries(matrix: Any, line: str, lines: int, width: int, data_rank: int = 1) -> int:
@@ -62,25 +67,29 @@ def _count_entries(matrix: Any, line: str, lines: int, width: int, data_rank: in
     _require_integers("indptr", indptr)
     _require_integers("indices", indices)
     if data.ndim != data_rank:
-        raise ValueError(f"data must be {data_rank}-D, not of shape {data.shape}")
+        raise make_error(ValueError, f"data must be {data_rank}-D, not of shape {data.shape}")
     if len(indptr) != lines + 1:
-        raise ValueError(f"indptr must have {lines + 1} pointers, not {len(indptr)}")
+        raise make_error(ValueError, f"indptr must have {lines + 1} pointers, not {len(indptr)}")
     if indptr[0] != 0:
-        raise ValueError(f"indptr must start at 0, not at {indptr[0]}")
+        raise make_error(ValueError, f"indptr must start at 0, not at {indptr[0]}")
     if (decreases := indptr[1:] < indptr[:-1]).any():
         at = decreases.argmax()
-        raise ValueError(f"{line} {at}: indptr decreases from {indptr[at]} to {indptr[at + 1]}")
+        raise make_error(
+            ValueError, f"{line} {at}: indptr decreases from {indptr[at]} to {indptr[at + 1]}"
+        )
     count = int(indptr[-1])
     if count > min(len(indices), len(data)):
-        raise ValueError(
-            f"indptr ends at {count}, but there are {len(indices)} indices and {len(data)} values"
+        raise make_error(
+            ValueError,
+            f"indptr ends at {count}, but there are {len(indices)} indices and {len(data)} values",
         )
     used = indices[:count]
     if count and (used.min() < 0 or used.max() >= width):
         entry = ((used < 0) | (used >= width)).argmax()
         at = np.searchsorted(indptr, entry, "right") - 1
-        raise ValueError(
-            f"{line} {at}: index {used[entry]} is out of range for the shape {list(matrix.shape)}"
+        raise make_error(
+            ValueError,
+            f"{line} {at}: index {used[entry]} is out of range for the shape {list(matrix.shape)}",
         )
     return count
 
@@ -88,7 +97,9 @@ def _count_entries(matrix: Any, line: str, lines: int, width: int, data_rank: in
 def _check_blocks(matrix: Any) -> None:
     (rows, columns), block = matrix.shape, matrix.data.shape[1:]
     if len(block) != 2 or 0 in block or rows % block[0] or columns % block[1]:
-        raise ValueError(f"blocks of shape {list(block)} do not tile the shape {[rows, columns]}")
+        raise make_error(
+            ValueError, f"blocks of shape {list(block)} do not tile the shape {[rows, columns]}"
+        )
     _count_entries(matrix, "block row", rows // block[0], columns // block[1], data_rank=3)
 
 
@@ -97,7 +108,9 @@ def _diagonals_within(matrix: Any) -> Any:
     data, offsets = matrix.data, matrix.offsets
     _require_integers("offsets", offsets)
     if data.ndim != 2 or len(data) != len(offsets):
-        raise ValueError(f"{len(offsets)} offsets do not fit data of shape {data.shape}")
+        raise make_error(
+            ValueError, f"{len(offsets)} offsets do not fit data of shape {data.shape}"
+        )
     within = (offsets > -matrix.shape[0]) & (offsets < matrix.shape[1])
     return type(matrix)((data if within.all() else data[within], offsets[within]), matrix.shape)
 
@@ -105,12 +118,16 @@ def _diagonals_within(matrix: Any) -> Any:
 def _check_lists(matrix: Any) -> None:
     indices, values = (np.fromiter(map(len, each), np.int64) for each in (matrix.rows, matrix.data))
     if not len(indices) == len(values) == matrix.shape[0]:
-        raise ValueError(
-            f"rows and data must have {matrix.shape[0]} lists, not {len(indices)} and {len(values)}"
+        raise make_error(
+            ValueError,
+            f"rows and data must have {matrix.shape[0]} lists, "
+            f"not {len(indices)} and {len(values)}",
         )
     if (differs := indices != values).any():
         row = differs.argmax()
-        raise ValueError(f"row {row}: there are {indices[row]} indices but {values[row]} values")
+        raise make_error(
+            ValueError, f"row {row}: there are {indices[row]} indices but {values[row]} values"
+        )
 
 
 def _from_gcxs(tensor: Any) -> Input:

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Sequence
 from types import EllipsisType
-from typing import Any, Literal, SupportsIndex, TypeAlias
+from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
+AnyError = TypeVar("AnyError", bound=Exception)
 StrPath: TypeAlias = str | os.PathLike[str]
 Array: TypeAlias = NDArray[Any]
 Rows: TypeAlias = SupportsIndex | slice | Sequence[int] | Array | EllipsisType

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 
 from . import _core
 from ._dataset import Dataset, native_path
+from ._errors import make_error, with_parts
 from ._field import Field, samples_in_bytes
 from ._inputs import is_list_of_numbers, is_tensor
 from ._loader import as_integer
@@ -28,18 +29,21 @@ def _jsonable(value: object) -> Any:
         return value.tolist()
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
-    raise TypeError(f"expected a value that JSON can hold, not {type(value).__name__}")
+    raise make_error(TypeError, f"expected a value that JSON can hold, not {type(value).__name__}")
 
 
 def to_json(value: object, *, sort_keys: bool = False) -> str:
-    return json.dumps(
-        value, default=_jsonable, allow_nan=False, ensure_ascii=False, sort_keys=sort_keys
-    )
+    try:
+        return json.dumps(
+            value, default=_jsonable, allow_nan=False, ensure_ascii=False, sort_keys=sort_keys
+        )
+    except (TypeError, ValueError) as error:
+        raise with_parts(error) from None
 
 
 def _attributes(attrs: Mapping[str, Any] | None) -> str:
     if not isinstance(attrs, Mapping | None):
-        raise TypeError(f"attrs must be a dict, not {type(attrs).__name__}")
+        raise make_error(TypeError, f"attrs must be a dict, not {type(attrs).__name__}")
     return to_json(dict(attrs)) if attrs else ""
 
 
@@ -47,7 +51,9 @@ def size_in_bytes(name: str, size: int | str) -> int:
     if isinstance(size, str):
         match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", size.lower())
         if not match:
-            raise ValueError(f"{name} must be bytes or a size such as '200MB', not {size!r}")
+            raise make_error(
+                ValueError, f"{name} must be bytes or a size such as '200MB', not {size!r}"
+            )
         power = " kmgt".index(match[2] or " ")
         size = int(float(match[1]) * (1024 if match[3] else 1000) ** power)
     return as_integer(name, size, 1)
@@ -83,13 +89,20 @@ def write_options(
 def make_parents(path: str, sync: bool) -> None:
     """Makes the missing folders above `path`, durably if `sync`."""
     for folder in reversed(list(takewhile(lambda each: not each.exists(), Path(path).parents))):
-        folder.mkdir(exist_ok=True)
-        if sync:
-            descriptor = os.open(folder.parent, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+        try:
+            folder.mkdir(exist_ok=True)
+            if sync:
+                _sync_folder(folder.parent)
+        except OSError as error:
+            raise with_parts(error, file=folder) from None
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 class Writer(_core.Writer):
@@ -174,7 +187,7 @@ class Writer(_core.Writer):
 def _strings(names: Iterable[str]) -> list[str]:
     strings = list(names)
     if isinstance(names, str) or not all(isinstance(name, str) for name in strings):
-        raise TypeError("names must be a list of strings")
+        raise make_error(TypeError, "names must be a list of strings")
     return strings
 
 
@@ -210,7 +223,7 @@ def save(
         "attrs": attrs,
         "sync": sync,
     }
-    tensors = _whole_tensors(data, shape, f"{os.fsdecode(path)}: ")
+    tensors = _whole_tensors(data, shape, native_path(path))
     if tensors is not None:
         _core.save(native_path(path), tensors, write_options(**options))
     elif isinstance(data, Field):
@@ -226,7 +239,9 @@ def save(
 def serialize(data: Any, *, shape: Sequence[int] | None = None, **save_options: Any) -> bytes:
     """The bytes that `save` would write with `shape` and these options; see `restore`."""
     if unknown := save_options.keys() - {"encoding", "duplicates", "index_dtype", "attrs", "sync"}:
-        raise TypeError(f"serialize() got an unexpected keyword argument {unknown.pop()!r}")
+        raise make_error(
+            TypeError, f"serialize() got an unexpected keyword argument {unknown.pop()!r}"
+        )
     tensors = _whole_tensors(data, shape)
     if tensors is not None:
         return _core.serialize(tensors, write_options(**save_options))
@@ -236,7 +251,7 @@ def serialize(data: Any, *, shape: Sequence[int] | None = None, **save_options: 
         return path.read_bytes()
 
 
-def _whole_tensors(data: Any, shape: Sequence[int] | None, file_prefix: str = "") -> Any:
+def _whole_tensors(data: Any, shape: Sequence[int] | None, file: StrPath | None = None) -> Any:
     """A tensor or a dict of them, or None if `data` has to be streamed."""
     are_numbers = is_list_of_numbers(data)  # If streamed, the first would fix the type of all.
     if are_numbers:
@@ -247,15 +262,16 @@ def _whole_tensors(data: Any, shape: Sequence[int] | None, file_prefix: str = ""
         try:
             return _core.Input.reshaped(data, np.atleast_1d(shape).tolist())
         except ValueError as error:
-            raise ValueError(f"{file_prefix}field 'x': {error}") from None
+            raise _core.placed(error, file, "x") from None
     if shape is not None:
-        raise ValueError(f"shape needs one whole tensor, not a {type(data).__name__}")
+        raise make_error(ValueError, f"shape needs one whole tensor, not a {type(data).__name__}")
     if isinstance(data, Mapping):
         return dict(data)
     if isinstance(data, str | bytes | os.PathLike) or not isinstance(data, Iterable):
-        raise TypeError(
+        raise make_error(
+            TypeError,
             "data must be a tensor, a dict of tensors or an iterable of samples, "
-            f"not {type(data).__name__}"
+            f"not {type(data).__name__}",
         )
     return None
 

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core, _dataset, _types
+from ._errors import make_error, with_parts
 from ._field import Field, samples_in_bytes
 from ._loader import as_integer
 from ._schema import FieldSchema
@@ -29,7 +30,7 @@ try:
 
     import dask
 except ImportError as error:
-    raise ImportError("spmap.dask needs Dask: pip install 'spmap[dask]'") from error
+    raise make_error(ImportError, "spmap.dask needs Dask: pip install 'spmap[dask]'") from error
 
 __all__ = ["load", "save"]
 
@@ -121,10 +122,12 @@ def _write_chunks(write: _WriteShard, part: int, names: list[str], *chunks: Any)
 def _array_tasks(data: Any, write: _WriteShard) -> list[Any]:
     arrays = dict(data) if isinstance(data, Mapping) else {"x": data}
     if not arrays or not all(isinstance(a, dask.array.Array) and a.ndim for a in arrays.values()):
-        raise TypeError("data must be a Dask array with a sample axis, a dict of them, or a bag")
+        raise make_error(
+            TypeError, "data must be a Dask array with a sample axis, a dict of them, or a bag"
+        )
     lengths = {name: array.shape[0] for name, array in arrays.items()}
     if len(set(lengths.values())) > 1 and not np.isnan(list(lengths.values())).any():
-        raise ValueError(f"the fields must have equally many samples, not {lengths}")
+        raise make_error(ValueError, f"the fields must have equally many samples, not {lengths}")
     rows = next(iter(arrays.values())).chunks[0]
     chunks = [
         array.rechunk((rows, *[-1] * (array.ndim - 1))).to_delayed().ravel()
@@ -159,7 +162,9 @@ def load(
         field = next(iter(data.fields)) if len(data.fields) == 1 else "x"
     source = data[field]
     if source.kind == "ragged":
-        raise TypeError(f"field {field!r} is ragged, which a Dask array cannot hold")
+        raise with_parts(
+            TypeError(f"field {field!r} is ragged, which a Dask array cannot hold"), field=field
+        )
     if chunks is None:
         chunks = samples_in_bytes(
             [source], dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
@@ -181,7 +186,9 @@ def _pydata() -> Any:
     try:
         import sparse
     except ImportError as error:
-        raise ImportError("sparse chunks need pydata sparse: pip install 'spmap[dask]'") from error
+        raise make_error(
+            ImportError, "sparse chunks need pydata sparse: pip install 'spmap[dask]'"
+        ) from error
     return sparse
 
 
@@ -196,6 +203,6 @@ class _ChunkReader:
         chunk = field[first : first + self._step] if has_rows else field._load(True)
         if field.kind == "dense":
             return chunk
-        coordinates, values, shape = chunk._to_coo()
+        coordinates, values, shape = _core.to_coo(chunk)
         columns = np.ascontiguousarray(coordinates.T)
         return _pydata().COO(columns, values, shape, has_duplicates=False, sorted=True)

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from ._dataset import Dataset
+from ._errors import make_error, with_parts
 from ._feed import Names, Selection, listed
 from ._loader import Loader
 
@@ -34,13 +35,16 @@ def _make_dataset(
         return dataset.prefetch(2) if _may_read_ahead(options) else dataset
 
     if batch_size is None:
-        raise ValueError(f"Keras on {backend} takes whole batches, so batch_size cannot be None")
+        raise make_error(
+            ValueError, f"Keras on {backend} takes whole batches, so batch_size cannot be None"
+        )
     for name, field in selection.fields.items():
         if field.kind == "ragged":
-            raise TypeError(
+            cause = (
                 f"field {name!r} holds strings or is ragged, which Keras on {backend} cannot take; "
                 "name the other fields as x and y"
             )
+            raise with_parts(TypeError(cause), field=name)
     return _DenseBatches(selection.make_loader(data, batch_size, options, dense=sparse), selection)
 
 
@@ -80,7 +84,9 @@ class _DenseBatches(keras.utils.PyDataset):  # type: ignore[misc]
 
     def __getitem__(self, index: int) -> Any:
         if not -len(self) <= index < len(self):
-            raise IndexError(f"batch {index} is out of range for an epoch of {len(self)} batches")
+            raise make_error(
+                IndexError, f"batch {index} is out of range for an epoch of {len(self)} batches"
+            )
         step = index % len(self)
         if self._needs_order and step > 0 and self.workers == 1 and not self._fetched[step - 1]:
             self._needs_order = False

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._dataset import Dataset
+from .._errors import make_error
 from .._feed import Epochs, Names, Selection
 from .._field import Field
 from .._types import Format
@@ -72,11 +73,11 @@ def _with_rank(input_context: Any = None, **options: Any) -> dict[str, Any]:
     if input_context is None:
         return options
     if not isinstance(input_context, tf.distribute.InputContext):
-        raise TypeError(
-            f"input_context must be a tf.distribute.InputContext, not {input_context!r}"
+        raise make_error(
+            TypeError, f"input_context must be a tf.distribute.InputContext, not {input_context!r}"
         )
     if "rank" in options or "world_size" in options:
-        raise ValueError("give either input_context, or rank and world_size")
+        raise make_error(ValueError, "give either input_context, or rank and world_size")
     rank, world_size = input_context.input_pipeline_id, input_context.num_input_pipelines
     return {**options, "rank": rank, "world_size": world_size}
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._core import Input, RaggedBatch, SparseBatch
+from .._core import Input, RaggedBatch, SparseBatch, to_coo
+from .._errors import make_error
 from .._types import Array
 from ._parts import Form, aligned_copy, parts_of
 
@@ -15,7 +16,7 @@ _MAX_GRAPH_CONSTANT_BYTES = 1024
 
 def to_tensor(value: SparseBatch | RaggedBatch | Array) -> Any:
     """A SparseTensor, RaggedTensor or Tensor with a static shape and its own copy of the data."""
-    source = value._to_coo() if isinstance(value, SparseBatch) else value
+    source = to_coo(value) if isinstance(value, SparseBatch) else value
     form = Form.of(source)
     dtypes = [spec.dtype for spec in form.part_specs()]
     return form.assemble(_constants(parts_of(source), dtypes))
@@ -44,7 +45,9 @@ def from_tensor(tensor: Any) -> Any:
     if array.dtype != object:
         return array
     if array.ndim > 1:
-        raise TypeError(f"expected one string for each sample, not strings of shape {array.shape}")
+        raise make_error(
+            TypeError, f"expected one string for each sample, not strings of shape {array.shape}"
+        )
     return array.tolist()
 
 
@@ -54,14 +57,16 @@ def _items(values: Any) -> Array:
         return _numbers(values, "ragged")
     items, lengths = _items(values.values), np.diff(_array(values.row_splits))
     if len(set(lengths.tolist())) > 1:
-        raise ValueError("a ragged field has one axis of variable length, but this tensor has more")
+        raise make_error(
+            ValueError, "a ragged field has one axis of variable length, but this tensor has more"
+        )
     return items.reshape(len(lengths), lengths.max(initial=0), *items.shape[1:])
 
 
 def _numbers(values: Any, kind: str) -> Array:
     array = _array(values)
     if array.dtype == object:
-        raise TypeError(f"a {kind} tensor must hold numbers, not strings")
+        raise make_error(TypeError, f"a {kind} tensor must hold numbers, not strings")
     return array
 
 
@@ -69,9 +74,10 @@ def _array(tensor: Any) -> Array:
     if not tf.is_tensor(tensor):
         return np.asarray(tensor)
     if tf.is_symbolic_tensor(tensor) or not hasattr(tensor, "numpy"):
-        raise TypeError(
+        raise make_error(
+            TypeError,
             "a symbolic tensor has no values to store; store what Session.run or the tf.function "
-            "returns"
+            "returns",
         )
     dtype = tensor.dtype
     if dtype == tf.string:
@@ -81,5 +87,7 @@ def _array(tensor: Any) -> Array:
         or not dtype.is_numpy_compatible
         or np.dtype(dtype.as_numpy_dtype).isbuiltin != 1
     ):
-        raise TypeError(f"cannot store values of type {dtype.name}; convert them with tf.cast")
+        raise make_error(
+            TypeError, f"cannot store values of type {dtype.name}; convert them with tf.cast"
+        )
     return np.asarray(tensor.numpy())

@@ -7,6 +7,7 @@ import torch.distributed
 import torch.utils.data
 
 from .._dataset import Dataset
+from .._errors import make_error
 from .._feed import Names, Selection
 from .._loader import as_integer
 from ._position import Position, State
@@ -106,10 +107,11 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
     def _require_same_world(self) -> None:
         world_size = _distributed_rank()["world_size"]
         if world_size > 1 and self._assumed_world_size not in (None, world_size):
-            raise RuntimeError(
+            raise make_error(
+                RuntimeError,
                 f"these batches were made for {self._assumed_world_size} rank(s), but "
                 f"torch.distributed now has {world_size}; call to_torch after init_process_group, "
-                "or give it rank and world_size"
+                "or give it rank and world_size",
             )
 
     def set_epoch(self, epoch: int) -> None:
@@ -127,9 +129,10 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         """
         record = self._position.read()
         if record["reader"] == "workers":
-            raise RuntimeError(
+            raise make_error(
+                RuntimeError,
                 "DataLoader workers run ahead, so the position within their pass is not known; "
-                "count the samples that all ranks have had, and resume with epoch and start"
+                "count the samples that all ranks have had, and resume with epoch and start",
             )
         return self._loader.state_dict() if record["reader"] else dict(record["next"])
 

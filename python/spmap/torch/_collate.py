@@ -7,6 +7,7 @@ import numpy as np
 
 from .._core import SparseBatch
 from .._dataset import SampleList
+from .._errors import make_error, with_parts
 from ._tensors import layouts_by_field, to_tensor
 
 
@@ -25,8 +26,8 @@ def collate(
     elif len(samples) and all(isinstance(sample, Mapping) for sample in samples):
         batch = {name: _join(name, [sample[name] for sample in samples]) for name in samples[0]}
     else:
-        raise TypeError(
-            f"expected samples of a spmap.Dataset, which are dicts, not {samples!r:.60}"
+        raise make_error(
+            TypeError, f"expected samples of a spmap.Dataset, which are dicts, not {samples!r:.60}"
         )
     layouts = layouts_by_field(layout, {name: _kind(value) for name, value in batch.items()})
     return {
@@ -48,7 +49,10 @@ def _join(name: str, samples: list[Any]) -> Any:
         return samples
     if isinstance(first, SparseBatch):
         if len(shapes := {sample.shape for sample in samples}) > 1:
-            raise ValueError(f"the samples of field {name!r} differ in shape: {sorted(shapes)}")
+            raise with_parts(
+                ValueError(f"the samples of field {name!r} differ in shape: {sorted(shapes)}"),
+                field=name,
+            )
         indices = [sample.indices for sample in samples]
         values = np.concatenate([sample.values for sample in samples])
         shape = (len(samples), *first.shape)
@@ -56,8 +60,9 @@ def _join(name: str, samples: list[Any]) -> Any:
         return SparseBatch(indptr, np.concatenate(indices), values, shape)
     if len({np.shape(sample) for sample in samples}) > 1:
         # Alone, a ragged sample looks dense, so the result's type would depend on chance.
-        raise ValueError(
+        cause = (
             f"the samples of field {name!r} differ in shape; to batch a ragged field of several "
             "datasets, join them with spmap.concatenate"
         )
+        raise with_parts(ValueError(cause), field=name)
     return np.stack(samples)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from .._core import Input, RaggedBatch
+from .._errors import make_error
 from .._types import Array
 
 _BY_ROWS = (torch.sparse_csr, torch.sparse_bsr)
@@ -19,7 +20,7 @@ _IN_BLOCKS = (torch.sparse_bsr, torch.sparse_bsc)
 
 def from_tensor(tensor: torch.Tensor) -> Any:
     if tensor.is_meta:
-        raise TypeError("a tensor on the meta device has no values to store")
+        raise make_error(TypeError, "a tensor on the meta device has no values to store")
     if tensor.is_nested:
         return _from_nested(tensor)
     tensor = tensor.detach().cpu()
@@ -45,8 +46,9 @@ def _bits(tensor: torch.Tensor) -> Array:
             tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor
         ).numpy(force=True)
     except TypeError:
-        raise TypeError(
-            f"cannot store values of type {tensor.dtype}; convert them with to() or dequantize()"
+        raise make_error(
+            TypeError,
+            f"cannot store values of type {tensor.dtype}; convert them with to() or dequantize()",
         ) from None
     return array
 
@@ -83,7 +85,9 @@ def _from_compressed(tensor: torch.Tensor) -> tuple[Array, Array]:
 def _from_nested(tensor: torch.Tensor) -> RaggedBatch:
     samples = [_bits(sample) for sample in tensor.unbind()]
     if len({sample.shape[1:] for sample in samples}) != 1 or samples[0].ndim == 0:
-        raise ValueError("a nested tensor must have samples that differ only in their first axis")
+        raise make_error(
+            ValueError, "a nested tensor must have samples that differ only in their first axis"
+        )
     values = np.concatenate(samples)
     if tensor.dtype == torch.bfloat16:
         import ml_dtypes

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from .._core import RaggedBatch, SparseBatch
+from .._core import RaggedBatch, SparseBatch, as_matrix, has_sample_axis, to_coo
+from .._errors import make_error, with_parts
 from .._types import Array, Coo
 from ._storing import from_tensor as from_tensor
 
@@ -27,7 +28,9 @@ class Bags(NamedTuple):
 def layout_name(layout: Any) -> str | None:
     name = _LAYOUT_NAMES.get(layout, layout) if isinstance(layout, torch.layout) else layout
     if name is not None and name not in _LAYOUTS:
-        raise ValueError(f"layout must be 'csr', 'coo', 'dense' or 'bag', not {layout!r}")
+        raise make_error(
+            ValueError, f"layout must be 'csr', 'coo', 'dense' or 'bag', not {layout!r}"
+        )
     return name
 
 
@@ -39,16 +42,20 @@ def layouts_by_field(layout: Any, kinds: Mapping[str, str]) -> dict[str, str | N
     layouts = {name: layout_name(each) for name, each in layout.items()}
     for name, chosen in layouts.items():
         if name not in kinds:
-            raise KeyError(f"layout names {name!r}, but the fields are {list(kinds)}")
+            raise with_parts(
+                KeyError(f"layout names {name!r}, but the fields are {list(kinds)}"), field=name
+            )
         if chosen is not None and kinds[name] != "sparse":
-            _require_layout(chosen, kinds[name], f"field {name!r}")
+            _require_layout(chosen, kinds[name], name)
     return layouts
 
 
-def _require_layout(layout: str, kind: str, what: str) -> None:
+def _require_layout(layout: str, kind: str, field: str | None = None) -> None:
     only = "bag" if kind == "ragged" else "dense"
     if layout != only:
-        raise ValueError(f"{what} is {kind}, so its layout can only be {only!r}, not {layout!r}")
+        what = "this batch" if field is None else f"field {field!r}"
+        cause = f"{what} is {kind}, so its layout can only be {only!r}, not {layout!r}"
+        raise with_parts(ValueError(cause), field=field)
 
 
 def to_tensor(value: SparseBatch | RaggedBatch | Coo | Array, layout: Any = None) -> Any:
@@ -70,7 +77,7 @@ def to_sample(value: SparseBatch | RaggedBatch | Array, layout: str | None) -> A
         return _from_array(value)[0]
     if layout == "csr":  # It has no form for a vector, so the sample stays a row.
         return to_tensor(value, layout)
-    coordinates, values, shape = value._to_coo()
+    coordinates, values, shape = to_coo(value)
     return _from_coo(coordinates[:, 1:], values, shape[1:])
 
 
@@ -87,9 +94,10 @@ def _sparse_values(values: Array) -> torch.Tensor:
     if values.dtype.kind != "u" or values.itemsize == 1:
         return _from_array(values)
     if values.itemsize == 8 and (largest := int(values.max(initial=0))) >= 2**63:
-        raise ValueError(
+        raise make_error(
+            ValueError,
             f"PyTorch has no sparse uint64, and {largest} does not fit int64; ask for the dense "
-            "layout, or for a floating dtype"
+            "layout, or for a floating dtype",
         )
     return torch.from_numpy(values.astype(np.int32 if values.itemsize == 2 else np.int64))
 
@@ -108,16 +116,16 @@ def _from_sparse(batch: SparseBatch, layout: str) -> Any:
     if layout == "dense":
         return _from_array(batch.to_dense())
     if layout == "coo":
-        return _from_coo(*batch._to_coo())
+        return _from_coo(*to_coo(batch))
     if layout == "csr" and len(batch.shape) == 2:
-        batch = batch._as_matrix()
+        batch = as_matrix(batch)
     indptr, indices = batch.indptr, batch.indices
     if indptr.dtype != indices.dtype:
         indptr, indices = (each.astype(np.int64, copy=False) for each in (indptr, indices))
     if layout == "bag":
         return Bags(_from_array(indices), _from_array(indptr[:-1]), _from_array(batch.values))
     # CSR has two axes, so samples are flattened.
-    width = math.prod(batch.shape[1:] if batch._has_sample_axis else batch.shape)
+    width = math.prod(batch.shape[1:] if has_sample_axis(batch) else batch.shape)
     return torch.sparse_csr_tensor(
         _from_array(indptr),
         _from_array(indices),
@@ -133,8 +141,10 @@ def _from_ragged(batch: RaggedBatch, layout: str | None) -> Any:
         if batch.content != "numbers":
             return batch.tolist()
         return torch.nested.nested_tensor_from_jagged(*map(_from_array, (batch.values, offsets)))
-    _require_layout(layout, "ragged", "this batch")
+    _require_layout(layout, "ragged")
     if batch.content != "numbers" or batch.dtype.kind not in "iu" or batch.values.ndim != 1:
         held = batch.dtype if batch.content == "numbers" else "strings"
-        raise TypeError(f"a bag needs a list of integers, not {held} of shape {batch.shape[1:]}")
+        raise make_error(
+            TypeError, f"a bag needs a list of integers, not {held} of shape {batch.shape[1:]}"
+        )
     return Bags(_sparse_values(batch.values).long(), _from_array(offsets[:-1]), None)
