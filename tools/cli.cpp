@@ -25,16 +25,13 @@ int execute(const PrintCommand& command) {
   return kExitFine;
 }
 
-int run(const std::vector<std::string>& arguments, const detail::ExtraImporters& extra_importers) {
+int run(const std::vector<std::string>& arguments) {
   reserve_standard_streams();
   // Make a closed pipe and a file size limit errors of the call that meets them.
   const SignalScope closed_pipe(SIGPIPE, SIG_IGN);
   const SignalScope file_too_large(SIGXFSZ, SIG_IGN);
   try {
-    Command command = parse_command_line(arguments);
-    if (auto* convert = std::get_if<ConvertCommand>(&command)) {
-      convert->extra_importers = extra_importers;
-    }
+    const Command command = parse_command_line(arguments);
     const ProgressLine progress;
     return std::visit([](const auto& chosen) { return execute(chosen); }, command);
   } catch (const UsageError& error) {

@@ -3,8 +3,6 @@
 #include <string>
 #include <vector>
 
-#include "convert/importer.hpp"
-
 namespace spmap::cli {
 
 /// Runs the `spmap` command on the process's standard streams, and returns its exit status: 0 if
@@ -12,8 +10,7 @@ namespace spmap::cli {
 ///
 /// It is a program's whole work, so call it from one thread at a time: it changes how signals are
 /// handled until it returns. An interrupted conversion removes its files, and then raises the
-/// signal again. Exceptions, also those of `extra_importers`, are reported and do not leave it.
-int run(const std::vector<std::string>& arguments,
-        const detail::ExtraImporters& extra_importers = {});
+/// signal again. Exceptions are reported and do not leave it.
+int run(const std::vector<std::string>& arguments);
 
 }  // namespace spmap::cli

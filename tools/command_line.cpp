@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "commands.hpp"
+#include "convert/options.hpp"
 #include "core/fail.hpp"
 #include "examples.hpp"
 #include "spmap/spmap.hpp"
@@ -40,99 +41,81 @@ void add_paths(CLI::App& app, Text name, Text help, std::vector<std::filesystem:
   app.add_option_function<std::vector<std::string>>(name, take, help)->required()->option_text(" ");
 }
 
-void add_io(CLI::App& app, Io& io) {
-  add_value(app, "--io mmap|pread", "How to read spmap files; pread suits network file systems",
-            [&](Text v) {
-              io = parse_choice(v, {"mmap", "pread"}) == 0 ? Io::mmap : Io::pread;
-            });
+// The type of an option's member decides how its value is read.
+void read_value(Text text, Io& io) {
+  io = parse_choice(text, {"mmap", "pread"}) == 0 ? Io::mmap : Io::pread;
 }
+void read_value(Text text, Duplicates& duplicates) {
+  duplicates = parse_choice(text, {"sum", "error"}) == 0 ? Duplicates::sum : Duplicates::error;
+}
+void read_value(Text text, std::string& format) {
+  format = input_formats()[parse_choice(text, input_formats())];
+}
+void read_value(Text text, int& threads) {
+  threads = static_cast<int>(parse_count(text, 0, kMaxThreads));
+}
+void read_value(Text text, std::optional<int>& base) {
+  base = static_cast<int>(parse_choice(text, {"0", "1"}));
+}
+void read_value(Text text, std::optional<std::int64_t>& count) {
+  count = parse_count(text, 0, kNoLimit);
+}
+void read_value(Text text, std::uint64_t& size_bytes) { size_bytes = parse_size(text); }
+void read_value(Text text, std::filesystem::path& path) { path = parse_path(text); }
+void read_value(Text text, std::optional<char>& delimiter) { delimiter = parse_delimiter(text); }
+void read_value(Text text, std::optional<std::string>& name) { name = text; }
+void read_value(Text text, std::optional<Shape>& shape) { shape = parse_shape(text); }
+void read_value(Text text, std::optional<DType>& dtype) { dtype = parse_dtype(text); }
 
 void add_source(CLI::App& app, Source& source) {
   add_paths(app, "PATH", "Files, globs or dataset directories", source.paths);
-  add_io(app, source.io);
+  add_value(app, "--io mmap|pread", "How to read spmap files; pread suits network file systems",
+            [&](Text v) { read_value(v, source.io); });
 }
 
 CLI::App& add_command(CLI::App& app, Text name, Text help, Text examples) {
   return *app.add_subcommand(name, help)->footer(examples);
 }
 
-void add_input_options(CLI::App& app, ConvertOptions& options) {
-  app.option_defaults()->group("Input");
-  std::string formats;
-  for (const std::string_view format : input_formats()) {
-    formats += fmt::format("{}{}", formats.empty() ? "" : ", ", format);
+template <class Value>
+void add_option(CLI::App& app, const detail::OptionInfo& option, Value& value) {
+  std::string help(option.help);
+  if constexpr (std::is_same_v<Value, std::string>) {
+    for (const std::string_view format : input_formats()) help.append(format).append(", ");
+    help.resize(help.size() - 2);
   }
-  add_value(app, "--from F", "Default: found from the content. One of " + formats,
-            [&](Text v) { options.format = input_formats()[parse_choice(v, input_formats())]; });
-  add_value(app, "--shape 3,31,31", "The shape of one sample; for LIBSVM, the width",
-            [&](Text v) { options.shape = parse_shape(v); });
-  add_value(app, "--like FILE", "Take shape, dtype and index base from a file converted earlier",
-            [&](Text v) { options.like = parse_path(v); });
-  add_value(app, "--index-base 0|1", "Default: the format's rule; else 0 if an index 0 occurs",
-            [&](Text v) {
-              options.index_base = static_cast<int>(parse_choice(v, {"0", "1"}));
-            });
-  app.add_flag("--transpose", options.transpose, "Swap a matrix's axes");
-  add_value(app, "--duplicates sum|error", "Repeated coordinates; default: sum", [&](Text v) {
-    const bool sum = parse_choice(v, {"sum", "error"}) == 0;
-    options.duplicates = sum ? Duplicates::sum : Duplicates::error;
+  add_value(app, std::string(option.usage), help, [&](Text v) {
+    if (option.bit == detail::kIndexDtypeOption) parse_choice(v, {"int32", "int64"});
+    read_value(v, value);
   });
-  app.add_flag("--skip-damaged", options.skip_damaged,
-               "Copy the intact samples of damaged spmap input");
-  add_io(app, options.io);
-
-  app.option_defaults()->group("Tables, where what is detected is wrong");
-  CLI::Option* header = app.add_flag_callback(
-      "--header", [&] { options.header = true; }, "The first line names the columns");
-  app.add_flag_callback(
-         "--no-header", [&] { options.header = false; }, "The first line is data")
-      ->excludes(header)
-      ->option_text(" ");
-  header->option_text(" ");
-  add_value(app, "--delimiter C", "One character, or tab, or space",
-            [&](Text v) { options.delimiter = parse_delimiter(v); });
-  add_value(app, "--skip-lines N", "Lines to pass over at the start",
-            [&](Text v) { options.skip_lines = parse_count(v, 0, kNoLimit); });
-
-  app.option_defaults()->group("What to take");
-  add_value(app, "--label L",
-            "A table column (name, or number from 0), TFRecord feature, npz member or h5ad obs "
-            "column",
-            [&](Text v) { options.label = v; });
-  add_value(app, "--matrix M",
-            "An h5ad layer or raw, a 10x genome, an npz key prefix or an spmap field",
-            [&](Text v) { options.matrix = v; });
-  add_value(app, "--indices F", "The TFRecord features or Parquet column of the indices",
-            [&](Text v) { options.indices = v; });
-  add_value(app, "--values F", "The TFRecord feature or Parquet column of the values",
-            [&](Text v) { options.values = v; });
-  add_value(app, "--feature-type T", "Keep one kind of 10x feature; default: all",
-            [&](Text v) { options.feature_type = v; });
 }
 
-void add_output_options(CLI::App& app, ConvertOptions& options) {
-  app.option_defaults()->group("Output");
-  add_value(app, "--dtype T",
-            "Default: the source's; for text float64, or int64 if it is declared integer",
-            [&](Text v) { options.dtype = parse_dtype(v); });
-  add_value(app, "--index-dtype T", "int32 or int64; default: int32 if that is enough",
-            [&](Text v) {
-              const bool narrow = parse_choice(v, {"int32", "int64"}) == 0;
-              options.index_dtype = narrow ? DType::int32 : DType::int64;
-            });
-  app.add_flag("--pack", options.pack, "Use the packed encoding: smaller, and lossless");
-  add_value(app, "--shard-size 200MB", "Write a dataset directory with shards of this size",
-            [&](Text v) { options.shard_size_bytes = parse_size(v); });
-  app.add_flag("--append", options.append, "Add to a dataset directory, made if missing");
-  app.add_flag("--force", options.force, "Replace an existing OUT");
-  app.add_flag_callback(
-      "--no-sync", [&] { options.sync = false; }, "Do not wait until the data is on the disk");
+void add_option(CLI::App& app, const detail::OptionInfo& option, bool& value) {
+  const std::string flag(option.usage);
+  const std::string help(option.help);
+  if (value) {
+    app.add_flag_callback(
+        flag, [&] { value = false; }, help);
+  } else {
+    app.add_flag(flag, value, help);
+  }
+}
 
-  app.option_defaults()->group("Resources");
-  add_value(app, "--threads N", "Default: the cores allowed to the process",
-            [&](Text v) { options.threads = static_cast<int>(parse_count(v, 0, kMaxThreads)); });
-  add_value(app, "--memory 256MB", "The memory budget; default: 256MiB",
-            [&](Text v) { options.memory_bytes = parse_size(v); });
+void add_option(CLI::App& app, const detail::OptionInfo& option, std::optional<bool>& header) {
+  CLI::Option* with_header = app.add_flag_callback(
+      std::string(option.usage), [&] { header = true; }, std::string(option.help));
+  app.add_flag_callback(
+         "--no-header", [&] { header = false; }, "The first line is data")
+      ->excludes(with_header)
+      ->option_text(" ");
+  with_header->option_text(" ");
+}
+
+void add_convert_options(CLI::App& app, ConvertOptions& options) {
+  for (const detail::OptionInfo& option : detail::kOptions) {
+    if (!option.heading.empty()) app.option_defaults()->group(std::string(option.heading));
+    std::visit([&](auto member) { add_option(app, option, options.*member); }, option.member);
+  }
 }
 
 CLI::App& declare(CLI::App& parent, ConvertCommand& command) {
@@ -142,8 +125,7 @@ CLI::App& declare(CLI::App& parent, ConvertCommand& command) {
             "The inputs (- is standard input), then the target. It is spmap unless its name ends "
             "in .mtx, .libsvm, .tns or .npz",
             command.inputs);
-  add_input_options(app, command.options);
-  add_output_options(app, command.options);
+  add_convert_options(app, command.options);
   return *app.callback([&] {
     if (command.inputs.size() < 2) throw CLI::ValidationError("both IN and OUT are required");
     command.target = command.inputs.back();

@@ -8,8 +8,8 @@
 #include <variant>
 #include <vector>
 
-#include "convert/importer.hpp"
 #include "option_values.hpp"
+#include "spmap/convert.hpp"
 #include "spmap/dataset.hpp"
 #include "units.hpp"
 
@@ -38,7 +38,6 @@ struct ConvertCommand {
   std::vector<std::filesystem::path> inputs;
   std::filesystem::path target;
   ConvertOptions options;
-  detail::ExtraImporters extra_importers;
 };
 
 struct InspectCommand {

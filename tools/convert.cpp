@@ -11,8 +11,7 @@ namespace {
 ConvertSummary convert_unless_interrupted(const ConvertCommand& command) {
   const Interruption interruption;
   try {
-    return detail::convert_with(command.extra_importers, command.inputs, command.target,
-                                command.options);
+    return convert(command.inputs, command.target, command.options);
   } catch (const Error& error) {
     erase_progress();  // The process may end with `interruption`.
     if (error.code() == ErrorCode::invalid_argument) throw UsageError(error.what());

@@ -63,6 +63,10 @@ struct ConvertOptions {
   /// 0: the cores allowed to the process.
   int threads = 0;
   std::size_t memory_bytes = std::size_t{256} << 20;
+
+  /// Of text input, as iconv names it: "CP1251". Default: UTF-8, UTF-16 or UTF-32, found from the
+  /// content, with other bytes in names read as Windows-1252.
+  std::optional<std::string> charset{};
 };
 
 struct ConvertSummary {

@@ -1,21 +1,109 @@
 #pragma once
 
-// A format is one file that defines the functions below, and one line in format_table.cpp.
+// What a format is, and what passes between a format and the driver. To add one, write a file that
+// defines `Format NAME_format()`, and add NAME to the list in registry.cpp.
 
+#include <any>
 #include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "convert/importer.hpp"
-#include "convert/input/input.hpp"
-#include "io/file.hpp"
+#include "convert/options.hpp"
+#include "spmap/convert.hpp"
 
 namespace spmap::detail {
 
-/// What text shows only as it is read. Importers start from these defaults, which spares them a
-/// pass, and throw StartOver at a counter-example. Flags are never cleared, so that ends.
+class File;
+class Input;
+struct TextHead;
+
+/// The fields that importers make.
+inline constexpr std::string_view kTensorField = "x";
+inline constexpr std::string_view kLabelField = "y";
+inline constexpr std::string_view kQueryField = "qid";
+inline constexpr std::string_view kSampleNameField = "sample_name";
+
+/// What one input holds, in its own types and shapes: the driver applies the options shape, dtype,
+/// transpose and like afterwards.
+struct ImportPlan {
+  /// Only where one importer reads several formats: "10x" or "h5ad".
+  std::string format{};
+  /// The tensor is sparse even if it is given as dense batches. Sizes that the input does not
+  /// declare are kAnySize, and end at the largest index.
+  Schema schema{};
+  /// If the input declares it.
+  std::optional<std::int64_t> samples{};
+  /// The tensor comes through add_entries(), and batches hold the other fields, if there are any.
+  bool unordered = false;
+  /// The entries' first coordinates run across all inputs, rather than from 0 in each.
+  bool shares_samples = false;
+  /// False for a rank-1 tensor: one sample, which is stored without a sample axis if it is alone.
+  bool has_sample_axis = true;
+  /// The entries of this matrix often come row by row. While they do, the driver skips its sort.
+  /// The importer must have checked their coordinates against the declared shape.
+  bool may_be_in_row_order = false;
+  /// The importer took indices to start at 1, and may yet call start_indices_at_zero().
+  bool guesses_index_base = false;
+  /// The position of the tensor in `schema`.
+  std::size_t tensor = 0;
+};
+
+/// The line of text on which an entry of the current call stands.
+using LineOfEntry = std::function<std::int64_t(std::size_t entry)>;
+
+/// Takes what an importer reads from one input. Call begin() first, or nothing for an empty input.
+/// Arguments are not referred to after a call returns. Exceptions from it must be let through.
+/// This base class discards everything, which serves to read an input only for its faults.
+class SPMAP_API ImportSink {
+ public:
+  virtual ~ImportSink() = default;
+
+  virtual void begin(ImportPlan plan);
+  /// The next samples, in any layout. A csr tensor with an open width may have any shape[1] that
+  /// holds its indices. Indices are from 0.
+  virtual void extend(const Batch& batch);
+  /// Entries of the tensor in any order. `coordinates` is [entries, rank], int32 or int64, and
+  /// starts with the sample's number even if the plan has no sample axis.
+  virtual void add_entries(const Array& coordinates, const Array& values);
+  /// Calls add_entries(). A format that has Format::lists_entries_by_line calls this one.
+  virtual void add_entry_lines(const Array& coordinates, const Array& values,
+                               const LineOfEntry& line_of);
+
+  /// One name for each index of the first axis of the tensor's samples.
+  virtual void set_column_names(std::vector<std::string> names);
+  /// The same for a field other than the tensor.
+  virtual void set_other_column_names(std::string_view field, std::vector<std::string> names);
+  /// Value i of an int32 field stands for names[i], and a negative value for none. Call it before
+  /// the batches that use these values, and again if the list grows.
+  virtual void set_category_names(std::string_view field, std::vector<std::string> names);
+  /// A JSON object. A key that an earlier input gave another value is left out.
+  virtual void add_attributes(const std::string& json);
+
+  // The next two correct a guess, for everything given so far, that of earlier inputs included.
+  // They may come before begin(). Their cost grows with what has been given.
+
+  /// Adds 1 to the indices of the inputs whose plans have guesses_index_base: to the columns, and
+  /// with shares_samples to the rows too.
+  virtual void start_indices_at_zero();
+  /// Makes the label field ragged, of `dtype`. Each label so far becomes a list of one; if there
+  /// was no such field, each sample so far gets an empty list.
+  virtual void make_label_lists(DType dtype);
+
+  /// For ConvertSummary, at any time. Repeats of a phrase are dropped.
+  virtual void note_assumed(std::string phrase);
+  virtual void note_left_out(std::string phrase);
+  virtual void note_lost(const Damage& damage);
+
+  /// About how large a batch should be to keep within the memory budget.
+  virtual std::size_t batch_bytes() const noexcept;
+};
+
 struct Findings {
   bool index_zero = false;
   bool labels = false;
@@ -24,58 +112,39 @@ struct Findings {
   bool text_labels = false;
   bool blank_lines_are_rows = false;
   bool unordered_rows = false;
-
-  /// The shape of a sample, if some inputs declare it and others do not.
   std::optional<Shape> declared_shape{};
-  /// The id of the next query of a .query file, so that those of several inputs differ.
   std::int64_t next_query = 0;
-  /// Coordinates that the writer met twice. An importer of entries then only looks for their lines.
   Shape repeated{};
   std::string first_place_of_repeated{};
 };
-
-/// Asks the driver to drop what was written, set the flag, and read all inputs again.
 struct StartOver {
   bool Findings::*flag = nullptr;
 };
 
+/// The import of one input.
 struct ImportJob {
   const Input& input;
   /// With shape, dtype and index_base filled in from --like or the dataset that is appended to. An
   /// importer applies index_base itself, and records it in its plan's schema.
   const ConvertOptions& options;
   ImportSink& sink;
-  Findings& findings;
-};
+  /// The dataset that is appended to, else that of --like, else null. Labels are read as in it.
+  const Dataset* earlier = nullptr;
+  /// The inputs that follow this one.
+  std::vector<const Input*> later_inputs{};
+  /// Shared by the jobs of one conversion; use state().
+  std::shared_ptr<std::any> shared_state = std::make_shared<std::any>();
+  mutable Findings own_findings{.unordered_rows = true};
+  Findings& findings = own_findings;
 
-/// Faults in the input are ErrorCode::format, and start with the input's name. Options that are
-/// wrong whatever the data holds are ErrorCode::invalid_argument.
-using ImportFunction = void (*)(const ImportJob& job);
-/// Whether the input is in this format. `head` is its first bytes after decompression: 64 KiB or
-/// all, and none for a directory.
-using DetectFunction = bool (*)(const Input& input, std::string_view head);
-
-/// The options that only some input formats take, as bits.
-enum FormatOption : std::uint16_t {
-  kIndexBaseOption = 1U << 0U,
-  kHeaderOption = 1U << 1U,
-  kDelimiterOption = 1U << 2U,
-  kSkipLinesOption = 1U << 3U,
-  kFeatureTypeOption = 1U << 4U,
-  kLabelOption = 1U << 5U,
-  kMatrixOption = 1U << 6U,
-  kIndicesOption = 1U << 7U,
-  kValuesOption = 1U << 8U,
-  kSkipDamagedOption = 1U << 9U,
-};
-
-struct InputFormat {
-  std::string_view name;
-  /// Null for text, which detect_text_format() tells apart.
-  DetectFunction detect;
-  /// Null if the driver or an extra importer reads it.
-  ImportFunction import;
-  unsigned options;
+  /// What the format keeps from one input to the next. It starts as `initial`.
+  template <class State>
+  State& state(State initial) const {
+    if (!shared_state->has_value()) *shared_state = std::move(initial);
+    return std::any_cast<State&>(*shared_state);
+  }
+  /// The label field of `earlier`, if it has one.
+  std::optional<Field> earlier_labels() const;
 };
 
 struct ExportJob {
@@ -91,20 +160,75 @@ struct ExportJob {
   ConvertSummary& summary;
 };
 
-/// Data that the format cannot hold is ErrorCode::wrong_type.
-using ExportFunction = void (*)(const ExportJob& job);
+/// How much speaks for an input being in a format. The strongest evidence wins, and among equals
+/// the format that was registered first.
+enum class Evidence : std::uint8_t { none, weak, likely, certain };
 
-struct OutputFormat {
-  std::string_view name;
-  /// In lower case, with dots, separated by spaces.
-  std::string_view extensions;
-  ExportFunction write;
-  bool takes_index_base;
-  bool takes_index_dtype;
+constexpr Evidence certain_if(bool holds) { return holds ? Evidence::certain : Evidence::none; }
+
+/// Faults in the input are ErrorCode::format, with the input's name as their file. Options that are
+/// wrong whatever the data holds are ErrorCode::invalid_argument.
+using ImportFunction = std::function<void(const ImportJob& job)>;
+
+struct Format {
+  /// For --from and the summary.
+  std::string name{};
+
+  /// `head` is the input's first bytes after decompression: 64 KiB or all, and none for a
+  /// directory.
+  std::function<Evidence(const Input& input, std::string_view head)> detect{};
+  /// Asked only if no format's detect() knows the input. `extension` is format_extension().
+  std::function<Evidence(const TextHead& head, std::string_view extension)> detect_text{};
+  /// Runs on the thread that called convert().
+  ImportFunction import{};
+  /// The FormatOption bits that it takes as input.
+  unsigned input_options = 0;
+
+  /// Those of a target in this format: in lower case, with dots, separated by spaces.
+  std::string extensions{};
+  /// Data that the format cannot hold is ErrorCode::wrong_type. Null for spmap itself.
+  std::function<void(const ExportJob& job)> write{};
+  /// The FormatOption bits that it takes as the target.
+  unsigned output_options = 0;
+
+  /// Set if an input is a Dataset as it stands, so that it can be exported without a copy.
+  std::function<Dataset(const Input& input, Io io)> open{};
+  /// The format whose importer reads this one's files, if they are of that kind or if `import` is
+  /// null: "HDF5". That importer gives the real format in its plan.
+  std::string container{};
+  /// Whether --from takes the name.
+  bool is_listed = true;
+  /// The index base of --like or of the dataset that is appended to does not apply.
+  bool has_own_index_base = false;
+  /// The importer calls add_entry_lines(), so a second reading can name the lines of a duplicate.
+  bool lists_entries_by_line = false;
 };
 
-/// In the order in which they are tried.
-std::span<const InputFormat> input_format_table();
-std::span<const OutputFormat> output_format_table();
+/// Adds `format`, or puts it in the place of the one that has its name. Any thread may call it.
+SPMAP_API void register_format(Format format);
+/// In the order of registration. The formats stay valid until the process ends.
+SPMAP_API std::vector<const Format*> registered_formats();
+/// A listed format that can be read. An unknown name is ErrorCode::invalid_argument.
+const Format& find_input_format(std::string_view name);
+/// By the target's extension; spmap if that is not one of another format.
+const Format& find_output_format(const std::filesystem::path& target);
+
+/// The format of an input that no detect() knows. If that is ambiguous, or the input is not text,
+/// the error says which option decides it.
+const Format& detect_text_format(const Input& input, const ConvertOptions& options);
+
+/// In lower case, and before that of any compression: ".mtx" for "A.MTX.gz".
+std::string format_extension(const std::filesystem::path& path);
+/// ".gz", ".bz2", ".xz" or ".zst"; otherwise empty.
+std::string compression_extension(const std::filesystem::path& path);
+
+/// Calls `read` with a path that another library can open and seek in: the input's own, or that of
+/// a scratch copy. Errors about the copy are changed to name the input.
+SPMAP_API void with_seekable_path(const Input& input,
+                                  const std::function<void(const std::filesystem::path&)>& read);
+
+/// Gives the matrix to the sink as entries of the one field "x", with its declared shape. It is
+/// declared here because a 10x folder holds such a file.
+void import_matrix_market(const ImportJob& job);
 
 }  // namespace spmap::detail

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/fail.hpp"
+
 namespace spmap::detail {
 
 inline constexpr std::size_t kMaxLineBytes = std::size_t{64} << 20;
@@ -21,6 +23,12 @@ constexpr bool is_in_proportion(std::int64_t samples, std::int64_t entries) {
 }
 
 /// An error (format) unless is_in_proportion().
-void require_proportion(std::int64_t samples, std::int64_t entries);
+inline void require_proportion(std::int64_t samples, std::int64_t entries) {
+  if (is_in_proportion(samples, entries)) return;
+  fail(ErrorCode::format,
+       "{} rows are out of all proportion to {} entries; the limit is {} rows, and {} more for "
+       "each entry",
+       samples, entries, kFreeSamples, kSamplesPerEntry);
+}
 
 }  // namespace spmap::detail

@@ -1,17 +1,17 @@
 // spmap.convert, the command line, and the importers that are written in Python.
 
-#include "convert/importer.hpp"
-
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <exception>
 #include <stdexcept>
 
 #include "cli.hpp"
+#include "convert/format.hpp"
 #include "gil.hpp"
 #include "input.hpp"
 #include "module.hpp"
@@ -20,8 +20,6 @@
 namespace spmap::python {
 namespace {
 
-using detail::ExtraImporters;
-using detail::Importer;
 using detail::ImportPlan;
 using detail::ImportSink;
 
@@ -53,29 +51,51 @@ class BoundSink {
 };
 
 /// The command line prints what() and nothing else, so it wants no traceback there.
-enum class Caller : std::uint8_t { python, command_line };
+thread_local bool runs_command = false;
 
-Importer python_importer(const char* name, Caller caller) {
-  return [=](const std::filesystem::path& input, const ConvertOptions& options, ImportSink& sink) {
-    const GilHeld held;
-    const nb::object bound = nb::cast(BoundSink(sink));
-    try {
-      nb::module_::import_("spmap._formats.importers")
-          .attr(name)(input, ConvertOptions(options), bound);
-    } catch (const nb::python_error& error) {
-      nb::cast<BoundSink&>(bound).end();
-      // The driver may reword a fault of the input.
-      static Imported format_error("spmap._errors", "FormatError");
-      if (caller == Caller::python && !error.matches(format_error.get())) throw;
-      const nb::object text = nb::str(error.value()).attr("encode")("utf-8", "backslashreplace");
-      throw Error(ErrorCode::format, detail::escaped(nb::bytes(text).c_str()));
-    }
+void call_importer(const std::string& module, const std::string& function,
+                   const std::filesystem::path& path, const detail::ImportJob& job) {
+  const GilHeld held;
+  const nb::object bound = nb::cast(BoundSink(job.sink));
+  try {
+    nb::module_::import_(module.c_str())
+        .attr(function.c_str())(path, ConvertOptions(job.options), bound);
+  } catch (const nb::python_error& error) {
     nb::cast<BoundSink&>(bound).end();
-  };
+    // The driver may reword a fault of the input.
+    static Imported format_error("spmap._errors", "FormatError");
+    if (!runs_command && !error.matches(format_error.get())) throw;
+    const nb::object text = nb::str(error.value()).attr("encode")("utf-8", "backslashreplace");
+    throw Error(ErrorCode::format, detail::escaped(nb::bytes(text).c_str()));
+  }
+  nb::cast<BoundSink&>(bound).end();
 }
 
-ExtraImporters python_importers(Caller caller) {
-  return {python_importer("import_hdf5", caller), python_importer("import_parquet", caller)};
+/// Makes `module.function(path, options, sink)` the importer of a format. One that is registered
+/// keeps the rest of its entry. A new one is known by its first bytes, `magic`, and takes the
+/// `options` that are named.
+void register_importer(const std::string& name, const std::string& module,
+                       const std::string& function, const nb::bytes& magic,
+                       const std::vector<std::string>& options) {
+  detail::Format format{.name = name};
+  for (const detail::Format* known : detail::registered_formats()) {
+    if (known->name == name) format = *known;
+  }
+  if (magic.size() != 0) {
+    format.detect = [mark = std::string(magic.c_str(), magic.size())](const detail::Input&,
+                                                                      std::string_view head) {
+      return detail::certain_if(head.starts_with(mark));
+    };
+  }
+  for (const detail::OptionInfo& option : detail::kOptions) {
+    if (std::ranges::count(options, option.name) != 0) format.input_options |= option.bit;
+  }
+  format.import = [=](const detail::ImportJob& job) {
+    detail::with_seekable_path(job.input, [&](const std::filesystem::path& path) {
+      call_importer(module, function, path, job);
+    });
+  };
+  detail::register_format(std::move(format));
 }
 
 void begin_import(BoundSink& self, std::string format, Schema schema, std::int64_t samples,
@@ -140,31 +160,18 @@ void set_named_options(ConvertOptions& options, const std::optional<std::string>
 }
 
 void bind_convert_options(nb::module_& module) {
-  using Options = ConvertOptions;
-  nb::class_<Options>(module, "ConvertOptions")
-      .def(nb::init<>())
-      .def("set_named", set_named_options, nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg())
-      .def_rw("format", &Options::format)
-      .def_rw("shape", &Options::shape)
-      .def_rw("like", &Options::like)
-      .def_rw("index_base", &Options::index_base)
-      .def_rw("transpose", &Options::transpose)
-      .def_rw("header", &Options::header)
-      .def_rw("delimiter", &Options::delimiter)
-      .def_rw("skip_lines", &Options::skip_lines)
-      .def_rw("feature_type", &Options::feature_type)
-      .def_rw("label", &Options::label)
-      .def_rw("matrix", &Options::matrix)
-      .def_rw("indices", &Options::indices)
-      .def_rw("values", &Options::values)
-      .def_rw("skip_damaged", &Options::skip_damaged)
-      .def_rw("pack", &Options::pack)
-      .def_rw("shard_size_bytes", &Options::shard_size_bytes)
-      .def_rw("append", &Options::append)
-      .def_rw("force", &Options::force)
-      .def_rw("sync", &Options::sync)
-      .def_rw("threads", &Options::threads)
-      .def_rw("memory_bytes", &Options::memory_bytes);
+  nb::class_<ConvertOptions> options(module, "ConvertOptions");
+  options.def(nb::init<>())
+      .def("set_named", set_named_options, nb::arg().none(), nb::arg().none(), nb::arg(),
+           nb::arg());
+  for (const detail::OptionInfo& option : detail::kOptions) {
+    const auto bind = [&]<class Value>(Value ConvertOptions::*member) {
+      constexpr bool kIsNamed =
+          std::is_enum_v<Value> || std::is_same_v<Value, std::optional<DType>>;
+      if constexpr (!kIsNamed) options.def_rw(option.name, member);
+    };
+    std::visit(bind, option.member);
+  }
 }
 
 nb::list escaped_list(const std::vector<std::string>& phrases) {
@@ -175,9 +182,7 @@ nb::list escaped_list(const std::vector<std::string>& phrases) {
 
 nb::tuple run_convert(const std::vector<std::filesystem::path>& inputs,
                       const std::filesystem::path& target, const ConvertOptions& options) {
-  const ConvertSummary summary = without_gil([&] {
-    return detail::convert_with(python_importers(Caller::python), inputs, target, options);
-  });
+  const ConvertSummary summary = without_gil([&] { return convert(inputs, target, options); });
   nb::list lost;
   for (const Damage& damage : summary.lost) {
     lost.append(nb::make_tuple(damage.first_sample, damage.last_sample));
@@ -190,7 +195,10 @@ int run_command(const std::vector<nb::bytes>& encoded) {
   std::vector<std::string> arguments;
   arguments.reserve(encoded.size());
   for (const nb::bytes& argument : encoded) arguments.emplace_back(argument.c_str());
-  return without_gil([&] { return cli::run(arguments, python_importers(Caller::command_line)); });
+  runs_command = true;
+  const int status = without_gil([&] { return cli::run(arguments); });
+  runs_command = false;
+  return status;
 }
 
 }  // namespace
@@ -198,6 +206,9 @@ int run_command(const std::vector<nb::bytes>& encoded) {
 void bind_convert(nb::module_& module) {
   bind_import_sink(module);
   bind_convert_options(module);
+  module.def("register_importer", register_importer, nb::arg("format"), nb::arg("module"),
+             nb::arg("function"), nb::arg("magic") = nb::bytes(""),
+             nb::arg("options") = std::vector<std::string>());
   module.def("convert", run_convert);
   module.def("run_command", run_command);
 }

@@ -1,7 +1,9 @@
 #include <cerrno>
 
-#include "convert/importer.hpp"
+#include "convert/format.hpp"
+#include "convert/input/input.hpp"
 #include "convert/support.hpp"
+#include "io/file.hpp"
 
 namespace spmap::test {
 namespace {
@@ -147,40 +149,83 @@ TEST_F(Driver, ExportsTextToTextAndLeavesNothingElse) {
   EXPECT_EQ(show(run({dir / "out.mtx"})["x"]), "[1, 2] 0,1=0.5");
 }
 
-TEST_F(Driver, ExtraImportersReadHdf5) {
+/// Replaces the importer of a registered format for as long as it lives.
+class ReplacedImporter {
+ public:
+  ReplacedImporter(std::string_view name, detail::ImportFunction import) {
+    for (const detail::Format* format : detail::registered_formats()) {
+      if (format->name == name) original_ = *format;
+    }
+    detail::Format replaced = original_;
+    replaced.import = std::move(import);
+    detail::register_format(replaced);
+  }
+  ~ReplacedImporter() { detail::register_format(original_); }
+
+ private:
+  detail::Format original_;
+};
+
+TEST_F(Driver, ARegisteredImporterReadsHdf5) {
   const auto input = file("cells", "\x89HDF\r\n\x1a\n");
   EXPECT_ERROR(run({input}), format, "h5py", "pip install");
+  EXPECT_ERROR(run({input}, {.format = "10x"}), format, "h5py", "pip install");
   EXPECT_ERROR(run({file("table", "PAR1\x15")}), format, "pyarrow");
 
-  // The second input is unordered, so the driver starts over, through an importer that wraps
-  // errors.
+  // The first input gives rows, and the second entries.
   int calls = 0;
-  const detail::Importer importer = [&](const auto&, const ConvertOptions&,
-                                        detail::ImportSink& sink) {
+  const ReplacedImporter importer("HDF5", [&](const detail::ImportJob& job) {
     const bool unordered = calls++ % 2 == 1;
-    try {
-      sink.begin({.format = "h5ad",
-                  .schema = {{"x", FieldKind::sparse, DType::float64, {2}}},
-                  .samples = 1,
-                  .unordered = unordered});
-    } catch (const Error&) {
-      throw;
-    } catch (...) {
-      throw std::runtime_error("wrapped");
-    }
+    job.sink.begin({.format = "h5ad",
+                    .schema = {{"x", FieldKind::sparse, DType::float64, {2}}},
+                    .samples = 1,
+                    .unordered = unordered});
     if (unordered) {
-      sink.add_entries(std::vector{0, 0}, std::vector{5.0});
+      job.sink.add_entries(std::vector{0, 0}, std::vector{5.0});
     } else {
-      sink.extend({{"x", Tensor::dense({1, 2}, std::vector{0.0, 3.0})}});
+      job.sink.extend({{"x", Tensor::dense({1, 2}, std::vector{0.0, 3.0})}});
+    }
+  });
+  EXPECT_EQ(show(run({input, input})["x"]), "[2, 2] 0,1=3 1,0=5");
+  EXPECT_EQ(summary.format, "h5ad");
+  EXPECT_ERROR(run({input}, {.feature_type = "Peaks"}), invalid_argument, "--feature-type");
+}
+
+// "\1TOY", then a byte for each sample: the position of its one entry.
+TEST_F(Driver, ANewFormatTakesOneRegistration) {
+  const auto import = [](const detail::ImportJob& job) {
+    job.sink.begin({.schema = {{"x", FieldKind::sparse, DType::int8, {kAnySize}}}});
+    const std::string bytes(job.input.open().peek(100).substr(4));
+    for (const char byte : bytes) {
+      const std::int64_t index = byte - '0' - job.options.index_base.value_or(0);
+      job.sink.extend({{"x", Tensor::csr({1, index + 1}, std::vector{0, 1}, std::vector{index},
+                                         std::vector<std::int8_t>{1})}});
     }
   };
-  EXPECT_EQ(
-      detail::convert_with({importer}, {input, input}, dir / "a.spmap", {.sync = false}).format,
-      "h5ad");
-  EXPECT_EQ(show(open(dir / "a.spmap")["x"]), "[2, 2] 0,1=3 1,0=5");
-  EXPECT_ERROR(
-      detail::convert_with({importer}, {input}, dir / "b.spmap", {.feature_type = "Peaks"}),
-      invalid_argument, "--feature-type");
+  const auto write = [](const detail::ExportJob& job) {
+    std::string bytes = "\1TOY";
+    const Array indices = cast(job.data[job.tensor].load(true).indices, DType::int64);
+    for (const std::int64_t index : indices.as<std::int64_t>()) bytes += std::to_string(index);
+    job.file.write_at(0, std::as_bytes(std::span(bytes)));
+  };
+  const auto detect = [](const detail::Input&, std::string_view head) {
+    return detail::certain_if(head.starts_with("\1TOY"));
+  };
+  detail::register_format({.name = "toy",
+                           .detect = detect,
+                           .import = import,
+                           .input_options = detail::kIndexBaseOption,
+                           .extensions = ".toy",
+                           .write = write});
+
+  EXPECT_THAT(input_formats(), testing::Contains("toy"));
+  EXPECT_EQ(x_of("\1TOY31", {.index_base = 1}), "[2, 3] 0,2=1 1,0=1");
+  EXPECT_EQ(summary.format, "toy");
+  EXPECT_ERROR(read("\1TOY1", {.label = "y"}), invalid_argument, "--label does not apply to toy");
+  EXPECT_EQ(convert({file("in", "5:1\n2:1\n")}, dir / "a.toy", {.sync = false}).target_format,
+            "toy");
+  EXPECT_EQ(read_text(dir / "a.toy"), "\1TOY41");
+  EXPECT_ERROR(run({dir / "in"}, {.pack = true}, "b.toy"), invalid_argument, "toy output");
 }
 
 }  // namespace

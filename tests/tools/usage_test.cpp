@@ -29,7 +29,7 @@ const std::map<std::string, std::set<std::string>> kFrozenFlags{
       "--from",      "--header",    "--index-base", "--index-dtype", "--indices",      "--io",
       "--label",     "--like",      "--matrix",     "--memory",      "--no-header",    "--no-sync",
       "--pack",      "--shape",     "--shard-size", "--skip-lines",  "--skip-damaged", "--threads",
-      "--transpose", "--values"}},
+      "--transpose", "--values",    "--charset"}},
     {"inspect", {"--io", "--json", "--plot", "--spy", "--stats"}},
     {"head", {"--io", "--max-values", "--rows"}},
     {"verify", {"--io"}},

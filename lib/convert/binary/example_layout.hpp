@@ -7,6 +7,7 @@
 
 #include "convert/binary/example.hpp"
 #include "convert/format.hpp"
+#include "convert/input/input.hpp"
 
 namespace spmap::detail {
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "convert/format.hpp"
+#include "convert/input/input.hpp"
 
 namespace spmap::detail {
 

@@ -9,7 +9,7 @@
 #include "convert/binary/importers.hpp"
 #include "convert/binary/tenx_files.hpp"
 #include "convert/input/charset.hpp"
-#include "convert/text/importers.hpp"
+#include "convert/format.hpp"
 #include "core/fail.hpp"
 
 namespace spmap::detail {
@@ -190,9 +190,8 @@ void import_10x_folder(const ImportJob& job) {
                                .duplicates = job.options.duplicates,
                                .threads = job.options.threads,
                                .memory_bytes = job.options.memory_bytes};
-  Findings findings{.unordered_rows = true};
   const Input matrix(files.matrix, job.input.target());
-  import_matrix_market({matrix, options, sink, findings});
+  import_matrix_market({matrix, options, sink});
 }
 
 }  // namespace spmap::detail

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "convert/format.hpp"
+#include "convert/input/input.hpp"
 
 namespace spmap::detail {
 

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "convert/format.hpp"
+#include "convert/input/input.hpp"
 
 namespace spmap::detail {
 

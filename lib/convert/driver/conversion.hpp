@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "convert/format.hpp"
+#include "convert/input/input.hpp"
 #include "spmap/convert.hpp"
 
 namespace spmap::detail {
@@ -13,9 +14,9 @@ namespace spmap::detail {
 /// What stays the same while inputs are imported, however often they are read.
 struct Conversion {
   std::vector<Input> inputs;
-  const InputFormat* format = nullptr;
-  /// Null unless it reads the inputs.
-  const Importer* extra_importer = nullptr;
+  const Format* format = nullptr;
+  /// The format whose importer reads the inputs: `format`, or its container.
+  const Format* reader = nullptr;
   /// An spmap file or dataset.
   std::filesystem::path target;
   /// With what --like and the dataset that is appended to give.

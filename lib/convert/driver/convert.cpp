@@ -8,7 +8,7 @@
 #include "convert/driver/conversion.hpp"
 #include "convert/driver/detect_format.hpp"
 #include "convert/driver/export.hpp"
-#include "convert/driver/options.hpp"
+#include "convert/format.hpp"
 #include "core/fail.hpp"
 #include "io/file.hpp"
 
@@ -76,8 +76,8 @@ void inherit_shape_and_type(Conversion& conversion) {
 
 // Matrix Market has a rule of its own, which another file's base must not overturn.
 void inherit_index_base(Conversion& conversion) {
-  const InputFormat& format = *conversion.format;
-  if ((format.options & kIndexBaseOption) == 0 || format.name == "mtx") return;
+  const Format& format = *conversion.format;
+  if ((format.input_options & kIndexBaseOption) == 0 || format.has_own_index_base) return;
   for (const std::optional<Dataset>& earlier : {conversion.like, conversion.appended_to}) {
     if (!earlier || conversion.options.index_base) continue;
     conversion.options.index_base = tensor_field(*earlier).schema().index_base;
@@ -86,10 +86,9 @@ void inherit_index_base(Conversion& conversion) {
 
 }  // namespace
 
-ConvertSummary convert_with(const ExtraImporters& extra_importers,
-                            const std::vector<std::filesystem::path>& inputs,
-                            const std::filesystem::path& target, const ConvertOptions& options) {
-  const OutputFormat& output = find_output_format(target);
+ConvertSummary run_conversion(const std::vector<std::filesystem::path>& inputs,
+                              const std::filesystem::path& target, const ConvertOptions& options) {
+  const Format& output = find_output_format(target);
   check_options(options, output);
   if (inputs.empty() || std::ranges::count(inputs, "-") > 1) {
     fail(ErrorCode::invalid_argument, "give at least one input, and standard input at most once");
@@ -105,9 +104,9 @@ ConvertSummary convert_with(const ExtraImporters& extra_importers,
       .inputs = open_inputs(inputs, target, summary), .target = target, .options = options};
   open_earlier_data(conversion);
   inherit_shape_and_type(conversion);
-  detect_format(conversion, extra_importers);
-  const bool base_is_for_output =
-      output.takes_index_base && (conversion.format->options & kIndexBaseOption) == 0;
+  detect_format(conversion);
+  const bool base_is_for_output = (output.output_options & kIndexBaseOption) != 0 &&
+                                  (conversion.format->input_options & kIndexBaseOption) == 0;
   if (base_is_for_output) conversion.options.index_base.reset();
   check_input_options(conversion.options, *conversion.format);
   inherit_index_base(conversion);
@@ -126,14 +125,7 @@ ConvertSummary convert_with(const ExtraImporters& extra_importers,
 
 ConvertSummary convert(const std::vector<std::filesystem::path>& inputs,
                        const std::filesystem::path& target, const ConvertOptions& options) {
-  return detail::convert_with({}, inputs, target, options);
-}
-
-std::vector<std::string_view> input_formats() {
-  std::vector<std::string_view> names;
-  for (const detail::InputFormat& format : detail::input_format_table())
-    names.push_back(format.name);
-  return names;
+  return detail::run_conversion(inputs, target, options);
 }
 
 }  // namespace spmap

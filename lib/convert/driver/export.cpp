@@ -47,17 +47,17 @@ class Intermediate {
 
 bool is_exported_as_it_is(const Conversion& conversion) {
   const ConvertOptions& options = conversion.options;
-  return conversion.format->name == "spmap" && conversion.inputs.size() == 1 && !options.shape &&
+  return conversion.format->open && conversion.inputs.size() == 1 && !options.shape &&
          !options.dtype && !options.transpose && !options.skip_damaged && !conversion.like;
 }
 
 }  // namespace
 
-void run_export(Conversion conversion, const OutputFormat& output, const ConvertOptions& given,
+void run_export(Conversion conversion, const Format& output, const ConvertOptions& given,
                 ConvertSummary& summary) {
   ConvertOptions options = given;
-  if ((conversion.format->options & kIndexBaseOption) != 0) options.index_base.reset();
-  if (conversion.format->name != "spmap") options.matrix.reset();
+  if ((conversion.format->input_options & kIndexBaseOption) != 0) options.index_base.reset();
+  if (!conversion.format->open) options.matrix.reset();
   PendingFile target(conversion.target);
   const Intermediate intermediate(conversion.target);
   try {

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "convert/discarding_sink.hpp"
 #include "convert/driver/conversion.hpp"
 #include "convert/driver/detect_format.hpp"
 #include "convert/driver/import_writer.hpp"
 #include "convert/driver/spmap_input.hpp"
 #include "convert/driver/transposer.hpp"
+#include "convert/format.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -36,11 +36,15 @@ void import_one(const Conversion& conversion, const Input& input, ImportWriter& 
   writer.start_input(input);
   Transposer transposer(writer, input.name());
   ImportSink& sink = options.transpose ? static_cast<ImportSink&>(transposer) : writer;
-  if (conversion.extra_importer != nullptr) {
-    SeekablePath(input).read(
-        [&](const auto& path) { (*conversion.extra_importer)(path, options, sink); });
-  } else if (conversion.format->import != nullptr) {
-    conversion.format->import({input, options, sink, findings});
+  if (!conversion.reader->open) {
+    const auto& earlier = conversion.appended_to ? conversion.appended_to : conversion.like;
+    const ImportJob job{.input = input,
+                        .options = options,
+                        .sink = sink,
+                        .earlier = earlier ? &*earlier : nullptr,
+                        .findings = findings};
+    if (findings.multi_label) job.state(true);
+    conversion.reader->import(job);
   } else {
     import_spmap(input, options, sink, writer, summary);
   }
@@ -54,15 +58,17 @@ void import_one(const Conversion& conversion, const Input& input, ImportWriter& 
 /// The writer finds a duplicate only after sorting, when its line is forgotten. So text is read
 /// again, by an importer that throws where it meets the entry for the second time.
 void name_lines_of(RepeatedEntry repeated, const Conversion& conversion, Findings findings) {
-  const std::string_view format = conversion.format->name;
-  if (format != "mtx" && format != "tns" && format != "triplets") return;
+  if (!conversion.format->lists_entries_by_line) return;
   if (conversion.options.transpose) std::ranges::reverse(repeated.coordinates);
   findings.repeated = std::move(repeated.coordinates);
   findings.unordered_rows = true;
-  DiscardingSink sink;
+  ImportSink sink;
   for (std::size_t i = 0; i < conversion.inputs.size(); ++i) {
     if (repeated.input.value_or(i) != i) continue;
-    conversion.format->import({conversion.inputs[i], conversion.options, sink, findings});
+    conversion.format->import({.input = conversion.inputs[i],
+                               .options = conversion.options,
+                               .sink = sink,
+                               .findings = findings});
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "convert/driver/conversion.hpp"
@@ -39,13 +40,16 @@ class ImportWriter final : public ImportSink {
   void add_entries(const Array& coordinates, const Array& values) override;
   void set_column_names(std::vector<std::string> names) override;
   void set_category_names(std::string_view field, std::vector<std::string> names) override;
+  void make_label_lists(DType /*dtype*/) override {
+    if (!std::exchange(findings_.multi_label, true)) start_over();
+  }
   void note_assumed(std::string phrase) override;
   void note_left_out(std::string phrase) override;
   std::size_t batch_bytes() const noexcept override;
 
   void set_column_names_of(std::string_view field, std::vector<std::string> names);
   /// Keys that an earlier input had are left out if they differ.
-  void add_attributes(const std::string& json);
+  void add_attributes(const std::string& json) override;
 
   /// Whether it threw StartOver, which an extra importer may have turned into something else.
   bool wants_to_start_over() const noexcept { return wants_to_start_over_; }

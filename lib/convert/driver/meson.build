@@ -10,11 +10,9 @@ convert_parts += {'driver': files(
   'import_output.cpp',
   'import_writer.cpp',
   'name_book.cpp',
-  'options.cpp',
   'spmap_input.cpp',
   'target_schema.cpp',
   'transposer.cpp',
-  '../extension.cpp',
-  '../format_table.cpp',
-  '../limits.cpp',
+  '../options.cpp',
+  '../registry.cpp',
 )}

@@ -127,9 +127,27 @@ class SpmapImport {
 
 Dataset open_spmap_input(const Input& input, Io io) {
   std::optional<Dataset> data;
-  SeekablePath(input).read(
-      [&](const std::filesystem::path& path) { data = open(path, {.io = io}); });
+  with_seekable_path(input,
+                     [&](const std::filesystem::path& path) { data = open(path, {.io = io}); });
   return std::move(data).value();
+}
+
+Format spmap_format() {
+  const auto detect = [](const Input& input, std::string_view head) {
+    if (input.is_directory()) {
+      return is_dataset_directory(input.path()) ? Evidence::likely : Evidence::none;
+    }
+    if (head.starts_with("\x89SPM")) return Evidence::certain;
+    // The reader tells a damaged file from a foreign one.
+    return format_extension(input.path()) == ".spmap" ? Evidence::weak : Evidence::none;
+  };
+  return {.name = "spmap",
+          .detect = detect,
+          .import = [](const ImportJob&) {},
+          .input_options = kMatrixOption | kSkipDamagedOption,
+          .extensions = ".spmap",
+          .output_options = kIndexDtypeOption | kStorageOptions,
+          .open = open_spmap_input};
 }
 
 void import_spmap(const Input& input, const ConvertOptions& options, ImportSink& sink,

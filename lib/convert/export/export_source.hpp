@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "convert/format.hpp"
+#include "convert/input/input.hpp"
 
 namespace spmap::detail {
 

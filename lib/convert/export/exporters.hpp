@@ -1,6 +1,7 @@
 #pragma once
 
 #include "convert/format.hpp"
+#include "convert/input/input.hpp"
 
 namespace spmap::detail {
 

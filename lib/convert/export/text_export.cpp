@@ -7,7 +7,7 @@
 #include <new>
 #include <utility>
 
-#include "convert/extension.hpp"
+#include "convert/format.hpp"
 #include "core/threads.hpp"
 
 namespace spmap::detail {

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "convert/export/exporters.hpp"
+#include "convert/format.hpp"
 #include "convert/text/dialect.hpp"
 #include "convert/text/entry_reader.hpp"
-#include "convert/text/importers.hpp"
 #include "convert/text/tns_header.hpp"
 
 namespace spmap::detail {
@@ -174,6 +175,27 @@ void import_triplets(const ImportJob& job) {
   if (syntax.other_cells != 0 || !std::ranges::is_sorted(places)) syntax.places = places;
   read_coordinates(job, reader, Shape(2, kAnySize), IndexBase::of(job, std::nullopt),
                    std::move(syntax));
+}
+
+Format tns_format() {
+  const auto detect = [](const TextHead& head, std::string_view extension) {
+    return extension == ".tns" || find_tns_header(head) ? Evidence::likely : Evidence::none;
+  };
+  return {.name = "tns",
+          .detect_text = detect,
+          .import = import_tns,
+          .input_options = kIndexBaseOption | kDelimitedOptions,
+          .extensions = ".tns .tns.gz",
+          .write = export_tns,
+          .output_options = kIndexBaseOption,
+          .lists_entries_by_line = true};
+}
+
+Format triplets_format() {
+  return {.name = "triplets",
+          .import = import_triplets,
+          .input_options = kIndexBaseOption | kDelimitedOptions,
+          .lists_entries_by_line = true};
 }
 
 }  // namespace spmap::detail

@@ -1,8 +1,7 @@
 #include <algorithm>
 
-#include "convert/extension.hpp"
+#include "convert/format.hpp"
 #include "convert/text/dialect.hpp"
-#include "convert/text/importers.hpp"
 #include "convert/text/index_rule.hpp"
 #include "convert/text/libsvm_head.hpp"
 #include "convert/text/matrix_market_header.hpp"
@@ -63,18 +62,21 @@ std::string_view delimited_format(const TextReader& reader, const Dialect& diale
 
 }  // namespace
 
-std::string_view detect_text_format(const Input& input, const ConvertOptions& options) {
+const Format& detect_text_format(const Input& input, const ConvertOptions& options) {
   TextReader reader(input.open(), options);
   const TextHead head = reader.head();
-  if (has_matrix_market_banner(head)) return "mtx";
-  if (looks_like_libsvm(head)) return "libsvm";
-  // The name counts only where the content has no mark of its own.
   const std::string extension = format_extension(input.path());
-  if (extension == ".mtx") return "mtx";
-  if (extension == ".tns" || find_tns_header(head)) return "tns";
-  if (extension == ".svm" || extension == ".libsvm" || extension == ".svmlight") return "libsvm";
-  if (options.label) return "table";
-  return delimited_format(reader, find_dialect(reader, head, options), options);
+  const Format* best = nullptr;
+  Evidence strongest = Evidence::none;
+  for (const Format* format : registered_formats()) {
+    if (!format->detect_text || strongest == Evidence::certain) continue;
+    const Evidence evidence = format->detect_text(head, extension);
+    if (evidence > strongest) best = format;
+    strongest = std::max(strongest, evidence);
+  }
+  if (best != nullptr) return *best;
+  if (options.label) return find_input_format("table");
+  return find_input_format(delimited_format(reader, find_dialect(reader, head, options), options));
 }
 
 }  // namespace spmap::detail

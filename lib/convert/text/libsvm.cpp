@@ -1,8 +1,9 @@
 #include <algorithm>
 #include <memory>
 
+#include "convert/export/exporters.hpp"
+#include "convert/format.hpp"
 #include "convert/text/dialect.hpp"
-#include "convert/text/importers.hpp"
 #include "convert/text/libsvm_head.hpp"
 #include "convert/text/libsvm_rows.hpp"
 #include "convert/text/matrix_market_header.hpp"
@@ -134,6 +135,21 @@ void import_libsvm(const ImportJob& job) {
   }
   reader.skip_through(head.sizes ? head.sizes->line : head.last_title_line);
   LibsvmImport(job, reader, head).run();
+}
+
+Format libsvm_format() {
+  const auto detect = [](const TextHead& head, std::string_view extension) {
+    if (looks_like_libsvm(head)) return Evidence::certain;
+    const bool is_named = extension == ".svm" || extension == ".libsvm" || extension == ".svmlight";
+    return is_named ? Evidence::weak : Evidence::none;
+  };
+  return {.name = "libsvm",
+          .detect_text = detect,
+          .import = import_libsvm,
+          .input_options = kIndexBaseOption | kHeaderOption | kTextOptions,
+          .extensions = ".libsvm .svm .svmlight .libsvm.gz .svm.gz .svmlight.gz",
+          .write = export_libsvm,
+          .output_options = kIndexBaseOption};
 }
 
 }  // namespace spmap::detail

@@ -2,9 +2,10 @@
 #include <optional>
 #include <vector>
 
+#include "convert/export/exporters.hpp"
+#include "convert/format.hpp"
 #include "convert/limits.hpp"
 #include "convert/text/entry_reader.hpp"
-#include "convert/text/importers.hpp"
 #include "convert/text/matrix_market_header.hpp"
 #include "convert/text/row_collector.hpp"
 
@@ -173,6 +174,21 @@ void import_matrix_market(const ImportJob& job) {
       deliver_entries(job, reader, syntax.values, entries, line_of);
     });
   }
+}
+
+Format matrix_market_format() {
+  const auto detect = [](const TextHead& head, std::string_view extension) {
+    if (has_matrix_market_banner(head)) return Evidence::certain;
+    return extension == ".mtx" ? Evidence::likely : Evidence::none;
+  };
+  return {.name = "mtx",
+          .detect_text = detect,
+          .import = import_matrix_market,
+          .input_options = kIndexBaseOption | kTextOptions,
+          .extensions = ".mtx .mm .mtx.gz",
+          .write = export_matrix_market,
+          .has_own_index_base = true,
+          .lists_entries_by_line = true};
 }
 
 }  // namespace spmap::detail

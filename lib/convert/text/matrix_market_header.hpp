@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "convert/importer.hpp"
+#include "convert/format.hpp"
 #include "convert/text/cells.hpp"
 #include "convert/text/numbers.hpp"
 #include "convert/text/text_reader.hpp"

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "convert/importer.hpp"
+#include "convert/format.hpp"
 
 namespace spmap::detail {
 

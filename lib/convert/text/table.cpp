@@ -2,9 +2,9 @@
 #include <memory>
 #include <unordered_map>
 
+#include "convert/format.hpp"
 #include "convert/limits.hpp"
 #include "convert/text/dialect.hpp"
-#include "convert/text/importers.hpp"
 #include "convert/text/index_rule.hpp"
 #include "convert/text/table_rows.hpp"
 #include "convert/text/text_reader.hpp"
@@ -186,6 +186,11 @@ class TableImport {
 void import_table(const ImportJob& job) {
   TextReader reader(job.input.open_last(), job.options);
   TableImport(job, reader).run();
+}
+
+Format table_format() {
+  return {
+      .name = "table", .import = import_table, .input_options = kDelimitedOptions | kLabelOption};
 }
 
 }  // namespace spmap::detail

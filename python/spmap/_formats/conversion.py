@@ -69,6 +69,7 @@ def convert(
     io: Io = "mmap",
     force: bool = False,
     sync: bool = True,
+    charset: str | None = None,
 ) -> ConvertSummary:
     """Imports, exports, packs, merges or reshards, as `spmap convert` does, in bounded memory.
 
@@ -102,6 +103,8 @@ def convert(
         io: How spmap input is read, as for `open`. No other input is ever mapped.
         force: Replace an existing target.
         sync: Wait until the target is on the disk.
+        charset: Of text input, as iconv names it, such as "CP1251". Default: UTF-8, UTF-16 or
+            UTF-32, with other bytes in names read as Windows-1252.
     """
     options = _core.ConvertOptions()
     options.set_named(_dtype_name(dtype), _dtype_name(index_dtype), duplicates, io)
@@ -127,6 +130,7 @@ def convert(
         "skip_damaged": bool(skip_damaged),
         "force": bool(force),
         "sync": bool(sync),
+        "charset": _text("charset", charset),
     }
     for name, value in given.items():
         if value is not None:

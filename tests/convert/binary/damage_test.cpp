@@ -144,8 +144,7 @@ class BinaryImport : public testing::Test {
   std::optional<std::string> read(detail::ImportFunction import, const std::string& bytes) const {
     const detail::Input input(write_file(source_, bytes), target_);
     RecordingSink sink;
-    detail::Findings findings;
-    const auto error = error_of([&] { import({input, {}, sink, findings}); });
+    const auto error = error_of([&] { import({input, {}, sink}); });
     std::filesystem::remove(source_);
     if (!error) return sink.seen;
     EXPECT_EQ(error->code(), ErrorCode::format) << error->what();

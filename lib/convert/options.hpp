@@ -1,0 +1,131 @@
+#pragma once
+
+// The one table of conversion options. The command line, the Python binding and the check that an
+// option applies to a format are all made from it. To add an option, add a member to
+// ConvertOptions, a row here and a keyword to spmap.convert; the formats that take it name its bit.
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "spmap/convert.hpp"
+
+namespace spmap::detail {
+
+struct Format;
+
+/// The options that only some formats take, as bits.
+enum FormatOption : std::uint16_t {
+  kEveryFormat = 0,
+  kIndexBaseOption = 1U << 0U,
+  kHeaderOption = 1U << 1U,
+  kDelimiterOption = 1U << 2U,
+  kSkipLinesOption = 1U << 3U,
+  kCharsetOption = 1U << 4U,
+  kFeatureTypeOption = 1U << 5U,
+  kLabelOption = 1U << 6U,
+  kMatrixOption = 1U << 7U,
+  kIndicesOption = 1U << 8U,
+  kValuesOption = 1U << 9U,
+  kSkipDamagedOption = 1U << 10U,
+  kIndexDtypeOption = 1U << 11U,
+  /// --pack, --shard-size and --append.
+  kStorageOptions = 1U << 12U,
+};
+
+inline constexpr unsigned kTextOptions = kSkipLinesOption | kCharsetOption;
+inline constexpr unsigned kDelimitedOptions = kTextOptions | kHeaderOption | kDelimiterOption;
+
+struct OptionInfo {
+  template <class... Types>
+  using MemberOf = std::variant<Types ConvertOptions::*...>;
+
+  /// The member's name, which is also the binding's.
+  const char* name;
+  /// Its type decides how the command line reads the value. A bool is a flag that turns the
+  /// default around.
+  MemberOf<bool, int, std::uint64_t, std::string, std::filesystem::path, Duplicates, Io,
+           std::optional<bool>, std::optional<char>, std::optional<int>,
+           std::optional<std::int64_t>, std::optional<std::string>, std::optional<Shape>,
+           std::optional<DType>>
+      member;
+  FormatOption bit;
+  /// The flag, then the name of its value if it takes one.
+  std::string_view usage;
+  std::string_view help;
+  /// The heading in --help that this option is the first under.
+  std::string_view heading{};
+
+  constexpr std::string_view flag() const { return usage.substr(0, usage.find(' ')); }
+};
+
+/// In the order of --help.
+inline constexpr OptionInfo kOptions[] = {
+    {"format", &ConvertOptions::format, kEveryFormat, "--from F",
+     "Default: found from the content. One of ", "Input"},
+    {"shape", &ConvertOptions::shape, kEveryFormat, "--shape 3,31,31",
+     "The shape of one sample; for LIBSVM, the width"},
+    {"like", &ConvertOptions::like, kEveryFormat, "--like FILE",
+     "Take shape, dtype and index base from a file converted earlier"},
+    {"index_base", &ConvertOptions::index_base, kIndexBaseOption, "--index-base 0|1",
+     "Default: the format's rule; else 0 if an index 0 occurs"},
+    {"transpose", &ConvertOptions::transpose, kEveryFormat, "--transpose", "Swap a matrix's axes"},
+    {"duplicates", &ConvertOptions::duplicates, kEveryFormat, "--duplicates sum|error",
+     "Repeated coordinates; default: sum"},
+    {"charset", &ConvertOptions::charset, kCharsetOption, "--charset NAME",
+     "Of text, as `iconv -l` names it: CP1251, SHIFT_JIS"},
+    {"skip_damaged", &ConvertOptions::skip_damaged, kSkipDamagedOption, "--skip-damaged",
+     "Copy the intact samples of damaged spmap input"},
+    {"io", &ConvertOptions::io, kEveryFormat, "--io mmap|pread",
+     "How to read spmap files; pread suits network file systems"},
+
+    {"header", &ConvertOptions::header, kHeaderOption, "--header",
+     "The first line names the columns", "Tables, where what is detected is wrong"},
+    {"delimiter", &ConvertOptions::delimiter, kDelimiterOption, "--delimiter C",
+     "One character, or tab, or space"},
+    {"skip_lines", &ConvertOptions::skip_lines, kSkipLinesOption, "--skip-lines N",
+     "Lines to pass over at the start"},
+
+    {"label", &ConvertOptions::label, kLabelOption, "--label L",
+     "A table column (name, or number from 0), TFRecord feature, npz member or h5ad obs column",
+     "What to take"},
+    {"matrix", &ConvertOptions::matrix, kMatrixOption, "--matrix M",
+     "An h5ad layer or raw, a 10x genome, an npz key prefix or an spmap field"},
+    {"indices", &ConvertOptions::indices, kIndicesOption, "--indices F",
+     "The TFRecord features or Parquet column of the indices"},
+    {"values", &ConvertOptions::values, kValuesOption, "--values F",
+     "The TFRecord feature or Parquet column of the values"},
+    {"feature_type", &ConvertOptions::feature_type, kFeatureTypeOption, "--feature-type T",
+     "Keep one kind of 10x feature; default: all"},
+
+    {"dtype", &ConvertOptions::dtype, kEveryFormat, "--dtype T",
+     "Default: the source's; for text float64, or int64 if it is declared integer", "Output"},
+    {"index_dtype", &ConvertOptions::index_dtype, kIndexDtypeOption, "--index-dtype T",
+     "int32 or int64; default: int32 if that is enough"},
+    {"pack", &ConvertOptions::pack, kStorageOptions, "--pack",
+     "Use the packed encoding: smaller, and lossless"},
+    {"shard_size_bytes", &ConvertOptions::shard_size_bytes, kStorageOptions, "--shard-size 200MB",
+     "Write a dataset directory with shards of this size"},
+    {"append", &ConvertOptions::append, kStorageOptions, "--append",
+     "Add to a dataset directory, made if missing"},
+    {"force", &ConvertOptions::force, kEveryFormat, "--force", "Replace an existing OUT"},
+    {"sync", &ConvertOptions::sync, kEveryFormat, "--no-sync",
+     "Do not wait until the data is on the disk"},
+
+    {"threads", &ConvertOptions::threads, kEveryFormat, "--threads N",
+     "Default: the cores allowed to the process", "Resources"},
+    {"memory_bytes", &ConvertOptions::memory_bytes, kEveryFormat, "--memory 256MB",
+     "The memory budget; default: 256MiB"},
+};
+
+// Both checks throw ErrorCode::invalid_argument.
+
+/// Refuses values that are wrong whatever the inputs are, and options that `output` does not take.
+void check_options(const ConvertOptions& options, const Format& output);
+/// Refuses the options that `input` does not take.
+void check_input_options(const ConvertOptions& options, const Format& input);
+
+}  // namespace spmap::detail
