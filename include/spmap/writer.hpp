@@ -15,6 +15,9 @@
 namespace spmap {
 
 class Dataset;
+namespace detail {
+struct WriterAccess;
+}  // namespace detail
 
 enum class Duplicates : std::uint8_t { sum, error };
 
@@ -90,6 +93,7 @@ class SPMAP_API Writer {
   WriteSummary finish();
 
  private:
+  friend struct detail::WriterAccess;
   class Impl;
   std::unique_ptr<Impl> impl_;
 };

@@ -1,3 +1,6 @@
+// The decoder of packed records. It is safe on any bytes: a malformed record is reported, and
+// nothing is read or written beyond the padding and the slack that packed.hpp promises.
+
 #include <algorithm>
 #include <cstring>
 
@@ -11,7 +14,7 @@
 
 #include <hwy/highway.h>
 
-#include "codec/sinks-inl.hpp"
+#include "codec/unpack-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace spmap::detail::HWY_NAMESPACE {

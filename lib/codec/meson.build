@@ -1,2 +1,2 @@
-core_parts += {'codec': files('encode.cpp', 'group_widths.cpp')}
+core_parts += {'codec': files('encode.cpp')}
 simd_sources += files('decode.cpp')

@@ -1,18 +1,14 @@
 #pragma once
 
+// Converting between the layouts of a tensor. Canonical csr lies in the middle: to_csr.cpp leads
+// there from what a caller gives, and to_format.cpp from there to what a caller asks for.
+
 #include <span>
 
 #include "core/structure.hpp"
 #include "spmap/writer.hpp"
 
 namespace spmap::detail {
-
-/// Whether each row of a checked csr tensor has strictly ascending indices within its sample.
-bool is_canonical(const Tensor& tensor);
-
-/// Sorts the rows of a checked csr tensor, and sums duplicates in input order or refuses them. An
-/// index out of range is an error. Rows that are in order already are not copied.
-void make_canonical(Tensor& tensor, Duplicates duplicates, SampleNumbers numbers);
 
 /// A checked csr, coo or dense tensor as csr. Entries keep their input order within a row, and a
 /// dense tensor loses its zeros.
@@ -26,12 +22,15 @@ Tensor as_one_sample(const Tensor& coo);
 /// coordinate outside `shape` is an error; a size of kAnySize there has no upper bound.
 Array flatten_coordinates(const Array& coordinates, ShapeSpan shape, SampleNumbers numbers);
 
-}  // namespace spmap::detail
+/// Whether each row of a checked csr tensor has strictly ascending indices within its sample.
+bool is_canonical(const Tensor& tensor);
+
+/// Sorts the rows of a checked csr tensor, and sums duplicates in input order or refuses them. An
+/// index out of range is an error. Rows that are in order already are not copied.
+void make_canonical(Tensor& tensor, Duplicates duplicates, SampleNumbers numbers);
 
 // The forms that a batch is returned in. Inputs are checked and canonical; `out` is another tensor,
 // whose memory is reused.
-
-namespace spmap::detail {
 
 void csr_to_coo(const Tensor& csr, Tensor& out);
 /// `axes` is empty, or the order of a sample's axes.

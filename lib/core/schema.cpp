@@ -86,7 +86,7 @@ void check_schema(const Schema& schema) {
     try {
       check_field(field);
     } catch (const Error& error) {
-      fail_within("field " + in_quotes(field.name), error);
+      throw placed({.field = field.name}, error);
     }
     names.emplace_back(field.name);
   }
@@ -99,6 +99,10 @@ void check_schema(const Schema& schema) {
 std::int64_t unit_size(const FieldSchema& field) {
   return product(field.kind == FieldKind::ragged ? inner_sizes(field.sample_shape)
                                                  : ShapeSpan(field.sample_shape));
+}
+
+std::int64_t least_width(const FieldSchema& field, std::int64_t index_end) {
+  return index_end == 0 ? 0 : (index_end - 1) / product(inner_sizes(field.sample_shape)) + 1;
 }
 
 bool same_but_for_width(const FieldSchema& left, const FieldSchema& right) {

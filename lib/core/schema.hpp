@@ -1,5 +1,8 @@
 #pragma once
 
+// Questions about a field's schema that the reader and the writer share: whether a file can hold
+// it, how large a sample is, and how messages describe it.
+
 #include <cstdint>
 #include <string>
 
@@ -25,6 +28,9 @@ inline std::int64_t width_of(const FieldSchema& field) {
 
 /// The positions in a sample; for a ragged field, in an item.
 std::int64_t unit_size(const FieldSchema& field);
+
+/// The least first size that lets a field that grows hold every index below `index_end`.
+std::int64_t least_width(const FieldSchema& field, std::int64_t index_end);
 
 /// Whether the fields are the same, but for their index base and a sparse field's first size.
 bool same_but_for_width(const FieldSchema& left, const FieldSchema& right);

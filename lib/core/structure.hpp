@@ -1,5 +1,8 @@
 #pragma once
 
+// Arithmetic on shapes, and checking and cutting the arrays of a Tensor. A "checked" tensor is one
+// that has passed check_structure(); the functions that ask for one do not check its bounds again.
+
 #include <algorithm>
 #include <cstdint>
 #include <limits>
@@ -35,26 +38,20 @@ Shape with_sample_axis(std::int64_t samples, ShapeSpan sample_shape);
 /// `wanted` with its one kAnySize, if any, filled in so that it has as many positions as `current`.
 Shape resolve_shape(Shape wanted, ShapeSpan current);
 
-/// The first number from `first` to below `last` for which `reached` holds, or else `last`. Once it
+/// The first number from `first` to `end` for which `reached` holds, or else `end`. Once it
 /// holds, it must hold for all larger numbers.
 template <class Predicate>
-std::int64_t first_where(std::int64_t first, std::int64_t last, const Predicate& reached) {
-  while (first < last) {
-    const std::int64_t middle = first + (last - first) / 2;
+std::int64_t first_where(std::int64_t first, std::int64_t end, const Predicate& reached) {
+  while (first < end) {
+    const std::int64_t middle = first + (end - first) / 2;
     if (reached(middle)) {
-      last = middle;
+      end = middle;
     } else {
       first = middle + 1;
     }
   }
   return first;
 }
-
-}  // namespace spmap::detail
-
-// Checking and cutting the arrays of a Tensor.
-
-namespace spmap::detail {
 
 /// The numbers by which messages call the samples of a tensor: `rows`, or else from `first` on.
 struct SampleNumbers {
@@ -80,6 +77,13 @@ inline std::span<const std::byte> bytes_of(const Array& array) noexcept {
   return {array.data(), array.size_bytes()};
 }
 
+/// The same values, in memory of their own.
+inline Array copy_of(const Array& values) {
+  Array copy = Array::allocate(values.dtype(), values.size());
+  if (!copy.empty()) std::copy_n(values.data(), values.size_bytes(), copy.mutable_data());
+  return copy;
+}
+
 /// One value of an int32 or int64 array.
 inline std::int64_t integer_at(const Array& array, std::int64_t position) noexcept {
   return array.dtype() == DType::int32 ? data_of<std::int32_t>(array)[position]
@@ -93,16 +97,16 @@ void check_structure(const Tensor& tensor, SampleNumbers numbers = {});
 /// A rank-1 csr tensor that is given as one row, as coo; any other tensor as it is.
 Tensor unfold_single_row(const Tensor& tensor);
 
-/// Samples `first` to `last` of a checked csr, dense or ragged tensor. Only the pointers are
+/// Samples `first` to `end` of a checked csr, dense or ragged tensor. Only the pointers are
 /// copied, as int64.
-Tensor slice_samples(const Tensor& tensor, std::int64_t first, std::int64_t last);
-Batch slice_samples(const Batch& batch, std::int64_t first, std::int64_t last);
+Tensor slice_samples(const Tensor& tensor, std::int64_t first, std::int64_t end);
+Batch slice_samples(const Batch& batch, std::int64_t first, std::int64_t end);
 
 /// The number of values before `sample`, in a checked csr, dense or ragged tensor.
 std::int64_t values_before(const Tensor& tensor, std::int64_t sample);
 
-/// About the size of the arrays of samples `first` to `last` of a checked batch without coo.
-std::uint64_t size_bytes_of(const Batch& batch, std::int64_t first, std::int64_t last);
+/// About the size of the arrays of samples `first` to `end` of a checked batch without coo.
+std::uint64_t size_bytes_of(const Batch& batch, std::int64_t first, std::int64_t end);
 /// The end of the longest run of samples from `first` on whose arrays take about `size_bytes`. It
 /// has at least one sample.
 std::int64_t end_of_chunk(const Batch& batch, std::int64_t first, std::uint64_t size_bytes);
@@ -112,12 +116,5 @@ void cast_tensor(Tensor& tensor, DType dtype, SampleNumbers numbers);
 
 /// An error unless every sample of a checked ragged uint8 tensor is UTF-8.
 void check_utf8(const Tensor& tensor, SampleNumbers numbers);
-
-/// The same values, in memory of their own.
-inline Array copy_of(const Array& values) {
-  Array copy = Array::allocate(values.dtype(), values.size());
-  if (!copy.empty()) std::copy_n(values.data(), values.size_bytes(), copy.mutable_data());
-  return copy;
-}
 
 }  // namespace spmap::detail

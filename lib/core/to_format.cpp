@@ -1,13 +1,136 @@
+// From canonical csr to the forms that a caller asks for: coo, dense with its axes in any order,
+// and other shapes. The public to_format() and reshape() check a tensor and then choose among them.
+
+#include "core/layouts.hpp"
+
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <numeric>
 
 #include "core/fail.hpp"
-#include "core/layouts.hpp"
+#include "core/structure.hpp"
+#include "core/values.hpp"
+#include "spmap/schema.hpp"
 #include "spmap/tensor.hpp"
 
 namespace spmap {
 namespace detail {
 namespace {
+
+/// Turns a row-major place into coordinates.
+class Unraveler {
+ public:
+  explicit Unraveler(ShapeSpan shape) : rank_(shape.size()) {
+    const bool small = product(shape) <= 0xFFFFFFFF;
+    for (std::size_t axis = 0; axis < rank_; ++axis) {
+      sizes_[axis] = static_cast<std::uint64_t>(shape[axis]);
+      // Exact for 32-bit operands, and several times faster than dividing.
+      if (small && sizes_[axis] > 1) reciprocals_[axis] = ~std::uint64_t{0} / sizes_[axis] + 1;
+    }
+  }
+
+  /// Calls `take(axis, coordinate)` for each axis. A `Rank` that is not 0 unrolls the loop.
+  template <std::size_t Rank = 0, class Take>
+  void for_each_axis(std::uint64_t place, const Take& take) const {
+    const std::size_t rank = Rank == 0 ? rank_ : Rank;
+    for (std::size_t axis = rank; axis-- > 1;) {
+      const std::uint64_t quotient =
+          reciprocals_[axis] == 0
+              ? place / sizes_[axis]
+              : static_cast<std::uint64_t>(__uint128_t{reciprocals_[axis]} * place >> 64U);
+      take(axis, static_cast<std::int64_t>(place - quotient * sizes_[axis]));
+      place = quotient;
+    }
+    if (rank > 0) take(0, static_cast<std::int64_t>(place));
+  }
+
+ private:
+  std::size_t rank_;
+  std::array<std::uint64_t, kMaxRank> sizes_{};
+  std::array<std::uint64_t, kMaxRank> reciprocals_{};
+};
+
+/// Maps a place in a sample to its place once the axes are reordered.
+class AxisOrder {
+ public:
+  AxisOrder(const Shape& shape, std::span<const int> axes)
+      : unravel_(inner_sizes(shape)), shape_(shape) {
+    const std::size_t rank = shape.size() - 1;
+    constexpr std::array<int, kMaxRank> kAxes = {0, 1, 2, 3, 4, 5, 6, 7};
+    if (!std::ranges::is_permutation(axes, std::span(kAxes).first(rank))) {
+      fail(ErrorCode::invalid_argument, "the axes {} are not an order of a sample's {} axes",
+           shape_text(Shape(axes.begin(), axes.end())), rank);
+    }
+    std::int64_t stride = 1;
+    for (std::size_t position = rank; position-- > 0;) {
+      const auto axis = static_cast<std::size_t>(axes[position]);
+      strides_[axis] = stride;
+      shape_[position + 1] = shape[axis + 1];
+      stride *= shape[axis + 1];
+    }
+  }
+
+  const Shape& shape() const { return shape_; }
+
+  std::int64_t operator()(std::int64_t place) const {
+    std::int64_t moved = 0;
+    unravel_.for_each_axis(
+        static_cast<std::uint64_t>(place),
+        [&](std::size_t axis, std::int64_t coordinate) { moved += coordinate * strides_[axis]; });
+    return moved;
+  }
+
+ private:
+  Unraveler unravel_;
+  Shape shape_;
+  std::array<std::int64_t, kMaxRank> strides_{};
+};
+
+void start_dense(const Shape& shape, DType dtype, Tensor& out) {
+  out.values.reallocate(dtype, static_cast<std::size_t>(product(shape)));
+  out.layout = Layout::dense;
+  out.shape = shape;
+  out.indptr = out.indices = Array();
+}
+
+template <class Place>
+void scatter_rows(const Tensor& csr, const Place& place_of, Tensor& out) {
+  const std::int64_t sample_size = product(inner_sizes(csr.shape));
+  visit_value_size(csr.dtype(), [&]<class Value>(Value) {
+    visit_index_dtype(csr.indices.dtype(), [&]<class Index>(Index) {
+      const auto* indices = data_of<Index>(csr.indices);
+      const auto* values = data_of<Value>(csr.values);
+      auto* sample = mutable_data_of<Value>(out.values);
+      std::int64_t entry = 0;
+      for (std::int64_t row = 0; row < csr.samples(); ++row, sample += sample_size) {
+        // Clearing one sample at a time leaves it in the cache for the scatter.
+        std::memset(sample, 0, static_cast<std::size_t>(sample_size) * sizeof(Value));
+        for (const std::int64_t end = integer_at(csr.indptr, row + 1); entry < end; ++entry) {
+          sample[place_of(indices[entry])] = values[entry];
+        }
+      }
+    });
+  });
+}
+
+/// `SampleRank` is the rank of a sample, or 0 for any.
+template <std::size_t SampleRank, class Index>
+void write_coordinates(const Tensor& csr, std::int64_t* __restrict coordinates) {
+  const std::size_t rank = SampleRank == 0 ? csr.shape.size() : SampleRank + 1;
+  const Unraveler unravel(inner_sizes(csr.shape));
+  const auto* indices = data_of<Index>(csr.indices);
+  std::int64_t entry = 0;
+  for (std::int64_t row = 0; row < csr.samples(); ++row) {
+    for (const std::int64_t end = integer_at(csr.indptr, row + 1); entry < end; ++entry) {
+      coordinates[0] = row;
+      unravel.for_each_axis<SampleRank>(
+          static_cast<std::uint64_t>(indices[entry]),
+          [&](std::size_t axis, std::int64_t value) { coordinates[axis + 1] = value; });
+      coordinates += rank;
+    }
+  }
+}
 
 Tensor canonical_csr(const Tensor& tensor, std::optional<DType> dtype) {
   Tensor csr = to_csr(tensor, {});
@@ -85,6 +208,49 @@ Tensor coo_in_input_order(const Tensor& csr) {
 }
 
 }  // namespace
+
+void csr_to_coo(const Tensor& csr, Tensor& out) {
+  out.indices.reallocate(DType::int64, csr.values.size() * csr.shape.size());
+  auto* coordinates = mutable_data_of<std::int64_t>(out.indices);
+  visit_index_dtype(csr.indices.dtype(), [&]<class Index>(Index) {
+    switch (csr.shape.size() - 1) {  // clang-format off
+      case 1: return write_coordinates<1, Index>(csr, coordinates);
+      case 2: return write_coordinates<2, Index>(csr, coordinates);
+      case 3: return write_coordinates<3, Index>(csr, coordinates);
+      default: return write_coordinates<0, Index>(csr, coordinates);
+    }  // clang-format on
+  });
+  out.layout = Layout::coo;
+  out.shape = csr.shape;
+  out.indptr = Array();
+  out.values = csr.values;
+}
+
+void csr_to_dense(const Tensor& csr, std::span<const int> axes, Tensor& out) {
+  if (axes.empty()) {
+    start_dense(csr.shape, csr.dtype(), out);
+    return scatter_rows(csr, std::identity(), out);
+  }
+  const AxisOrder order(csr.shape, axes);
+  start_dense(order.shape(), csr.dtype(), out);
+  scatter_rows(csr, order, out);
+}
+
+void transpose_dense(const Tensor& dense, std::span<const int> axes, Tensor& out) {
+  const AxisOrder order(dense.shape, axes);
+  start_dense(order.shape(), dense.dtype(), out);
+  if (dense.values.empty()) return;
+  std::vector<std::int64_t> places(static_cast<std::size_t>(product(inner_sizes(dense.shape))));
+  for (std::size_t i = 0; i < places.size(); ++i) places[i] = order(static_cast<std::int64_t>(i));
+  visit_value_size(dense.dtype(), [&]<class Value>(Value) {
+    const auto* source = data_of<Value>(dense.values);
+    auto* sample = mutable_data_of<Value>(out.values);
+    for (std::int64_t row = 0; row < dense.samples(); ++row, sample += places.size()) {
+      for (const std::int64_t place : places) sample[place] = *source++;
+    }
+  });
+}
+
 }  // namespace detail
 
 Tensor to_format(const Tensor& tensor, const TensorFormat& format) {

@@ -1,5 +1,8 @@
 #pragma once
 
+// The bridge from a DType, which is known at run time, to C++ types. Code dispatches once for each
+// array with a visit_...() function, and its loop then applies the rules for single values below.
+
 #include <array>
 #include <cmath>
 #include <complex>
@@ -87,11 +90,7 @@ float to_float(BFloat16 value) noexcept;
 void round_into(double value, Float16& out) noexcept;
 void round_into(double value, BFloat16& out) noexcept;
 
-}  // namespace spmap::detail
-
-// The rule for every cast, and for every sum of duplicates, on single values.
-
-namespace spmap::detail {
+// The rules for every cast, and for every sum of duplicates.
 
 template <class T>
 inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;

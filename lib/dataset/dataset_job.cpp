@@ -1,3 +1,6 @@
+// Changes to a dataset directory that write no samples: committing the shards that other processes
+// wrote, and removing the files that the manifest does not list.
+
 #include "spmap/dataset_job.hpp"
 
 #include <algorithm>
@@ -30,19 +33,20 @@ class DatasetJob::Impl {
   bool committed() const noexcept { return change_.committed; }
 
  private:
+  /// A job's writers leave their names and attributes in their last shards.
   void add_shard(const std::string& name) {
     using namespace detail;
     if (name.find('/') != std::string::npos) {
-      fail(ErrorCode::invalid_argument, "{}: the shard {} must be a name within the directory",
-           escaped(lock_.name().native()), in_quotes(name));
+      fail(ErrorCode::invalid_argument, {.file = lock_.name().string()},
+           "the shard {} must be a name within the directory", in_quotes(name));
     }
     const FileReader file(
         std::make_shared<Source>(lock_.directory() / name, (lock_.name() / name).string()),
         {.map = false}, true);
+    const ErrorPlace place{.file = (lock_.name() / name).string()};
     const Metadata& metadata = file.metadata();
     if (metadata.is_manifest || !metadata.has_sample_axis) {
-      fail(ErrorCode::invalid_argument, "{}: it has no samples, so it cannot be a shard",
-           file.name());
+      fail(ErrorCode::invalid_argument, place, "it has no samples, so it cannot be a shard");
     }
     change_.shards.push_back({name, file.header(), metadata});
     if (change_.shards.size() == 1) merged_ = metadata.fields;
@@ -52,7 +56,7 @@ class DatasetJob::Impl {
       const FieldInfo* own = metadata.find(field.schema.name);
       names.push_back(own == nullptr ? FieldNames() : file.read_names(*own));
     }
-    try {
+    at_place(place, [&] {
       // When appending, the dataset decides which widths may differ.
       if (!settings_.append) merge_fields(merged_, metadata.fields, false);
       for (std::size_t i = 0; i < names.size(); ++i) {
@@ -60,13 +64,11 @@ class DatasetJob::Impl {
         merge_names(change_.names[i].categories, names[i].categories, "category");
       }
       change_.attributes = merge_attributes(metadata.attributes, change_.attributes);
-    } catch (const Error& error) {
-      fail_within(file.name(), error);
-    }
+    });
   }
 
   detail::DirectoryLock lock_;
-  detail::DatasetChange settings_;
+  detail::DatasetChange settings_;  // What each attempt to commit starts from.
   detail::DatasetChange change_;
   std::vector<detail::FieldInfo> merged_;
 };
@@ -91,8 +93,8 @@ std::vector<std::string> clean(const std::filesystem::path& directory) {
     auto manifest = open_manifest(directory, directory, {.map = false});
     if (manifest) return manifest;
     if (kind_of(directory) == PathKind::missing) fail_system(directory.native(), "open", ENOENT);
-    fail(ErrorCode::format, "{}: not a dataset: without a {} no file is known to be unused",
-         escaped(directory.native()), kManifestName);
+    fail(ErrorCode::format, {.file = directory.string()},
+         "not a dataset: without a {} no file is known to be unused", kManifestName);
   };
   // No lock file is made in a foreign directory.
   if (kind_of(directory / kLockName) == PathKind::missing) require_manifest();

@@ -1,12 +1,12 @@
+#include "dataset/manifest.hpp"
+
 #include <fcntl.h>
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <unordered_set>
 
 #include "core/fail.hpp"
 #include "core/schema.hpp"
-#include "dataset/manifest.hpp"
 #include "io/pending_file.hpp"
 #include "layout/metadata.hpp"
 #include "write/block_writer.hpp"
@@ -43,12 +43,10 @@ class ManifestDraft {
   void add_names(std::string_view field, const FieldNames& names) {
     FieldNames& known =
         names_[static_cast<std::size_t>(metadata_.find(field) - metadata_.fields.data())];
-    try {
+    at_place({.field = std::string(field)}, [&] {
       merge_names(known.columns, names.columns, "column");
       merge_names(known.categories, names.categories, "category");
-    } catch (const Error& error) {
-      fail_within("field " + in_quotes(field), error);
-    }
+    });
   }
 
   void apply(const DatasetChange& change) {
@@ -59,11 +57,7 @@ class ManifestDraft {
         fail(ErrorCode::invalid_argument, "the shard {} would be listed twice",
              in_quotes(shard.name));
       }
-      try {
-        add_shard(shard);
-      } catch (const Error& error) {
-        fail_within("shard " + in_quotes(shard.name), error);
-      }
+      at_place({.part = "shard " + in_quotes(shard.name)}, [&] { add_shard(shard); });
     }
     for (std::size_t i = 0; i < change.names.size(); ++i) {
       add_names(change.shards[0].metadata.fields[i].schema.name, change.names[i]);
@@ -72,11 +66,11 @@ class ManifestDraft {
   }
 
   void write(const File& file) {
-    Output output(file, false);
     SpillFile spill({});
-    BlockWriter blocks(output, spill, 1);
-    for (std::size_t i = 0; i < names_.size(); ++i)
+    BlockWriter blocks(&file, spill, false, 1);
+    for (std::size_t i = 0; i < names_.size(); ++i) {
       blocks.add_names(names_[i], metadata_.fields[i]);
+    }
     metadata_.piece_bytes = kPieceBytes;
     blocks.finish(metadata_);
   }
@@ -87,13 +81,28 @@ class ManifestDraft {
   bool appending_ = false;
 };
 
+/// A shard that was removed or replaced since it was written must not enter the manifest.
 void require_present(const DirectoryLock& lock, const NewShard& shard) {
   const std::string name = (lock.name() / shard.name).string();
   const std::optional<File> file = File::try_open(lock.directory() / shard.name, O_RDONLY, name);
   if (!file) fail_system(name, "commit the shard", errno);
   if (file->regular_size() != shard.header.file_size) {
-    fail(ErrorCode::corrupt, "{}: the shard was changed before it was committed", escaped(name));
+    fail(ErrorCode::corrupt, {.file = name}, "the shard was changed before it was committed");
   }
+}
+
+constexpr std::string_view kShardSuffix = ".spmap";
+
+/// Whether shard_name() could have made `name`.
+bool is_shard_name(std::string_view name) {
+  if (!name.ends_with(kShardSuffix)) return false;
+  name.remove_suffix(kShardSuffix.size());
+  const std::size_t dash = name.find_first_not_of("0123456789.");
+  if (dash == std::string_view::npos || dash < 6 || name[dash] != '-') return false;
+  name.remove_prefix(dash + 1);
+  if (std::min(name.find_first_not_of("0123456789abcdef"), name.size()) != 16) return false;
+  return name.size() == 16 ||
+         (name[16] == '-' && name.find_first_not_of("0123456789", 17) == std::string_view::npos);
 }
 
 }  // namespace
@@ -110,7 +119,8 @@ std::shared_ptr<const FileReader> open_manifest(const std::filesystem::path& dir
   }
   auto manifest = std::make_shared<const FileReader>(std::move(source), access, true);
   if (!manifest->metadata().is_manifest) {
-    fail(ErrorCode::corrupt, "{}: it is an ordinary spmap file, not a manifest", manifest->name());
+    fail(ErrorCode::corrupt, {.file = (name / kManifestName).string()},
+         "it is an ordinary spmap file, not a manifest");
   }
   return manifest;
 }
@@ -121,9 +131,9 @@ std::shared_ptr<const FileReader> open_manifest_to_append(const DirectoryLock& l
   auto manifest = open_manifest(lock.directory(), lock.name(), {.map = false});
   if (manifest || !expected) return manifest;
   // A new manifest would make the old shards leftovers, for `clean` to remove.
-  fail(ErrorCode::corrupt,
-       "{}: the dataset has lost its {}; convert its shards, as a glob, to a new dataset",
-       escaped(lock.name().native()), kManifestName);
+  fail(ErrorCode::corrupt, {.file = lock.name().string()},
+       "the dataset has lost its {}; convert its shards, as a glob, to a new dataset",
+       kManifestName);
 }
 
 void merge_field(FieldInfo& field, const FieldInfo& other, bool appending) {
@@ -167,11 +177,7 @@ void commit_change(const DirectoryLock& lock, DatasetChange& change) {
     if (change.append) {
       if (const auto old = open_manifest_to_append(lock)) draft.start_from(*old);
     }
-    try {
-      draft.apply(change);
-    } catch (const Error& error) {
-      fail_within(escaped(lock.name().native()), error);
-    }
+    at_place({.file = lock.name().string()}, [&] { draft.apply(change); });
     for (const NewShard& shard : change.shards) require_present(lock, shard);
     PendingFile pending(lock.directory() / kManifestName, (lock.name() / kManifestName).string());
     draft.write(pending.file());
@@ -185,23 +191,6 @@ void commit_change(const DirectoryLock& lock, DatasetChange& change) {
     lock.note_commit();
   });
 }
-
-namespace {
-
-constexpr std::string_view kShardSuffix = ".spmap";
-
-bool is_shard_name(std::string_view name) {
-  if (!name.ends_with(kShardSuffix)) return false;
-  name.remove_suffix(kShardSuffix.size());
-  const std::size_t dash = name.find_first_not_of("0123456789.");
-  if (dash == std::string_view::npos || dash < 6 || name[dash] != '-') return false;
-  name.remove_prefix(dash + 1);
-  if (std::min(name.find_first_not_of("0123456789abcdef"), name.size()) != 16) return false;
-  return name.size() == 16 ||
-         (name[16] == '-' && name.find_first_not_of("0123456789", 17) == std::string_view::npos);
-}
-
-}  // namespace
 
 std::string shard_name(std::optional<std::int64_t> job_part, std::size_t number,
                        const Digest& digest, int attempt) {

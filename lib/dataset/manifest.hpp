@@ -1,5 +1,9 @@
 #pragma once
 
+// A dataset directory holds shards that never change, and a manifest that lists them. Replacing the
+// manifest is the one step that changes the dataset. Here are the names of the shards, the rule by
+// which their fields combine, and that step.
+
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -51,6 +55,8 @@ struct DatasetChange {
   bool committed = false;
 };
 
+/// Replaces the manifest, while no other writer commits. Unless `change.committed` is set, a
+/// failure leaves the dataset as it was, and the new shards are the caller's to remove.
 void commit_change(const DirectoryLock& lock, DatasetChange& change);
 
 /// "000012-89abcdef01234567.spmap". The digest keeps a name from ever meaning other content, and

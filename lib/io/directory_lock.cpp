@@ -14,6 +14,8 @@
 namespace spmap::detail {
 namespace {
 
+// Every writer shares a lock on the first byte, which `clean` needs alone. A commit locks the
+// second.
 constexpr off_t kWritersByte = 0;
 constexpr off_t kCommitByte = 1;
 
@@ -51,6 +53,7 @@ DirectoryLock::~DirectoryLock() { release(); }
 
 bool DirectoryLock::is_owner() const noexcept { return owner_ == getpid(); }
 
+/// False if a writer that gave up removed the directory or the lock file meanwhile.
 bool DirectoryLock::try_acquire(Purpose purpose) {
   if (purpose == Purpose::create) {
     if (uninterrupted([&] { return system_calls().mkdir(directory_.c_str(), 0777); }) == 0) {
@@ -63,10 +66,9 @@ bool DirectoryLock::try_acquire(Purpose purpose) {
   std::optional<File> file = File::try_open(path, O_RDWR | O_CREAT, (name_ / kLockName).string());
   if (!file && errno == ENOENT && purpose == Purpose::create) return false;
   if (!file && errno == ENOTDIR) {
-    throw Error(ErrorCode::io,
-                escaped(name_.native()) +
-                    ": it is a file, but shards and appends need a dataset "
-                    "directory; a file cannot grow, so convert it to a dataset first",
+    throw Error(ErrorCode::io, {.file = name_.string()},
+                "it is a file, but shards and appends need a dataset "
+                "directory; a file cannot grow, so convert it to a dataset first",
                 ENOTDIR);
   }
   if (!file) fail_system(name_.native(), "lock", errno);
@@ -74,9 +76,8 @@ bool DirectoryLock::try_acquire(Purpose purpose) {
   if (purpose != Purpose::clean) {
     wait_for_lock(F_RDLCK, kWritersByte);
   } else if (!try_lock(F_WRLCK, kWritersByte)) {
-    throw Error(ErrorCode::io,
-                escaped(name_.native()) + ": cannot clean: a writer or job is at work there",
-                EBUSY);
+    throw Error(ErrorCode::io, {.file = name_.string()},
+                "cannot clean: a writer or job is at work there", EBUSY);
   }
   return is_linked_at(file_, path);
 }
@@ -89,7 +90,7 @@ bool DirectoryLock::try_lock(int type, off_t byte) const {
   return false;
 }
 
-// It polls, so that a progress callback can cancel the wait.
+// It polls, so that the wait can be cancelled.
 void DirectoryLock::wait_for_lock(int type, off_t byte) const {
   using std::chrono::microseconds;
   for (microseconds pause(200); !try_lock(type, byte);
@@ -114,7 +115,9 @@ void DirectoryLock::note_commit() const {
   try {
     if (!has_had_commit()) file_.write_at(0, std::as_bytes(std::span("\n", 1)));
   } catch (const Error& error) {
-    fail_within(escaped(name_.native()) + ": it is written, but its lock file is not", error);
+    throw Error(error.code(), {.file = name_.string()},
+                "it is written, but its lock file is not: " + error.cause(),
+                error.system_error_number());
   }
 }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+// How the processes that change one dataset directory take turns. Any number may write shards at
+// once, one at a time commits, and `clean` runs only while there is no other. Readers take no lock.
+
 #include <sys/types.h>
 
 #include <filesystem>
@@ -28,7 +31,7 @@ class DirectoryLock {
   DirectoryLock(const DirectoryLock&) = delete;
   DirectoryLock& operator=(const DirectoryLock&) = delete;
 
-  /// From the root.
+  /// As an absolute path.
   const std::filesystem::path& directory() const noexcept { return directory_; }
   /// As it was given, for messages.
   const std::filesystem::path& name() const noexcept { return name_; }

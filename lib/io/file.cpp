@@ -1,3 +1,5 @@
+#include "io/file.hpp"
+
 #include <fcntl.h>
 #include <glob.h>
 #include <poll.h>
@@ -9,11 +11,27 @@
 #include <utility>
 
 #include "core/fail.hpp"
-#include "io/file.hpp"
 #include "io/system_calls.hpp"
 #include "spmap/progress.hpp"
 
 namespace spmap::detail {
+namespace {
+
+/// `path` with each number padded to one length, so that text order is natural order.
+std::string natural_key(const std::string& path) {
+  constexpr std::size_t kDigits = 32;
+  std::string key;
+  for (std::size_t first = 0; first < path.size();) {
+    const std::size_t digits =
+        std::min(path.find_first_not_of("0123456789", first), path.size()) - first;
+    if (digits != 0 && digits < kDigits) key.append(kDigits - digits, '0');
+    key.append(path, first, std::max<std::size_t>(digits, 1));
+    first += std::max<std::size_t>(digits, 1);
+  }
+  return key;
+}
+
+}  // namespace
 
 File::File(int descriptor, std::string name) noexcept
     : descriptor_(descriptor), name_(std::move(name)) {}
@@ -40,7 +58,7 @@ File File::open(const std::filesystem::path& path, int flags) {
 
 std::optional<File> File::try_open(const std::filesystem::path& path, int flags, std::string name) {
   if (path.native().find('\0') != std::string::npos) {
-    fail(ErrorCode::invalid_argument, "{}: the path has a zero byte", escaped(path.native()));
+    fail(ErrorCode::invalid_argument, {.file = path.string()}, "the path has a zero byte");
   }
   const int descriptor =
       uninterrupted([&] { return system_calls().open(path.c_str(), flags | O_CLOEXEC, 0666); });
@@ -81,7 +99,7 @@ void File::read_at(std::uint64_t offset, std::span<std::byte> into) const {
       fail_system(name_, fmt::format("read at byte {}", offset), error_number);
     }
     if (count == 0) {
-      fail(ErrorCode::corrupt, "{}: the file is truncated: it ends before byte {}", escaped(name_),
+      fail(ErrorCode::corrupt, {.file = name_}, "the file is truncated: it ends before byte {}",
            offset + 1);
     }
     offset += static_cast<std::uint64_t>(count);
@@ -168,24 +186,6 @@ bool try_remove(const std::filesystem::path& path) noexcept {
   return uninterrupted([&] { return system_calls().unlink(path.c_str()); }) == 0 || errno == ENOENT;
 }
 
-namespace {
-
-/// `path` with each number padded to one length, so that text order is natural order.
-std::string natural_key(const std::string& path) {
-  constexpr std::size_t kDigits = 32;
-  std::string key;
-  for (std::size_t first = 0; first < path.size();) {
-    const std::size_t digits =
-        std::min(path.find_first_not_of("0123456789", first), path.size()) - first;
-    if (digits != 0 && digits < kDigits) key.append(kDigits - digits, '0');
-    key.append(path, first, std::max<std::size_t>(digits, 1));
-    first += std::max<std::size_t>(digits, 1);
-  }
-  return key;
-}
-
-}  // namespace
-
 bool is_glob(const std::filesystem::path& path) {
   return path.native().find_first_of("*?[") != std::string::npos;
 }
@@ -193,9 +193,8 @@ bool is_glob(const std::filesystem::path& path) {
 std::vector<std::filesystem::path> expand_glob(const std::filesystem::path& pattern) {
   // glob() would take it for one level, and leave out files in silence.
   if (std::find(pattern.begin(), pattern.end(), "**") != pattern.end()) {
-    fail(ErrorCode::invalid_argument,
-         "{}: a glob cannot have **; use one * for each level, or a list",
-         escaped(pattern.native()));
+    fail(ErrorCode::invalid_argument, {.file = pattern.string()},
+         "a glob cannot have **; use one * for each level, or a list");
   }
   glob_t found{};
   const std::unique_ptr<glob_t, void (*)(glob_t*)> release(&found, globfree);
@@ -205,7 +204,7 @@ std::vector<std::filesystem::path> expand_glob(const std::filesystem::path& patt
   };
   const int result = glob(pattern.c_str(), GLOB_NOSORT, stops, &found);
   if (result == GLOB_NOMATCH) {
-    throw Error(ErrorCode::io, escaped(pattern.native()) + ": no such file, and no file matches it",
+    throw Error(ErrorCode::io, {.file = pattern.string()}, "no such file, and no file matches it",
                 ENOENT);
   }
   if (result != 0)

@@ -1,5 +1,8 @@
 #pragma once
 
+// Open files, paths and globs. The calls on files go through system_calls.hpp, and a failure is an
+// Error with the path and the errno.
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -14,7 +17,7 @@ namespace spmap::detail {
 class File {
  public:
   File() = default;
-  /// Takes over `descriptor`. `name` is for messages.
+  /// Takes over `descriptor`. `name` is the file in its errors, and is not escaped.
   File(int descriptor, std::string name) noexcept;
   File(File&& other) noexcept;
   File& operator=(File&& other) noexcept;

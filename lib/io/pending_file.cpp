@@ -21,7 +21,7 @@ constexpr std::string_view kTemporarySuffix = ".tmp";
 fs::path resolve_target(const fs::path& target) {
   if (target.empty()) fail_system("''", "create", ENOENT);
   if (target.native().find('\0') != std::string::npos) {
-    fail(ErrorCode::invalid_argument, "{}: the path has a zero byte", escaped(target.native()));
+    fail(ErrorCode::invalid_argument, {.file = target.string()}, "the path has a zero byte");
   }
   std::error_code error;
   fs::path path = fs::absolute(target, error);
@@ -49,6 +49,7 @@ File create_new(const fs::path& path, const std::string& name) {
   return std::move(*file);
 }
 
+/// Empty if there is no file to replace. Anything but a regular file there is an error.
 std::optional<mode_t> permissions_to_keep(const fs::path& target, const std::string& name) {
   struct stat status {};
   if (uninterrupted([&] { return system_calls().stat(target.c_str(), &status); }) != 0) {
@@ -58,8 +59,7 @@ std::optional<mode_t> permissions_to_keep(const fs::path& target, const std::str
   }
   if (S_ISDIR(status.st_mode)) fail_system(name, "replace", EISDIR);
   if (!S_ISREG(status.st_mode)) {
-    throw Error(ErrorCode::io, escaped(name) + ": cannot replace: it is not a regular file",
-                EINVAL);
+    throw Error(ErrorCode::io, {.file = name}, "cannot replace: it is not a regular file", EINVAL);
   }
   return status.st_mode & 0777U;
 }
@@ -94,8 +94,14 @@ PendingFile::~PendingFile() {
   if (!temporary_.empty() && owner_ == getpid()) try_remove(temporary_);
 }
 
+fs::path PendingFile::current_path() const {
+  if (!temporary_.empty()) return temporary_;
+  return fmt::format("/proc/self/fd/{}", file_.descriptor());
+}
+
+/// Gives an unnamed file its first name. False if that name is taken.
 bool PendingFile::link_as(const fs::path& path) const {
-  const std::string self = fmt::format("/proc/self/fd/{}", file_.descriptor());
+  const fs::path self = current_path();
   if (uninterrupted([&] { return system_calls().link(self.c_str(), path.c_str()); }) == 0) {
     return true;
   }
@@ -114,6 +120,7 @@ void PendingFile::rename_to(const fs::path& path) {
 void PendingFile::publish(bool sync) {
   if (sync) file_.sync();
   CancelScope::check();
+  // A link cannot replace a file, so an unnamed file then takes a temporary name first.
   if (!temporary_.empty() || !link_as(target_)) {
     while (temporary_.empty()) {
       fs::path candidate = temporary_path(target_.parent_path());
@@ -126,7 +133,9 @@ void PendingFile::publish(bool sync) {
   try {
     sync_directory(target_.parent_path());
   } catch (const Error& error) {
-    fail_within(escaped(name_) + ": it is written, but may not survive a power cut", error);
+    throw Error(error.code(), {.file = name_},
+                "it is written, but may not survive a power cut: " + error.cause(),
+                error.system_error_number());
   }
 }
 

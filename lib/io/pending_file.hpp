@@ -1,5 +1,9 @@
 #pragma once
 
+// Files that are not yet, or never, meant to be seen: a new file that replaces its target in one
+// step, and scratch files. Where the file system allows they have no name, so that even a killed
+// process leaves nothing behind.
+
 #include <sys/types.h>
 
 #include <filesystem>
@@ -21,8 +25,11 @@ class PendingFile {
   PendingFile& operator=(const PendingFile&) = delete;
 
   const File& file() const noexcept { return file_; }
+  /// A path by which this process can open the file until it is published.
+  std::filesystem::path current_path() const;
 
-  /// Replaces the target: fsync, rename, fsync of the directory.
+  /// Replaces the target: fsync, rename, fsync of the directory. Just before the rename it heeds
+  /// this thread's CancelScope.
   void publish(bool sync);
   /// Whether the new content is under its name, which it is if only the last fsync failed.
   bool is_published() const noexcept { return published_; }

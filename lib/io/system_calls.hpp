@@ -1,5 +1,8 @@
 #pragma once
 
+// The seam for fault tests: the calls that read or change the file system go through one object,
+// which a test replaces to make any of them fail, or to simulate a power cut.
+
 #include <sys/stat.h>
 #include <sys/types.h>
 
@@ -8,8 +11,7 @@
 
 namespace spmap::detail {
 
-/// The seam for fault tests: every call that reads or changes the file system. Each behaves as its
-/// POSIX namesake, and returns -1 with errno set.
+/// Each method behaves as its POSIX namesake, and on failure returns -1 with errno set.
 class SystemCalls {
  public:
   virtual ~SystemCalls() = default;

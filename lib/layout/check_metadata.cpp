@@ -1,3 +1,6 @@
+// The rules of format/SPEC.md for decoded metadata. A reader relies on them for the bounds of every
+// block, and the writer applies them to its own file before publishing it.
+
 #include <algorithm>
 
 #include "codec/packed.hpp"
@@ -163,7 +166,7 @@ void check_shard_list(const Metadata& metadata) {
     try {
       check_shard_entry(metadata, shard);
     } catch (const Error& error) {
-      fail_within("shard " + in_quotes(shard.name), error);
+      throw placed({.part = "shard " + in_quotes(shard.name)}, error);
     }
     samples += shard.samples;
     names.emplace_back(shard.name);
@@ -202,12 +205,12 @@ void check_metadata(const Metadata& metadata, const Header& header) {
       try {
         check_field_blocks(metadata, field, claims);
       } catch (const Error& error) {
-        fail_within("field " + in_quotes(field.schema.name), error);
+        throw placed({.field = field.schema.name}, error);
       }
     }
     if (metadata.is_manifest) check_shard_list(metadata);
   } catch (const Error& error) {
-    fail(kCorrupt, "the metadata is invalid: {}", error.what());
+    fail(kCorrupt, error.place(), "the metadata is invalid: {}", error.cause());
   }
 }
 

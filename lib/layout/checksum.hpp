@@ -1,5 +1,8 @@
 #pragma once
 
+// The hashes of the format: 64 bits for a piece, a table or the header, and 128 bits for the digest
+// that identifies a file's content.
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -20,7 +23,7 @@ class RunningChecksum {
   ~RunningChecksum();
 
   void add(std::span<const std::byte> bytes) noexcept;
-  /// Starts afresh, too.
+  /// Returns the checksum of all parts, and starts a new one.
   std::uint64_t finish() noexcept;
 
  private:

@@ -1,8 +1,6 @@
 core_parts += {'layout': files(
-  'attributes.cpp',
+  'annotations.cpp',
   'check_metadata.cpp',
   'checksum.cpp',
-  'header.cpp',
   'metadata.cpp',
-  'names.cpp',
 )}

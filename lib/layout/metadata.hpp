@@ -1,5 +1,9 @@
 #pragma once
 
+// Everything in a file but its samples, as plain structs: the header, the metadata of
+// format/spmap.fbs, the lists of names and the attributes. format/SPEC.md has the bytes. Only
+// metadata.cpp sees FlatBuffers. No error here names the file, which the caller adds.
+
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -36,12 +40,10 @@ struct Header {
 };
 static_assert(sizeof(Header) == 64);
 
-/// Checks the first bytes, up to 64, of a file of `size_bytes`. Errors do not name the file.
+/// Checks the first bytes, up to 64, of a file of `size_bytes`.
 Header parse_header(std::span<const std::byte> bytes, std::uint64_t size_bytes);
 
 }  // namespace spmap::detail
-
-// format/spmap.fbs as plain structs, so that one file alone sees FlatBuffers.
 
 namespace spmap::detail {
 
@@ -59,12 +61,12 @@ constexpr std::uint64_t block_alignment(std::uint64_t size_bytes) {
 struct BlockInfo {
   std::uint64_t offset = 0;
   std::uint64_t size_bytes = 0;
-  std::uint64_t table_hash = 0;
+  std::uint64_t table_hash = 0;  ///< The checksum of the checksums of its pieces.
 };
 
 struct FieldInfo {
   FieldSchema schema{};
-  bool open_width = false;
+  bool open_width = false;  ///< The first size came from the data, so appends may grow it.
   Encoding encoding = Encoding::plain;
   std::int64_t entries = 0;
   DType pointer_dtype = DType::int32;
@@ -87,6 +89,7 @@ struct FieldShare {
   bool operator==(const FieldShare&) const = default;
 };
 
+/// One line of a manifest.
 struct ShardEntry {
   std::string name{};
   std::int64_t samples = 0;
@@ -115,13 +118,13 @@ struct Metadata {
   }
 };
 
-/// Checks nothing, so that tests can make wrong files.
+/// It checks nothing, so that tests can make wrong files.
 std::vector<std::byte> encode_metadata(const Metadata& metadata);
-/// `bytes` must be 8-byte aligned. Errors do not name the file.
+/// `bytes` must be 8-byte aligned.
 Metadata decode_metadata(std::span<const std::byte> bytes);
 
 /// An error (corrupt) unless the metadata obeys format/SPEC.md, so that every block has its place
-/// in the file and the size that its field needs. Errors do not name the file.
+/// in the file and the size that its field needs.
 void check_metadata(const Metadata& metadata, const Header& header);
 
 using Names = std::vector<std::string>;
@@ -133,7 +136,7 @@ struct FieldNames {
 };
 
 std::vector<std::byte> encode_names(const Names& names);
-/// Errors (corrupt) do not name the file.
+/// A malformed block is an error (corrupt).
 Names decode_names(std::span<const std::byte> block);
 
 /// Takes the longer of two lists, one of which must start with the other: otherwise the same number

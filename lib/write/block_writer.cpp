@@ -1,46 +1,58 @@
 #include "write/block_writer.hpp"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "core/fail.hpp"
 #include "core/threads.hpp"
 
 namespace spmap::detail {
+namespace {
 
-BlockWriter::BlockWriter(Output& output, SpillFile& spill, int threads)
-    : output_(output), threads_(threads), tables_(spill, std::size_t{1} << 20) {
-  output_.append(std::array<std::byte, sizeof(Header)>{});
-}
+/// The size and alignment of writes, which lets the kernel map the file with huge pages later.
+constexpr std::size_t kWriteBytes = std::size_t{2} << 20;
+
+}  // namespace
+
+BlockWriter::BlockWriter(const File* file, SpillFile& spill, bool will_sync, int threads)
+    : file_(file),
+      will_sync_(will_sync),
+      threads_(threads),
+      buffer_(sizeof(Header)),
+      tables_(spill, std::size_t{1} << 20) {}
 
 void BlockWriter::append(std::span<const std::byte> bytes) {
   if (!partial_piece_.empty()) {
     const auto filling = bytes.first(std::min(bytes.size(), kPieceBytes - partial_piece_.size()));
     partial_piece_.insert(partial_piece_.end(), filling.begin(), filling.end());
     if (partial_piece_.size() < kPieceBytes) return;
-    write_pieces(partial_piece_);
+    add_pieces(partial_piece_);
     bytes = bytes.subspan(filling.size());
   }
   const std::size_t whole_bytes = bytes.size() - bytes.size() % kPieceBytes;
-  if (whole_bytes != 0) write_pieces(bytes.first(whole_bytes));
+  if (whole_bytes != 0) add_pieces(bytes.first(whole_bytes));
   const auto rest = bytes.subspan(whole_bytes);
   partial_piece_.assign(rest.begin(), rest.end());
 }
 
-void BlockWriter::write_pieces(std::span<const std::byte> bytes) {
+/// Takes whole pieces, or else the last piece of a block.
+void BlockWriter::add_pieces(std::span<const std::byte> bytes) {
   // The first call has a whole piece or the whole block, which is enough to choose the alignment.
   if (block_.size_bytes == 0) {
-    output_.pad_to(block_alignment(bytes.size()));
-    block_.offset = output_.size_bytes();
+    pad_to(block_alignment(bytes.size()));
+    block_.offset = size_bytes();
   }
   block_.size_bytes += bytes.size();
   checksums_.clear();
   const auto hash_or_write = [&](std::size_t task) {
-    if (task == 0) return output_.append(bytes);
+    if (task == 0) return output(bytes);
     for (std::size_t first = 0; first < bytes.size(); first += kPieceBytes) {
       checksums_.push_back(
           checksum(bytes.subspan(first, std::min(kPieceBytes, bytes.size() - first))));
     }
   };
+  // Many pieces are hashed on another thread while they are written.
   parallel_for(2, bytes.size() >= 4U << 20U ? threads_ : 1, hash_or_write);
   const auto table = std::as_bytes(std::span(checksums_));
   table_hash_.add(table);
@@ -48,7 +60,7 @@ void BlockWriter::write_pieces(std::span<const std::byte> bytes) {
 }
 
 BlockNumber BlockWriter::end_block() {
-  write_pieces(partial_piece_);
+  add_pieces(partial_piece_);
   partial_piece_.clear();
   block_.table_hash = table_hash_.finish();
   blocks_.push_back(std::exchange(block_, {}));
@@ -66,24 +78,57 @@ void BlockWriter::add_names(const FieldNames& names, FieldInfo& field) {
 }
 
 Header BlockWriter::finish(Metadata& metadata) {
-  output_.pad_to(8);
+  pad_to(8);
   metadata.blocks = blocks_;
-  metadata.tables_offset = output_.size_bytes();
-  tables_.drain(DType::uint8, [this](std::span<const std::byte> table) { output_.append(table); });
+  metadata.tables_offset = size_bytes();
+  tables_.drain(DType::uint8, [this](std::span<const std::byte> table) { output(table); });
   const std::vector<std::byte> encoded = encode_metadata(metadata);
   if (encoded.size() > kMaxMetadataBytes) {
     fail(ErrorCode::invalid_argument, "the metadata would take {} bytes; the limit is {}",
          encoded.size(), kMaxMetadataBytes);
   }
-  Header header{.file_size = output_.size_bytes() + encoded.size(),
-                .metadata_offset = output_.size_bytes(),
+  Header header{.file_size = size_bytes() + encoded.size(),
+                .metadata_offset = size_bytes(),
                 .metadata_size = encoded.size(),
                 .digest = Digest::of(encoded)};
   header.header_hash = header.compute_hash();
   check_metadata(metadata, header);  // Never publish what a reader would refuse.
-  output_.append(encoded);
-  output_.finish(std::as_bytes(std::span(&header, 1)));
+  output(encoded);
+  const auto header_bytes = std::as_bytes(std::span(&header, 1));
+  if (written_bytes_ == 0) std::ranges::copy(header_bytes, buffer_.begin());
+  if (file_ != nullptr) file_->write_at(written_bytes_, buffer_);
+  if (file_ != nullptr && written_bytes_ != 0) file_->write_at(0, header_bytes);
   return header;
+}
+
+void BlockWriter::output(std::span<const std::byte> bytes) {
+  if (file_ != nullptr && buffer_.size() + bytes.size() >= kWriteBytes) {
+    if (!buffer_.empty()) {
+      const auto filling = bytes.first(kWriteBytes - buffer_.size());
+      buffer_.insert(buffer_.end(), filling.begin(), filling.end());
+      write_stride(buffer_);
+      buffer_.clear();
+      bytes = bytes.subspan(filling.size());
+    }
+    for (; bytes.size() >= kWriteBytes; bytes = bytes.subspan(kWriteBytes)) {
+      write_stride(bytes.first(kWriteBytes));
+    }
+  }
+  buffer_.insert(buffer_.end(), bytes.begin(), bytes.end());
+}
+
+void BlockWriter::pad_to(std::uint64_t alignment) {
+  static constexpr std::array<std::byte, 4096> kZeros{};
+  output(std::span(kZeros).first((alignment - size_bytes() % alignment) % alignment));
+}
+
+void BlockWriter::write_stride(std::span<const std::byte> bytes) {
+  constexpr std::uint64_t kSyncStrideBytes = 8 * kWriteBytes;
+  file_->write_at(written_bytes_, bytes);
+  written_bytes_ += bytes.size();
+  if (will_sync_ && written_bytes_ % kSyncStrideBytes == 0) {
+    file_->start_sync(written_bytes_ - kSyncStrideBytes, kSyncStrideBytes);
+  }
 }
 
 }  // namespace spmap::detail

@@ -1,21 +1,27 @@
 #pragma once
 
+// The outer layout of a new file: a header, blocks one after another, the checksums of their
+// pieces, and the metadata. It knows nothing of what the blocks hold.
+
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
+#include "io/file.hpp"
 #include "layout/metadata.hpp"
-#include "write/output.hpp"
 #include "write/spill.hpp"
 
 namespace spmap::detail {
 
-/// Lays out a file: blocks one after another, then their checksums, the metadata and the header.
 class BlockWriter {
  public:
-  BlockWriter(Output& output, SpillFile& spill, int threads);
+  /// Writes to `file`, or if that is null to memory, for take_bytes(). The checksums wait in
+  /// `spill`. Both must outlive this object. With `will_sync`, the disk starts on the bytes while
+  /// more are written.
+  BlockWriter(const File* file, SpillFile& spill, bool will_sync, int threads);
 
-  std::uint64_t size_bytes() const noexcept { return output_.size_bytes(); }
+  std::uint64_t size_bytes() const noexcept { return written_bytes_ + buffer_.size(); }
   /// Adds to the block under way.
   void append(std::span<const std::byte> bytes);
   BlockNumber end_block();
@@ -24,15 +30,23 @@ class BlockWriter {
 
   /// Fills in where the blocks and tables of `metadata` lie, and ends the file.
   Header finish(Metadata& metadata);
+  std::vector<std::byte> take_bytes() noexcept { return std::move(buffer_); }
 
  private:
-  void write_pieces(std::span<const std::byte> bytes);
+  void add_pieces(std::span<const std::byte> bytes);
+  void output(std::span<const std::byte> bytes);
+  void write_stride(std::span<const std::byte> bytes);
+  void pad_to(std::uint64_t alignment);
 
-  Output& output_;
+  const File* file_;
+  bool will_sync_;
   int threads_;
+  std::uint64_t written_bytes_ = 0;
+  std::vector<std::byte> buffer_;  // What follows the bytes that are written.
+
   std::vector<BlockInfo> blocks_;
-  BlockInfo block_;
-  std::vector<std::byte> partial_piece_;
+  BlockInfo block_;                       // The one under way.
+  std::vector<std::byte> partial_piece_;  // Its last bytes, which are not yet hashed or output.
   std::vector<std::uint64_t> checksums_;
   RunningChecksum table_hash_;
   DeferredArray tables_;

@@ -96,7 +96,7 @@ EncodedBatch encode_part(const Batch& part, const Schema& schema, const WriteOpt
     try {
       encoded.push_back(encode_field(part.fields[i].second, schema[i], options, {first_sample}));
     } catch (const Error& error) {
-      fail_within("field " + in_quotes(schema[i].name), error);
+      throw placed({.field = schema[i].name}, error);
     }
   }
   return encoded;
@@ -133,7 +133,7 @@ Batch arrange_batch(const Batch& batch, const Schema& schema, std::int64_t first
     try {
       arranged.fields.emplace_back(field.name, arrange_tensor(given, field, {first_sample}));
     } catch (const Error& error) {
-      fail_within("field " + in_quotes(field.name), error);
+      throw placed({.field = field.name}, error);
     }
     if (given.samples() == arranged.samples()) continue;
     fail(ErrorCode::invalid_argument, "fields of unequal length: {} has {} samples, but {} has {}",
@@ -142,9 +142,10 @@ Batch arrange_batch(const Batch& batch, const Schema& schema, std::int64_t first
   return arranged;
 }
 
-std::vector<EncodedBatch> encode_batch(const Batch& arranged, const Schema& schema,
+std::vector<EncodedBatch> encode_batch(const Batch& batch, const Schema& schema,
                                        const WriteOptions& options, std::int64_t first_sample) {
   constexpr std::uint64_t kLeastPartBytes = 1 << 20;
+  const Batch arranged = arrange_batch(batch, schema, first_sample);
   const std::uint64_t size_bytes = size_bytes_of(arranged, 0, arranged.samples());
   std::vector<EncodedBatch> parts;
   if (options.threads == 1 || size_bytes < 2 * kLeastPartBytes) {
@@ -169,8 +170,8 @@ void check_index_dtype(const WriteOptions& options, const FieldSchema& field,
                        std::span<const std::int64_t> sample_shape) {
   if (field.kind != FieldKind::sparse || options.index_dtype != DType::int32) return;
   if (product(sample_shape) <= kInt32Max) return;
-  fail(ErrorCode::invalid_argument, "int32 indices cannot cover samples of the shape {}",
-       shape_text(sample_shape));
+  fail(ErrorCode::invalid_argument, {.field = field.name},
+       "int32 indices cannot cover samples of the shape {}", shape_text(sample_shape));
 }
 
 }  // namespace spmap::detail

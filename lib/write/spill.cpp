@@ -1,18 +1,34 @@
+#include "write/spill.hpp"
+
 #include <algorithm>
 #include <array>
 
 #include "core/structure.hpp"
 #include "io/pending_file.hpp"
-#include "write/spill.hpp"
 
 namespace spmap::detail {
 namespace {
 
 constexpr std::size_t kSpillTailBytes = std::size_t{1} << 20;
 
-}  // namespace
+// Everything in the spool is an array: its type, its size, then its values.
+void put_array(SpillFile& spill, const Array& array) {
+  const std::array<std::uint64_t, 2> head = {static_cast<std::uint64_t>(array.dtype()),
+                                             array.size()};
+  spill.append(std::as_bytes(std::span(head)));
+  spill.append(bytes_of(array));
+}
 
-SpillFile::SpillFile(std::filesystem::path target) : target_(std::move(target)) {}
+Array take_array(const SpillFile& spill, std::uint64_t& offset) {
+  std::array<std::uint64_t, 2> head{};
+  spill.read(offset, std::as_writable_bytes(std::span(head)));
+  Array array = Array::allocate(static_cast<DType>(head[0]), head[1]);
+  spill.read(offset + sizeof head, {array.mutable_data(), array.size_bytes()});
+  offset += sizeof head + array.size_bytes();
+  return array;
+}
+
+}  // namespace
 
 std::uint64_t SpillFile::append(std::span<const std::byte> bytes) {
   const std::uint64_t offset = size_bytes();
@@ -98,27 +114,6 @@ void DeferredArray::drain(DType dtype,
   segments_.clear();
   buffer_.clear();
 }
-
-namespace {
-
-// Everything in the spool is an array: its type, its size, then its values.
-void put_array(SpillFile& spill, const Array& array) {
-  const std::array<std::uint64_t, 2> head = {static_cast<std::uint64_t>(array.dtype()),
-                                             array.size()};
-  spill.append(std::as_bytes(std::span(head)));
-  spill.append(bytes_of(array));
-}
-
-Array take_array(const SpillFile& spill, std::uint64_t& offset) {
-  std::array<std::uint64_t, 2> head{};
-  spill.read(offset, std::as_writable_bytes(std::span(head)));
-  Array array = Array::allocate(static_cast<DType>(head[0]), head[1]);
-  spill.read(offset + sizeof head, {array.mutable_data(), array.size_bytes()});
-  offset += sizeof head + array.size_bytes();
-  return array;
-}
-
-}  // namespace
 
 void BatchSpool::push(const Batch& batch) {
   std::vector<std::uint8_t> layouts;

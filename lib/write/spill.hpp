@@ -1,5 +1,8 @@
 #pragma once
 
+// What a write sets aside until its end, so that its memory stays bounded. SpillFile holds the
+// bytes; DeferredArray and BatchSpool keep the arrays of a block, and whole batches, in one.
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -14,12 +17,12 @@
 
 namespace spmap::detail {
 
-/// Bytes set aside until a write ends. The first few stay in memory; the rest go to a file without
-/// a name beside the target.
+/// Bytes that are appended and read back. The latest few stay in memory; the rest go to a file
+/// beside the target that has no name, and so vanishes even if the process is killed.
 class SpillFile {
  public:
   /// With an empty `target`, everything stays in memory.
-  explicit SpillFile(std::filesystem::path target);
+  explicit SpillFile(std::filesystem::path target) : target_(std::move(target)) {}
 
   /// Returns the offset of `bytes`.
   std::uint64_t append(std::span<const std::byte> bytes);
@@ -36,6 +39,7 @@ class SpillFile {
 /// The content of a block whose turn in the file has not come yet.
 class DeferredArray {
  public:
+  /// Copies are collected up to `buffer_bytes`, then go to `spill`, which must outlive this.
   DeferredArray(SpillFile& spill, std::size_t buffer_bytes)
       : spill_(&spill), buffer_bytes_(buffer_bytes) {}
 

@@ -1,6 +1,13 @@
+// The external sort. Entries are collected in a buffer, which is sorted by row and spilled as a
+// run whenever it is full. At the end all runs are read side by side, some rows at a time. Entries
+// of one row keep their input order throughout, so duplicates are summed in that order.
+
 #include "write/unordered_samples.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
+#include <utility>
 
 #include "core/fail.hpp"
 #include "core/layouts.hpp"
@@ -9,6 +16,301 @@
 #include "spmap/progress.hpp"
 
 namespace spmap::detail {
+
+/// The kernels of the sort, for one size of coordinates and of values. They work on entries of
+/// (row, index, value) that lie side by side.
+class EntryFormat {
+ public:
+  virtual std::size_t entry_bytes() const = 0;
+  virtual std::int64_t row_at(const std::byte* entries, std::size_t position) const = 0;
+  /// Writes `count` entries, from `first` on.
+  virtual void pack(const CheckedEntries& source, std::size_t first, std::size_t count,
+                    std::byte* out) const = 0;
+  /// Sorts by row and keeps the order within one. The arrays may swap places.
+  virtual void sort(Array& entries, std::size_t count, Array& scratch) const = 0;
+  /// Counts each entry in `counts[row - first_row]`.
+  virtual void count_rows(std::span<const std::byte> entries, std::int64_t first_row,
+                          std::int64_t* counts) const = 0;
+  /// Moves each entry to place `next[row - first_row]++` of the indices and values of `csr`.
+  virtual void scatter(std::span<const std::byte> entries, std::int64_t first_row,
+                       std::int64_t* next, Tensor& csr) const = 0;
+
+ protected:
+  ~EntryFormat() = default;
+};
+
+namespace {
+
+template <class Coordinate, class Value>
+class TypedEntryFormat final : public EntryFormat {
+  struct Entry {
+    Coordinate row;
+    Coordinate index;
+    Value value;
+  };
+
+  static std::span<const Entry> as_entries(std::span<const std::byte> bytes) {
+    return {reinterpret_cast<const Entry*>(bytes.data()), bytes.size() / sizeof(Entry)};
+  }
+
+ public:
+  std::size_t entry_bytes() const override { return sizeof(Entry); }
+
+  std::int64_t row_at(const std::byte* entries, std::size_t position) const override {
+    return static_cast<std::int64_t>(reinterpret_cast<const Entry*>(entries)[position].row);
+  }
+
+  void pack(const CheckedEntries& source, std::size_t first, std::size_t count,
+            std::byte* out) const override {
+    const auto* indices = data_of<std::int64_t>(source.indices);
+    const auto* values = data_of<Value>(source.values);
+    auto* entry = reinterpret_cast<Entry*>(out);
+    for (std::size_t i = first; i < first + count; ++i) {
+      const auto row = integer_at(source.coordinates, static_cast<std::int64_t>(i * source.rank));
+      *entry++ = {static_cast<Coordinate>(row), static_cast<Coordinate>(indices[i]), values[i]};
+    }
+  }
+
+  // A radix sort from the lowest digit up, which is stable and linear.
+  void sort(Array& entries, std::size_t count, Array& scratch) const override {
+    const std::span all(data_of<Entry>(entries), count);
+    if (std::ranges::is_sorted(all, {}, &Entry::row)) return;
+    Coordinate lowest = all[0].row;
+    Coordinate highest = lowest;
+    for (const Entry& entry : all) {
+      lowest = std::min(lowest, entry.row);
+      highest = std::max(highest, entry.row);
+    }
+    const auto bits = static_cast<unsigned>(std::bit_width(highest - lowest));
+    const unsigned passes = (bits + 10) / 11;
+    const unsigned digit_bits = (bits + passes - 1) / passes;
+    scratch.reallocate(DType::uint8, entries.size());
+    for (unsigned shift = 0; shift < bits; shift += digit_bits) {
+      const auto digit = [=](const Entry& entry) {
+        return (entry.row - lowest) >> shift & ((1U << digit_bits) - 1);
+      };
+      const std::span source(data_of<Entry>(entries), count);
+      std::vector<std::size_t> next(std::size_t{1} << digit_bits);
+      for (const Entry& entry : source) ++next[digit(entry)];
+      std::exclusive_scan(next.begin(), next.end(), next.begin(), std::size_t{0});
+      auto* target = mutable_data_of<Entry>(scratch);
+      for (const Entry& entry : source) target[next[digit(entry)]++] = entry;
+      std::swap(entries, scratch);
+    }
+  }
+
+  void count_rows(std::span<const std::byte> entries, std::int64_t first_row,
+                  std::int64_t* counts) const override {
+    for (const Entry& entry : as_entries(entries)) {
+      ++counts[static_cast<std::int64_t>(entry.row) - first_row];
+    }
+  }
+
+  void scatter(std::span<const std::byte> entries, std::int64_t first_row, std::int64_t* next,
+               Tensor& csr) const override {
+    auto* values = mutable_data_of<Value>(csr.values);
+    visit_index_dtype(csr.indices.dtype(), [&]<class Index>(Index) {
+      auto* indices = mutable_data_of<Index>(csr.indices);
+      for (const Entry& entry : as_entries(entries)) {
+        const std::int64_t place = next[static_cast<std::int64_t>(entry.row) - first_row]++;
+        indices[place] = static_cast<Index>(entry.index);
+        values[place] = entry.value;
+      }
+    });
+  }
+};
+
+/// `wide` is for rows or indices that do not fit 32 bits.
+const EntryFormat& entry_format_of(DType dtype, bool wide) {
+  return visit_value_size(dtype, [wide]<class Value>(Value) -> const EntryFormat& {
+    static constexpr TypedEntryFormat<std::uint32_t, Value> kNarrow{};
+    static constexpr TypedEntryFormat<std::uint64_t, Value> kWide{};
+    if (wide) return kWide;
+    return kNarrow;
+  });
+}
+
+}  // namespace
+
+/// Entries in row order, in memory or spilled, read through a window that moves forward.
+class SortedRun {
+ public:
+  SortedRun(const EntryFormat& format, Array entries)
+      : format_(&format), memory_(std::move(entries)), end_(memory_.size()) {}
+  SortedRun(const EntryFormat& format, SpillFile& spill, std::span<const std::byte> entries)
+      : format_(&format),
+        spill_(&spill),
+        next_(spill.append(entries)),
+        end_(next_ + entries.size()) {}
+
+  const EntryFormat& format() const noexcept { return *format_; }
+
+  /// Reads on until the window has all of `row`, and about `window_bytes`. Returns the first row
+  /// that it may not have whole.
+  std::int64_t cover(std::int64_t row, std::size_t window_bytes) {
+    if (next_ < end_ && window_.size() <= window_bytes / 2) refill(window_bytes);
+    while (next_ < end_ && last_row() <= row) refill(2 * window_.size());
+    return next_ < end_ ? last_row() : kInt64Max;
+  }
+
+  /// Removes the entries of the rows below `row` from the window. They stay valid until cover().
+  std::span<const std::byte> take_below(std::int64_t row) {
+    const auto count = static_cast<std::int64_t>(window_.size() / format_->entry_bytes());
+    const std::int64_t below = first_where(0, count, [&](std::int64_t position) {
+      return format_->row_at(window_.data(), static_cast<std::size_t>(position)) >= row;
+    });
+    const auto taken = window_.first(static_cast<std::size_t>(below) * format_->entry_bytes());
+    window_ = window_.subspan(taken.size());
+    return taken;
+  }
+
+ private:
+  void refill(std::size_t window_bytes) {
+    const std::size_t kept = window_.size();
+    const std::size_t entry_bytes = format_->entry_bytes();
+    const std::size_t added =
+        std::min(end_ - next_, (window_bytes - kept) / entry_bytes * entry_bytes);
+    if (spill_ == nullptr) {
+      window_ = {memory_.data() + next_ - kept, kept + added};
+    } else {
+      Array buffer = Array::allocate(DType::uint8, kept + added);
+      std::ranges::copy(window_, buffer.mutable_data());
+      spill_->read(next_, {buffer.mutable_data() + kept, added});
+      memory_ = std::move(buffer);
+      window_ = bytes_of(memory_);
+    }
+    next_ += added;
+  }
+
+  std::int64_t last_row() const {
+    return format_->row_at(window_.data(), window_.size() / format_->entry_bytes() - 1);
+  }
+
+  const EntryFormat* format_;
+  Array memory_;  // The whole run, or the buffer of its window.
+  const SpillFile* spill_ = nullptr;
+  std::uint64_t next_ = 0;  // The offset of the first entry after the window.
+  std::uint64_t end_;
+  std::span<const std::byte> window_;
+};
+
+/// Takes the entries of one sparse field in any order, and gives them back by row.
+class EntrySorter {
+ public:
+  EntrySorter(FieldSchema field, const std::filesystem::path& scratch_target,
+              std::size_t memory_bytes)
+      : field_(std::move(field)),
+        memory_bytes_(memory_bytes),
+        spill_(scratch_target),
+        format_(&entry_format_of(field_.dtype, false)) {}
+
+  /// One more than the largest row so far.
+  std::int64_t row_count() const noexcept { return row_count_; }
+
+  void add(const CheckedEntries& entries) {
+    const auto indices = entries.indices.as<std::int64_t>();
+    for (std::size_t i = 0; i < indices.size(); ++i) {
+      const auto row = integer_at(entries.coordinates, static_cast<std::int64_t>(i * entries.rank));
+      row_count_ = std::max(row_count_, row + 1);
+      index_end_ = std::max(index_end_, indices[i] + 1);
+    }
+    const bool wide = std::max(row_count_, index_end_) > std::int64_t{1} << 32;
+    if (const EntryFormat& needed = entry_format_of(field_.dtype, wide); &needed != format_) {
+      end_run(false);
+      format_ = &needed;
+    }
+    // The sort needs a second buffer, and the rest of the budget is for what the caller holds.
+    const std::size_t run_bytes =
+        std::clamp(memory_bytes_ / 4, kLeastRunBytes, std::size_t{1} << 30);
+    if (buffer_.empty()) buffer_.reallocate(DType::uint8, run_bytes);
+    // The first runs are short: they sort within the cache, and never stall a parser for long.
+    const std::size_t capacity =
+        std::min<std::size_t>(run_bytes,
+                              std::max<std::uint64_t>(spill_.size_bytes() / 32, 2 << 20)) /
+        format_->entry_bytes();
+    for (std::size_t done = 0; done < indices.size();) {
+      if (buffered_entries_ == capacity) end_run(false);
+      const std::size_t count = std::min(indices.size() - done, capacity - buffered_entries_);
+      format_->pack(entries, done, count,
+                    buffer_.mutable_data() + buffered_entries_ * format_->entry_bytes());
+      buffered_entries_ += count;
+      done += count;
+    }
+  }
+
+  /// After the last add(): the next rows below `end_row`, at least one, as csr.
+  Tensor next_rows(std::int64_t end_row) {
+    end_run(true);
+    const std::int64_t first_row = next_row_;
+    // Together the windows should fit the cache, as long as each still makes a worthwhile read.
+    const std::size_t runs = std::max<std::size_t>(runs_.size(), 1);
+    const std::size_t wanted_bytes = std::max<std::size_t>((2 << 20) / runs, 32 << 10);
+    const std::size_t window_bytes =
+        std::max(std::min(wanted_bytes, memory_bytes_ / 16 / runs), kLeastWindowBytes);
+    end_row = first_row + std::min(end_row - first_row, kMostRowsAtOnce);
+    for (SortedRun& run : runs_) end_row = std::min(end_row, run.cover(first_row, window_bytes));
+    next_row_ = end_row;
+
+    // A counting sort over the runs, oldest first. Row i is counted at i + 1, which the scatter
+    // then moves from the row's start to its end.
+    Tensor csr = Tensor::csr(with_sample_axis(end_row - first_row, sample_shape()), {}, {}, {});
+    csr.indptr.reallocate(DType::int64, static_cast<std::size_t>(csr.samples()) + 1);
+    const auto pointers = csr.indptr.as_mutable<std::int64_t>();
+    std::ranges::fill(pointers, 0);
+    std::vector<std::span<const std::byte>> parts;
+    std::size_t entries = 0;
+    for (SortedRun& run : runs_) {
+      parts.push_back(run.take_below(end_row));
+      run.format().count_rows(parts.back(), first_row, &pointers[1]);
+      entries += parts.back().size() / run.format().entry_bytes();
+    }
+    std::exclusive_scan(pointers.begin(), pointers.end(), pointers.begin(), std::int64_t{0});
+    csr.indices.reallocate(index_dtype_for(product(inner_sizes(csr.shape))), entries);
+    csr.values.reallocate(field_.dtype, entries);
+    for (std::size_t i = 0; i < runs_.size(); ++i) {
+      runs_[i].format().scatter(parts[i], first_row, &pointers[1], csr);
+    }
+    return csr;
+  }
+
+ private:
+  static constexpr std::size_t kLeastRunBytes = 16 << 10;
+  static constexpr std::size_t kLeastWindowBytes = 4 << 10;
+  static constexpr std::int64_t kMostRowsAtOnce = 1 << 18;
+
+  /// The last run stays in memory, so a small field never touches the disk.
+  void end_run(bool is_last) {
+    if (buffered_entries_ != 0) {
+      format_->sort(buffer_, buffered_entries_, scratch_);
+      Array entries =
+          buffer_.slice(0, std::exchange(buffered_entries_, 0) * format_->entry_bytes());
+      if (is_last) {
+        runs_.emplace_back(*format_, std::move(entries));
+      } else {
+        runs_.emplace_back(*format_, spill_, bytes_of(entries));
+      }
+    }
+    if (is_last) buffer_ = scratch_ = Array();
+  }
+
+  Shape sample_shape() const {
+    Shape shape = field_.sample_shape;
+    if (grows(field_)) shape[0] = least_width(field_, index_end_);
+    return shape;
+  }
+
+  FieldSchema field_;
+  std::size_t memory_bytes_;
+  SpillFile spill_;
+  const EntryFormat* format_;
+  Array buffer_;
+  Array scratch_;
+  std::size_t buffered_entries_ = 0;
+  std::vector<SortedRun> runs_;
+  std::int64_t row_count_ = 0;
+  std::int64_t index_end_ = 0;
+  std::int64_t next_row_ = 0;
+};
 
 UnorderedSamples::UnorderedSamples(const WritePlan& plan)
     : plan_(plan), spool_(plan.scratch_target) {
@@ -24,10 +326,12 @@ UnorderedSamples::UnorderedSamples(const WritePlan& plan)
     (unordered ? unordered_fields_ : ordered_fields_).push_back(field);
   }
   for (const FieldSchema& field : unordered_fields_) {
-    sorters_.emplace_back(field, plan.scratch_target,
-                          options.memory_bytes / unordered_fields_.size());
+    sorters_.push_back(std::make_unique<EntrySorter>(
+        field, plan.scratch_target, options.memory_bytes / unordered_fields_.size()));
   }
 }
+
+UnorderedSamples::~UnorderedSamples() = default;
 
 void UnorderedSamples::add_batch(const EncodedBatch& batch) {
   Batch rows;
@@ -37,9 +341,8 @@ void UnorderedSamples::add_batch(const EncodedBatch& batch) {
   spool_.push(rows);
 }
 
-UnorderedSamples::CheckedEntries UnorderedSamples::check_entries(std::string_view field,
-                                                                 const Array& coordinates,
-                                                                 const Array& values) {
+CheckedEntries UnorderedSamples::check_entries(std::string_view field, const Array& coordinates,
+                                               const Array& values) const {
   const FieldSchema* schema = find_field(unordered_fields_, field);
   if (schema == nullptr) {
     fail(ErrorCode::unknown_field, "{} is not an unordered field; those are {}", in_quotes(field),
@@ -52,16 +355,20 @@ UnorderedSamples::CheckedEntries UnorderedSamples::check_entries(std::string_vie
     check_structure(entries);
     Array indices = flatten_coordinates(coordinates, bounds, {});
     cast_tensor(entries, schema->dtype, {});
-    return {sorters_[static_cast<std::size_t>(schema - unordered_fields_.data())],
+    return {static_cast<std::size_t>(schema - unordered_fields_.data()), bounds.size(), coordinates,
             std::move(indices), std::move(entries.values)};
   } catch (const Error& error) {
-    fail_within("field " + in_quotes(field), error);
+    throw placed({.field = schema->name}, error);
   }
+}
+
+void UnorderedSamples::add_entries(const CheckedEntries& entries) {
+  if (!entries.values.empty()) sorters_[entries.field]->add(entries);
 }
 
 std::int64_t UnorderedSamples::least_samples() const {
   std::int64_t samples = 0;
-  for (const EntrySorter& sorter : sorters_) samples = std::max(samples, sorter.row_count());
+  for (const auto& sorter : sorters_) samples = std::max(samples, sorter->row_count());
   return samples;
 }
 
@@ -73,7 +380,8 @@ Batch UnorderedSamples::join_from(std::int64_t first, std::int64_t samples) {
     if (supply.end == first) {
       supply.batch.fields.clear();
       if (i < sorters_.size()) {
-        supply.batch.fields.emplace_back(unordered_fields_[i].name, sorters_[i].next_rows(samples));
+        supply.batch.fields.emplace_back(unordered_fields_[i].name,
+                                         sorters_[i]->next_rows(samples));
       } else {
         spool_.pop(supply.batch);
       }

@@ -1,38 +1,49 @@
 #pragma once
 
-#include <cstdint>
-#include <deque>
-#include <functional>
+// Holds back all samples of a write in which some fields arrive as entries in any order. Those
+// fields are sorted on disk, within the plan's bound on memory; the others wait in a spool. At the
+// end the fields are joined into batches again.
 
-#include "write/destination.hpp"
-#include "write/entry_sorter.hpp"
-#include "write/spill.hpp"
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "write/file_writer.hpp"
 
 namespace spmap::detail {
 
-/// Holds back all samples of a write in which some fields arrive as entries in any order, and joins
-/// the fields again at the end.
+/// Entries of one unordered field, within its shape and of its type.
+struct CheckedEntries {
+  std::size_t field;  ///< Its position among the unordered fields.
+  std::size_t rank;
+  Array coordinates;  ///< [entries, rank]; only the first column, the sample, is used.
+  Array indices;      ///< int64 places in a sample.
+  Array values;
+};
+
+class EntrySorter;
+
 class UnorderedSamples {
  public:
-  /// An error unless the plan's unordered fields are sparse fields of its schema.
+  /// An error unless the unordered fields of `plan`, which must outlive this object, are sparse
+  /// fields of its schema.
   explicit UnorderedSamples(const WritePlan& plan);
+  ~UnorderedSamples();
 
   /// The fields that arrive in batches.
   const Schema& ordered_fields() const noexcept { return ordered_fields_; }
   void add_batch(const EncodedBatch& batch);
 
-  struct CheckedEntries {
-    EntrySorter& sorter;
-    Array indices;
-    Array values;
-  };
-  /// Changes nothing. Errors do not name the file.
   CheckedEntries check_entries(std::string_view field, const Array& coordinates,
-                               const Array& values);
+                               const Array& values) const;
+  void add_entries(const CheckedEntries& entries);
 
   /// The samples that the entries so far need.
   std::int64_t least_samples() const;
-  /// Passes on samples 0 to `samples`, with all fields.
+  /// Passes on samples 0 to `samples` with all fields, in order but not always on this thread.
   void replay(std::int64_t samples, const std::function<void(const Batch&)>& take);
 
  private:
@@ -50,7 +61,7 @@ class UnorderedSamples {
   Schema ordered_fields_;
   Schema unordered_fields_;
   BatchSpool spool_;
-  std::deque<EntrySorter> sorters_;
+  std::vector<std::unique_ptr<EntrySorter>> sorters_;
   std::vector<Supply> supplies_;
 };
 

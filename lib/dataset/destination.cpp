@@ -1,0 +1,218 @@
+#include "dataset/destination.hpp"
+
+#include <optional>
+
+#include "core/fail.hpp"
+#include "core/schema.hpp"
+#include "core/structure.hpp"
+#include "dataset/manifest.hpp"
+#include "io/pending_file.hpp"
+
+namespace spmap::detail {
+namespace {
+
+/// One file that replaces the plan's path, or fills its buffer.
+class SingleFile final : public Destination {
+ public:
+  explicit SingleFile(WritePlan& plan) : plan_(plan) {
+    if (plan.buffer != nullptr) return;
+    plan.scratch_target = absolute_path(plan.path);
+    pending_.emplace(plan.path);
+  }
+
+  void append(const EncodedBatch& batch) override {
+    writer().append(batch, 0, batch.front().rows.samples());
+  }
+
+  WriteSummary finish(const Annotations& annotations) override {
+    const WrittenFile written = writer().finish(annotations);
+    if (pending_) pending_->publish(plan_.options.sync);
+    return {written.metadata.samples, written.header.file_size, {}};
+  }
+
+  std::vector<std::filesystem::path> finish_unpublished(const Annotations& annotations) override {
+    writer().finish(annotations);
+    return {pending_.value().current_path()};
+  }
+
+ private:
+  /// Made on first use, since the first batch may fix the schema.
+  FileWriter& writer() {
+    if (!writer_) writer_.emplace(plan_, pending_ ? &pending_->file() : nullptr);
+    return *writer_;
+  }
+
+  const WritePlan& plan_;
+  std::optional<PendingFile> pending_;
+  std::optional<FileWriter> writer_;
+};
+
+/// What the samples of `batch` before `sample` add to a shard. It depends on them alone, so shards
+/// end at the same samples however they arrive.
+std::uint64_t stored_bytes_before(const WriteOptions& options, const EncodedBatch& batch,
+                                  std::int64_t sample) {
+  std::uint64_t total = 0;
+  for (std::size_t i = 0; i < batch.size(); ++i) {
+    const FieldSchema& field = options.schema[i];
+    if (field.kind != FieldKind::dense) total += 4 * static_cast<std::uint64_t>(sample);
+    if (!batch[i].record_offsets.empty()) {
+      total += static_cast<std::uint64_t>(integer_at(batch[i].record_offsets, sample));
+      continue;
+    }
+    std::size_t entry_bytes = size_of(field.dtype);
+    if (field.kind == FieldKind::sparse) {
+      entry_bytes += size_of(
+          options.index_dtype.value_or(index_dtype_for(grows(field) ? 0 : unit_size(field))));
+    }
+    total += entry_bytes * static_cast<std::uint64_t>(values_before(batch[i].rows, sample));
+  }
+  return total;
+}
+
+/// A shard is named after its digest. Until then, this stands for it.
+std::filesystem::path unnamed_shard(const DirectoryLock& lock) {
+  return lock.directory() / "new shard";
+}
+
+struct OpenShard {
+  OpenShard(const WritePlan& plan, const DirectoryLock& lock)
+      : pending(unnamed_shard(lock), lock.name().string()), writer(plan, &pending.file()) {}
+
+  PendingFile pending;
+  FileWriter writer;
+  std::uint64_t stored_bytes = 0;
+};
+
+/// Shards in a dataset directory. Each gets its name as soon as it is full, but readers see none of
+/// them until finish() replaces the manifest or, for a job, until the job commits them.
+class ShardWriter final : public Destination {
+ public:
+  explicit ShardWriter(WritePlan& plan)
+      : plan_(plan),
+        lock_(plan.path, plan.options.job_part ? DirectoryLock::Purpose::write
+                                               : DirectoryLock::Purpose::create),
+        change_{.append = plan.options.append, .sync = plan.options.sync} {
+    plan.scratch_target = unnamed_shard(lock_);
+    if (!plan.options.append) return;
+    if (const auto manifest = open_manifest_to_append(lock_)) {
+      if (!plan.options.job_part) first_number_ = manifest->metadata().shards.size();
+      if (!manifest->metadata().fields.empty()) adopt_schema(manifest->metadata(), plan);
+    }
+  }
+
+  ~ShardWriter() override {
+    if (change_.committed || !lock_.is_owner()) return;
+    for (const NewShard& shard : change_.shards) try_remove(lock_.directory() / shard.name);
+  }
+
+  void append(const EncodedBatch& batch) override {
+    const std::uint64_t limit_bytes =
+        plan_.options.shard_size_bytes == 0 ? UINT64_MAX : plan_.options.shard_size_bytes;
+    const std::int64_t samples = batch.front().rows.samples();
+    for (std::int64_t first = 0; first < samples;) {
+      // A full shard is closed only now, because the last one takes the annotations.
+      if (shard_ && shard_->stored_bytes >= limit_bytes) close_shard({});
+      if (!shard_) shard_.emplace(plan_, lock_);
+      const std::uint64_t before = stored_bytes_before(plan_.options, batch, first);
+      const auto size_at = [&](std::int64_t end) {
+        return shard_->stored_bytes + stored_bytes_before(plan_.options, batch, end) - before;
+      };
+      const std::int64_t end = first_where(
+          first + 1, samples, [&](std::int64_t sample) { return size_at(sample) >= limit_bytes; });
+      shard_->writer.append(batch, first, end);
+      shard_->stored_bytes = size_at(end);
+      first = end;
+    }
+  }
+
+  WriteSummary finish(const Annotations& annotations) override {
+    const bool for_job = plan_.options.job_part.has_value();
+    if (!plan_.options.schema.empty()) {
+      if (!shard_) shard_.emplace(plan_, lock_);
+      // Names and attributes belong in the manifest; a job finds them in the shard.
+      close_shard(for_job ? annotations : Annotations{.widths = annotations.widths});
+    }
+    if (for_job) {
+      change_.committed = true;
+    } else {
+      change_.attributes = annotations.attributes;
+      change_.names = annotations.names;
+      commit_change(lock_, change_);
+    }
+    WriteSummary summary;
+    for (const NewShard& shard : change_.shards) {
+      summary.samples += shard.metadata.samples;
+      summary.size_bytes += shard.header.file_size;
+      summary.shards.push_back(shard.name);
+    }
+    return summary;
+  }
+
+  std::vector<std::filesystem::path> finish_unpublished(const Annotations& annotations) override {
+    if (!shard_) shard_.emplace(plan_, lock_);
+    close_shard(annotations);
+    std::vector<std::filesystem::path> paths;
+    paths.reserve(change_.shards.size());
+    for (const NewShard& shard : change_.shards) paths.push_back(lock_.directory() / shard.name);
+    return paths;
+  }
+
+ private:
+  /// Gives the plan the dataset's schema, or checks the plan's own against it before any work.
+  static void adopt_schema(const Metadata& manifest, WritePlan& plan) {
+    Schema& schema = plan.options.schema;
+    if (schema.empty()) {
+      for (const FieldInfo& field : manifest.fields) {
+        schema.push_back(field.schema);
+        if (field.open_width) schema.back().sample_shape[0] = kAnySize;
+      }
+      return;
+    }
+    std::vector<FieldInfo> added;
+    for (const FieldSchema& field : schema) {
+      added.push_back({.schema = field, .open_width = grows(field)});
+      if (grows(field)) added.back().schema.sample_shape[0] = 0;
+    }
+    std::vector<FieldInfo> merged = manifest.fields;
+    at_place({.file = plan.path.string()}, [&] { merge_fields(merged, added, true); });
+  }
+
+  void close_shard(const Annotations& annotations) {
+    if (!shard_) return;
+    WrittenFile written = shard_->writer.finish(annotations);
+    if (plan_.options.sync) shard_->pending.file().sync();
+    std::string name;
+    for (int attempt = 0; name.empty() || !shard_->pending.publish_as_new(name); ++attempt) {
+      name = shard_name(plan_.options.job_part, first_number_ + change_.shards.size(),
+                        written.header.digest, attempt);
+    }
+    change_.shards.push_back({std::move(name), written.header, std::move(written.metadata)});
+    shard_.reset();
+  }
+
+  const WritePlan& plan_;
+  DirectoryLock lock_;
+  DatasetChange change_;
+  std::size_t first_number_ = 0;
+  std::optional<OpenShard> shard_;
+};
+
+}  // namespace
+
+std::unique_ptr<Destination> make_destination(WritePlan& plan) {
+  const WriteOptions& options = plan.options;
+  if (!options.append && options.shard_size_bytes == 0 && !options.job_part) {
+    return std::make_unique<SingleFile>(plan);
+  }
+  if (plan.buffer != nullptr) {
+    fail(ErrorCode::invalid_argument,
+         "a buffer is one file, so it cannot be appended to or sharded");
+  }
+  if (!plan.has_sample_axis) {
+    fail(ErrorCode::invalid_argument, {.file = plan.path.string()},
+         "a lone tensor of rank 1 has no sample axis, so it cannot be appended or sharded");
+  }
+  return std::make_unique<ShardWriter>(plan);
+}
+
+}  // namespace spmap::detail
