@@ -1,10 +1,12 @@
+// `spmap inspect`: prints the description and the drawings that its flags ask for.
+
+#include "inspect.hpp"
+
 #include <algorithm>
 #include <span>
 
 #include "commands.hpp"
 #include "core/fail.hpp"
-#include "description.hpp"
-#include "drawing.hpp"
 #include "interruption.hpp"
 #include "io/pending_file.hpp"
 #include "terminal.hpp"
@@ -23,7 +25,8 @@ std::vector<Pattern> sparse_patterns(const Source& source, const Dataset& data, 
     patterns.push_back(pattern_of(data, field, max_height, max_width));
   }
   if (patterns.empty()) {
-    detail::fail(ErrorCode::wrong_type, "{}: there is no sparse field to draw", source.name());
+    detail::fail(ErrorCode::wrong_type, {.file = source.name()},
+                 "there is no sparse field to draw");
   }
   return patterns;
 }

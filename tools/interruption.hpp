@@ -1,5 +1,7 @@
 #pragma once
 
+// What the command does with signals: it lets a write unwind before the process dies of one.
+
 #include <csignal>
 #include <optional>
 
@@ -21,7 +23,7 @@ class SignalScope {
   struct sigaction previous_ {};
 };
 
-/// While it lives, SIGINT, SIGTERM and SIGHUP make reading, writing and publishing fail, so that a
+/// While it lives, SIGINT, SIGTERM and SIGHUP cancel the long calls of this thread, so that a
 /// writer unwinds and removes its files. The destructor then raises the signal again. Another
 /// signal, a second or more after the first, ends the process at once.
 class Interruption {

@@ -25,8 +25,7 @@ void erase_progress() noexcept;
 int terminal_columns() noexcept;
 bool locale_is_utf8() noexcept;
 
-/// While it lives, long calls show a line of progress if standard error is a terminal, and end
-/// with an exception once an Interruption has caught a signal.
+/// While it lives, long calls show a line of progress if standard error is a terminal.
 class ProgressLine {
  public:
   ProgressLine();

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <initializer_list>
+
+#include "core/fail.hpp"
 
 namespace spmap::cli {
 namespace {
@@ -13,6 +16,10 @@ std::string scaled_text(double value, std::initializer_list<std::string_view> un
   for (; value >= 999.5 && unit + 1 != units.end(); ++unit) value /= 1000;
   const int decimals = unit == units.begin() || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
   return fmt::format("{:.{}f}{}", value, decimals, *unit);
+}
+
+std::size_t character_count(std::string_view text) {
+  return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xC0) != 0x80; });
 }
 
 }  // namespace
@@ -38,5 +45,26 @@ std::string duration_text(double seconds) {
 }
 
 std::string percent_text(double share) { return fmt::format("{:.3g}%", share * 100); }
+
+std::string table_text(std::string_view alignment, std::vector<TableRow> rows) {
+  std::vector<std::size_t> widths(alignment.size());
+  for (TableRow& row : rows) {
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      row[column] = detail::escaped(row[column]);
+      widths[column] = std::max(widths[column], character_count(row[column]));
+    }
+  }
+  std::string text;
+  for (const TableRow& row : rows) {
+    std::string line;
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      const std::string padding(widths[column] - character_count(row[column]), ' ');
+      line += alignment[column] == '<' ? row[column] + padding : padding + row[column];
+      line += "  ";
+    }
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  }
+  return text;
+}
 
 }  // namespace spmap::cli

@@ -1,10 +1,11 @@
 #pragma once
 
-// Numbers as people read them.
+// Numbers and tables as people read them.
 
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace spmap::cli {
 
@@ -20,5 +21,10 @@ std::string rate_text(double rate);
 std::string duration_text(double seconds);
 /// "17.5%", "0.00372%"
 std::string percent_text(double share);
+
+using TableRow = std::vector<std::string>;
+
+/// Rows in aligned columns. `alignment` has a '<' or a '>' for each column. Cells are escaped.
+std::string table_text(std::string_view alignment, std::vector<TableRow> rows);
 
 }  // namespace spmap::cli

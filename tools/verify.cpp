@@ -1,8 +1,12 @@
+// `spmap verify`, which reports damage and leftover files, and `spmap clean`, which removes the
+// leftovers.
+
 #include <algorithm>
 
 #include "commands.hpp"
 #include "core/fail.hpp"
-#include "description.hpp"
+#include "inspect.hpp"
+#include "spmap/dataset_job.hpp"
 #include "terminal.hpp"
 
 namespace spmap::cli {
@@ -61,6 +65,15 @@ int execute(const VerifyCommand& command) {
     }
   }
   return all_intact ? kExitFine : kExitBadData;
+}
+
+int execute(const CleanCommand& command) {
+  const std::vector<std::string> removed = clean(command.directory);
+  std::string text;
+  for (const std::string& name : removed) text += "removed " + detail::escaped(name) + '\n';
+  print(fmt::format("{}{}: {} removed\n", text, detail::escaped(command.directory.string()),
+                    count_text(removed.size(), "file", "files")));
+  return kExitFine;
 }
 
 }  // namespace spmap::cli

@@ -1,5 +1,6 @@
 #include <sys/resource.h>
 
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 
@@ -153,7 +154,60 @@ TEST_F(RefusedSave, CancelledFromTheProgressCallback) {
   EXPECT_THROW(save(path, large), std::logic_error);
 }
 
+TEST_F(RefusedSave, CancelledByAFlag) {
+  std::atomic<bool> cancelled = false;
+  const std::atomic<bool> never = false;
+  const CancelScope outer(cancelled);
+  const CancelScope inner(never);
+  Writer writer(path);
+  writer.extend({{"x", valid}});
+  cancelled = true;
+  EXPECT_EQ(error_of([&] { writer.finish(); }).value().system_error_number(), ECANCELED);
+  EXPECT_ERROR(save(path, valid), io, "interrupted");
+}
+
+TEST_F(RefusedSave, TheErrorHasItsPlace) {
+  const Error range = error_of([&] { save(path, matrix({0, 1, 1, 3}, {4, 0, 50})); }).value();
+  EXPECT_EQ(range.file(), path.string());
+  EXPECT_EQ(range.field(), "x");
+  EXPECT_EQ(range.sample(), 2);
+  EXPECT_EQ(range.cause(), "index 50 is out of range for the shape [50]");
+
+  Writer writer(path, {.schema = {FieldSchema::of("w", valid)},
+                       .duplicates = Duplicates::error,
+                       .unordered_fields = {"w"}});
+  writer.add_entries("w", Numbers{7, 3, 1, 0, 7, 3}, Numbers{1, 1, 1});
+  const Error twice = error_of([&] { writer.finish(); }).value();
+  EXPECT_EQ(twice.file(), path.string());
+  EXPECT_EQ(twice.field(), "w");
+  EXPECT_EQ(twice.sample(), 7);
+  EXPECT_EQ(twice.place().duplicate, Numbers{3});
+}
+
 using Save = FileTest;
+
+TEST_F(Save, ADatasetKeepsItsBytes) {
+  const Batch batch = random.batch(20'000);
+  Writer writer(path, {.encoding = Encoding::packed, .attributes = R"({"a": 1})", .sync = false});
+  writer.extend(batch);
+  writer.set_column_names("x", {"a", "b", "c", "d"});
+  writer.set_category_names("y", {"no", "yes"});
+  writer.finish();
+  const std::filesystem::path copy = directory / "copy.spmap";
+  save(copy, open(path), {.encoding = Encoding::packed, .sync = false, .threads = 3});
+  EXPECT_EQ(open(copy).digest(), open(path).digest());
+
+  const Dataset view = open(path).subset(Numbers{7, 3, 7}).select({"y", "x"});
+  save(copy, view, {.attributes = "{}", .sync = false});
+  EXPECT_TRUE(same(read_all(open(copy)), read_all(view)));
+  EXPECT_EQ(open(copy).attributes(), "{}");
+}
+
+TEST_F(Save, ADatasetWithoutASampleAxis) {
+  save(path, Tensor::coo({std::int64_t{1} << 40}, Numbers{3, 9}, Numbers{1, 2}));
+  save(directory / "copy.spmap", open(path));
+  EXPECT_EQ(open(directory / "copy.spmap").digest(), open(path).digest());
+}
 
 TEST_F(Save, SortsRowsAndSumsDuplicatesInInputOrder) {
   // In float32, (1e8 + 1) - 1e8 is 0 and (1e8 - 1e8) + 1 is 1.

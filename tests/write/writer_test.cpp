@@ -1,4 +1,5 @@
 #include "spmap/writer.hpp"
+#include "dataset/destination.hpp"
 
 #include "support/process.hpp"
 #include "support/storage.hpp"
@@ -205,6 +206,28 @@ TEST_P(Streaming, ColumnNamesMustMatchTheWidth) {
     writer.finish();
   };
   EXPECT_ERROR(name_and_finish(), invalid_argument, path, "2", "5");
+}
+
+using Unpublished = FileTest;
+
+TEST_F(Unpublished, SamplesComeBackAndLeaveNothing) {
+  const Batch batch = random.batch(500);
+  for (const std::uint64_t shard_size_bytes : {0, 10'000}) {
+    {
+      Writer writer(path, {.shard_size_bytes = shard_size_bytes});
+      writer.extend(batch);
+      EXPECT_TRUE(same(read_all(detail::open_unpublished(writer)), batch));
+      EXPECT_ERROR(writer.finish(), invalid_argument, "has finished");
+    }
+    EXPECT_TRUE(names_in(directory.path()).empty());
+  }
+}
+
+TEST_F(Unpublished, EntriesComeBackSorted) {
+  const Tensor sorted = Tensor::csr({2, 5}, Numbers{0, 1, 2}, Numbers{4, 3}, Numbers{8, 7});
+  Writer writer(path, {.schema = {FieldSchema::of("x", sorted)}, .unordered_fields = {"x"}});
+  writer.add_entries("x", Numbers{1, 3, 0, 4}, Numbers{7, 8});
+  EXPECT_TRUE(same(detail::open_unpublished(writer)["x"].load(), sorted));
 }
 
 }  // namespace

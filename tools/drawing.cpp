@@ -1,13 +1,42 @@
+// Pictures of a sparse field: its entries are counted in the cells of a grid, which is drawn with
+// characters for a terminal, or as SVG.
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "core/fail.hpp"
-#include "drawing.hpp"
+#include "inspect.hpp"
+#include "spmap/scan.hpp"
 #include "units.hpp"
 
 namespace spmap::cli {
 namespace {
+
+/// `size` places dealt to `cells` cells: cell i has those from result[i] to result[i + 1].
+std::vector<std::int64_t> cell_edges(std::int64_t size, int cells) {
+  std::vector<std::int64_t> edges;
+  for (int cell = 0; cell <= cells; ++cell) {
+    edges.push_back(size / cells * cell + size % cells * cell / cells);
+  }
+  return edges;
+}
+
+/// Moves `cell` forward to the one that holds `place`.
+void advance_cell(const std::vector<std::int64_t>& edges, std::int64_t place, std::size_t& cell) {
+  if (place < edges[cell + 1]) return;
+  cell = std::upper_bound(edges.begin() + 1, edges.end() - 1, place) - (edges.begin() + 1);
+}
+
+struct Glyphs {
+  std::array<std::string_view, 6> shades;
+  std::string_view across, down;
+  std::array<std::string_view, 4> corners;
+};
+
+constexpr Glyphs kUnicodeGlyphs{{" ", "·", "░", "▒", "▓", "█"}, "─", "│", {"┌", "┐", "└", "┘"}};
+constexpr Glyphs kAsciiGlyphs{{" ", ".", ":", "o", "#", "@"}, "-", "|", {"+", "+", "+", "+"}};
+constexpr int kSpyShades = 5;
 
 // In pixels.
 constexpr int kPageWidth = 960;
@@ -129,6 +158,88 @@ std::string svg_panel(const Pattern& pattern, int& top) {
 }
 
 }  // namespace
+
+int Pattern::shade(int row, int column, int shades) const {
+  const double density = densities[row * width + column];
+  if (density == 0) return 0;
+  return std::clamp(static_cast<int>(std::ceil(std::sqrt(density / highest_density) * shades)), 1,
+                    shades);
+}
+
+Pattern pattern_of(const Dataset& data, const Field& field, int max_height, int max_width) {
+  Pattern pattern;
+  pattern.field = field.name();
+  pattern.shape = field.shape();
+  pattern.samples = data.size();
+  pattern.positions = sample_size(field);
+  pattern.entries = field.nnz();
+  if (pattern.samples == 0 || pattern.positions == 0) return pattern;
+  pattern.height = static_cast<int>(std::min<std::int64_t>(max_height, pattern.samples));
+  pattern.width = static_cast<int>(std::min<std::int64_t>(max_width, pattern.positions));
+  pattern.densities.resize(static_cast<std::size_t>(pattern.height) * pattern.width);
+
+  const auto rows = cell_edges(pattern.samples, pattern.height);
+  const auto columns = cell_edges(pattern.positions, pattern.width);
+  std::size_t grid_row = 0;
+  scan(data.select({field.name()}), [&](std::int64_t first, const Batch& batch) {
+    const Tensor& part = batch.fields[0].second;
+    const Array wide_indptr = cast(part.indptr, DType::int64);
+    const Array wide_indices = cast(part.indices, DType::int64);
+    const auto indptr = wide_indptr.as<std::int64_t>();
+    const auto indices = wide_indices.as<std::int64_t>();
+    for (std::int64_t sample = 0; sample < part.samples(); ++sample) {
+      advance_cell(rows, first + sample, grid_row);
+      std::size_t grid_column = 0;
+      for (std::int64_t entry = indptr[sample]; entry < indptr[sample + 1]; ++entry) {
+        advance_cell(columns, indices[entry], grid_column);
+        pattern.densities[grid_row * pattern.width + grid_column] += 1;
+      }
+    }
+  });
+
+  for (int row = 0; row < pattern.height; ++row) {
+    for (int column = 0; column < pattern.width; ++column) {
+      double& density = pattern.densities[row * pattern.width + column];
+      density /= static_cast<double>(rows[row + 1] - rows[row]) *
+                 static_cast<double>(columns[column + 1] - columns[column]);
+      pattern.highest_density = std::max(pattern.highest_density, density);
+    }
+  }
+  return pattern;
+}
+
+std::string spy_text(const Pattern& pattern, bool unicode) {
+  std::string text =
+      fmt::format("{} {}\n", detail::escaped(pattern.field), detail::shape_text(pattern.shape));
+  if (pattern.entries == 0) return text + "no entries\n";
+
+  const Glyphs& glyphs = unicode ? kUnicodeGlyphs : kAsciiGlyphs;
+  const std::string last_sample = count_text(pattern.samples - 1);
+  const std::string margin(last_sample.size() + 1, ' ');
+  std::string rule;
+  for (int column = 0; column < pattern.width; ++column) rule += glyphs.across;
+
+  text += fmt::format("{}{}{}{}\n", margin, glyphs.corners[0], rule, glyphs.corners[1]);
+  for (int row = 0; row < pattern.height; ++row) {
+    const std::string label = row == 0 ? "0" : row + 1 == pattern.height ? last_sample : "";
+    text += fmt::format("{:>{}} {}", label, last_sample.size(), glyphs.down);
+    for (int column = 0; column < pattern.width; ++column) {
+      text += glyphs.shades[pattern.shade(row, column, kSpyShades)];
+    }
+    text += fmt::format("{}\n", glyphs.down);
+  }
+  text += fmt::format("{}{}{}{}\n", margin, glyphs.corners[2], rule, glyphs.corners[3]);
+  text += fmt::format("{} 0 {:>{}}\n", margin, count_text(pattern.positions - 1),
+                      std::max(pattern.width - 2, 1));
+
+  text += margin + "filled up to:";
+  for (int shade = 1; shade <= kSpyShades; ++shade) {
+    const double share = static_cast<double>(shade * shade) / (kSpyShades * kSpyShades);
+    text +=
+        fmt::format("  {} {}", glyphs.shades[shade], percent_text(share * pattern.highest_density));
+  }
+  return text + '\n';
+}
 
 std::string plot_svg(std::string_view title, const std::vector<Pattern>& patterns) {
   std::string body = svg_label(kGridLeft, 32, title, "font-size='18' font-weight='bold'");

@@ -1,20 +1,16 @@
 #pragma once
 
-// What `inspect` learns by reading every sample of a field, in bounded memory.
+// What `inspect` shows. description.cpp describes a dataset in words or JSON, and drawing.cpp draws
+// where its entries lie. Statistics and patterns take one scan of a field, in bounded memory.
 
 #include <cstdint>
-#include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "spmap/dataset.hpp"
 
 namespace spmap::cli {
-
-/// Passes the samples on in verified parts, each with the number of its first sample and with int64
-/// indptr and indices. A tensor without a sample axis comes as one csr sample.
-void scan(const Dataset& data, const Field& field,
-          const std::function<void(std::int64_t, const Tensor&)>& visit);
 
 /// The values that a dense sample of this field would have.
 std::int64_t sample_size(const Field& field);
@@ -36,6 +32,17 @@ struct Statistics {
 
 Statistics statistics_of(const Dataset& data, const Field& field);
 
+/// `statistics` is empty, or has an element for each field.
+std::string description_text(std::string_view name, const Dataset& data,
+                             const std::vector<Statistics>& statistics);
+/// ASCII only, so that it is as safe on a terminal as the text is.
+std::string description_json(std::string_view name, const Dataset& data,
+                             const std::vector<Statistics>& statistics);
+
+std::uint64_t total_bytes(const std::vector<ShardInfo>& shards);
+/// "6,513 samples, 1.20 MB", and the number of files if there are several.
+std::string extent_text(const Dataset& data);
+
 /// Where a sparse field's entries lie: samples run down a grid, and positions in a sample across.
 struct Pattern {
   std::string field;
@@ -56,5 +63,17 @@ struct Pattern {
 
 /// The grid is as large as the limits allow, but no cell is smaller than one entry.
 Pattern pattern_of(const Dataset& data, const Field& field, int max_height, int max_width);
+
+/// The columns that spy_text() needs beside the grid.
+inline constexpr int kSpyMarginColumns = 16;
+/// The finest grid that suits plot_svg().
+inline constexpr int kPlotCellsDown = 120;
+inline constexpr int kPlotCellsAcross = 180;
+
+/// One character for each cell; ASCII only, unless `unicode`.
+std::string spy_text(const Pattern& pattern, bool unicode);
+
+/// An SVG document with a panel for each pattern.
+std::string plot_svg(std::string_view title, const std::vector<Pattern>& patterns);
 
 }  // namespace spmap::cli
