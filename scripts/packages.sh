@@ -16,6 +16,7 @@ build  libfast-float-dev     header   fast_float/fast_float.h
 build  libflatbuffers-dev    header   flatbuffers/flatbuffers.h
 build  libfmt-dev            module   fmt
 build  libhwy-dev            module   libhwy
+build  libisal-dev           module   libisal
 build  liblzma-dev           module   liblzma
 build  libprotozero-dev      header   protozero/pbf_reader.hpp
 build  libutfcpp-dev         header   utf8cpp/utf8.h

@@ -4,8 +4,6 @@
 #include <list>
 #include <utility>
 
-#include "convert/binary/importers.hpp"
-#include "convert/export/exporters.hpp"
 #include "convert/format.hpp"
 #include "convert/input/input.hpp"
 #include "convert/text/cells.hpp"
@@ -121,42 +119,6 @@ Format parquet_format() {
           .detect = detect,
           .import = needs_python("Parquet", "pyarrow", "parquet"),
           .input_options = kIndexBaseOption | kLabelOption | kIndicesOption | kValuesOption};
-}
-
-Format npy_format() {
-  return {.name = "npy",
-          .detect = [](const Input& input, auto head) { return certain_if(is_npy(input, head)); },
-          .import = import_npy};
-}
-
-Format npz_format() {
-  return {.name = "npz",
-          .detect = [](const Input& input, auto head) { return certain_if(is_npz(input, head)); },
-          .import = import_npz,
-          .input_options = kLabelOption | kMatrixOption,
-          .extensions = ".npz",
-          .write = export_npz,
-          .output_options = kIndexDtypeOption};
-}
-
-Format tfrecord_format() {
-  // The name alone may speak for it, so another format's mark must win.
-  const auto detect = [](const Input& input, std::string_view head) {
-    return is_tfrecord(input, head) ? Evidence::likely : Evidence::none;
-  };
-  return {.name = "tfrecord",
-          .detect = detect,
-          .import = import_tfrecord,
-          .input_options = kIndexBaseOption | kLabelOption | kIndicesOption | kValuesOption};
-}
-
-Format tenx_format() {
-  return {.name = "10x",
-          .detect = [](const Input& input,
-                       auto head) { return certain_if(is_10x_folder(input, head)); },
-          .import = import_10x_folder,
-          .input_options = kFeatureTypeOption | kMatrixOption | kCharsetOption,
-          .container = "HDF5"};
 }
 
 void register_format(Format format) {

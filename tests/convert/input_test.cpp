@@ -117,6 +117,88 @@ TEST_F(TextInput, ReadsEveryEncodingAndLineEnd) {
   EXPECT_TRUE(refuses(widened(u"\ufeff1,2\n3,4", false) + "5", {"line 2", "inside a character"}));
 }
 
+TEST_F(TextInput, ReadsUtf32) {
+  const std::u32string text = U"\ufeffa,\U0001F600\n1,2\n";
+  const std::string little(reinterpret_cast<const char*>(text.data()), 4 * text.size());
+  std::string big = little;
+  for (auto unit = big.begin(); unit != big.end(); unit += 4) std::reverse(unit, unit + 4);
+  for (const std::string& bytes : {little, big}) {
+    EXPECT_THAT(read(bytes)["x"].column_names(), testing::ElementsAre("a", "\U0001F600"));
+  }
+}
+
+TEST_F(TextInput, NamesAreReadInTheGivenCharset) {
+  struct Case {
+    const char* charset;
+    std::string bytes;
+    const char* name;
+  };
+  // The second byte of the Shift_JIS character is '|', which could be taken for a delimiter.
+  for (const Case& each :
+       {Case{"windows-1251", "\xe2\xe5\xf1", "вес"}, Case{"KOI8-R", "\xd7\xc5\xd3", "вес"},
+        Case{"Shift_JIS", "\x83\x7c\x83\x60", "ポチ"}}) {
+    const std::string& name = each.bytes;
+    const Dataset data = read("id|" + name + "|kind\n" + name + "|1|" + name + "\nb|2|c\n",
+                              {.label = "kind", .charset = each.charset});
+    EXPECT_THAT(data["x"].column_names(), testing::ElementsAre(each.name));
+    EXPECT_THAT(data["y"].category_names(), testing::ElementsAre(each.name, "c"));
+    EXPECT_EQ(data["sample_name"].view(0).string_at(0), each.name);
+    EXPECT_THAT(summary.assumed, testing::Not(mentions("--charset")));
+  }
+  // Without a byte order mark, only the option can tell this from other bytes.
+  EXPECT_THAT(read(widened(u"вес,рост\n1,2\n", true), {.charset = "UTF-16BE"})["x"].column_names(),
+              testing::ElementsAre("вес", "рост"));
+}
+
+TEST_F(TextInput, TheCharsetAppliesToEveryTextFormat) {
+  // Nothing in the first bytes of these tells their charset.
+  const auto x_of_wide = [&](const std::u16string& text, const char* format) {
+    return x_of(widened(u"заголовок\n" + text, true),
+                {.format = format, .skip_lines = 1, .charset = "UTF-16BE"});
+  };
+  EXPECT_EQ(x_of_wide(u"%%MatrixMarket matrix coordinate real general\n1 1 1\n1 1 2\n", ""),
+            "[1, 1] 0,0=2");
+  EXPECT_EQ(x_of_wide(u"1 1 2\n", "tns"), "[1, 1] 0,0=2");
+  EXPECT_EQ(x_of_wide(u"1 1 2\n", "triplets"), "[1, 1] 0,0=2");
+  EXPECT_EQ(x_of_wide(u"1 1:2\n", "libsvm"), "[1, 1] 0,0=2");
+}
+
+TEST_F(TextInput, ACharacterMayStraddleThePortionsThatAreDecoded) {
+  std::string text = "id,a\n";
+  for (int row = 0; row < 30000; ++row) text += "\x83\x7c\x83\x60,1\n";
+  const Dataset data = read(text, {.charset = "Shift_JIS"});
+  ASSERT_EQ(data.size(), 30000);
+  const Tensor names = data["sample_name"].load();
+  for (int row = 0; row < 30000; ++row) ASSERT_EQ(names.string_at(row), "ポチ");
+}
+
+TEST_F(TextInput, TheWindows1252GuessIsNoted) {
+  for (const char* text : {"caf\xe9,b\n1,2\n", "id,b\ncaf\xe9,2\nx,3\n"}) {
+    read(text);
+    EXPECT_THAT(summary.assumed, mentions("--charset")) << text;
+  }
+  read("café,b\n1,2\n# caf\xe9\n");
+  EXPECT_THAT(summary.assumed, testing::Not(mentions("--charset")));
+  // Windows-1252 has no character 0x81.
+  EXPECT_TRUE(refuses("id,b\nx,1\n\x81\x40,2\n", {"line 3", "--charset"}));
+}
+
+TEST_F(TextInput, AWrongCharsetIsAnErrorWithItsPlace) {
+  const auto path = file("in", "a,b\n1,2\n3,\x98\n");
+  EXPECT_ERROR(run({path}, {.charset = "klingon"}), invalid_argument, path.string(), "'klingon'");
+  for (const char* charset : {"windows-1251", "UTF-8"}) {
+    const auto error = error_of([&] { run({path}, {.charset = charset}); });
+    ASSERT_TRUE(error);
+    EXPECT_EQ(error->code(), ErrorCode::format);
+    EXPECT_EQ(error->file(), path.string());
+    EXPECT_EQ(error->line(), 3);
+    EXPECT_THAT(error->cause(), testing::HasSubstr("not valid at byte 10"));
+  }
+  EXPECT_TRUE(
+      refuses("a,b\r1,2\r\x83", {"line 3", "inside a character"}, {.charset = "Shift_JIS"}));
+  EXPECT_TRUE(refuses(widened(u"\ufeff1,2\n\xd800,4\n", false), {"line 2", "not valid"}));
+}
+
 TEST_F(TextInput, StandardInputCanBeReadAgain) {
   std::string text;
   for (int row = 0; row < 3000; ++row) text += "1 2:1\n";

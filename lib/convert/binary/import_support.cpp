@@ -1,7 +1,8 @@
+// The checks and buffers that several binary importers use.
+
 #include "convert/binary/import_support.hpp"
 
 #include <limits>
-#include <memory>
 #include <utility>
 
 #include "convert/limits.hpp"
@@ -21,15 +22,10 @@ std::int64_t max_sample_bytes(const ConvertOptions& options) {
 }
 
 void require_in_memory(const ConvertOptions& options, std::uint64_t count, std::size_t item_bytes,
-                       std::string_view what) {
+                       const ErrorPlace& place, std::string_view what) {
   if (count <= max_sample_bytes(options) / std::max<std::size_t>(item_bytes, 1)) return;
-  fail(ErrorCode::format, "{} takes {:.0f} bytes, and the limit is {}; raise --memory", what,
+  fail(ErrorCode::format, place, "{} takes {:.0f} bytes, and the limit is {}; raise --memory", what,
        static_cast<double>(count) * static_cast<double>(item_bytes), max_sample_bytes(options));
-}
-
-InputStream buffered(InputStream stream) {
-  stream.read_ahead();
-  return stream;
 }
 
 std::string name_list(std::span<const std::string> names) {
@@ -42,22 +38,21 @@ std::string name_list(std::span<const std::string> names) {
   return fmt::format("{} and {} more", list, names.size() - kMaxListedNames);
 }
 
-ImportPlan plan_for_tensor(const Shape& shape, DType dtype, std::string_view place) {
+ImportPlan plan_for_tensor(const Shape& shape, DType dtype, const ErrorPlace& place) {
   if (shape.empty() || shape.size() > kMaxRank) {
-    fail(ErrorCode::format, "{}: has {} axes, but a tensor has 1 to {}", place, shape.size(),
-         kMaxRank);
+    fail(ErrorCode::format, place, "has {} axes, but a tensor has 1 to {}", shape.size(), kMaxRank);
   }
-  ImportPlan plan;
-  plan.has_sample_axis = shape.size() > 1;
-  const Shape sample_shape(shape.begin() + (plan.has_sample_axis ? 1 : 0), shape.end());
+  const bool is_vector = shape.size() == 1;
+  ImportPlan plan{.has_sample_axis = !is_vector};
+  const Shape sample_shape(shape.begin() + (is_vector ? 0 : 1), shape.end());
   std::int64_t positions = 1;
   for (const std::int64_t size : sample_shape) {
     if (!__builtin_mul_overflow(positions, std::max<std::int64_t>(size, 1), &positions)) continue;
-    fail(ErrorCode::format, "{}: a sample of the shape {} has 2^63 positions or more", place,
+    fail(ErrorCode::format, place, "a sample of the shape {} has 2^63 positions or more",
          shape_text(sample_shape));
   }
   plan.schema = {{.name = std::string(kTensorField), .dtype = dtype, .sample_shape = sample_shape}};
-  if (!plan.has_sample_axis) {
+  if (is_vector) {
     plan.samples = 1;
   } else if (shape[0] != kAnySize) {
     plan.samples = shape[0];
@@ -89,14 +84,14 @@ void EntryBuffer::flush(ImportSink& sink) {
   values_.clear();
 }
 
-std::int32_t LabelCodes::code_of(const std::string& label, std::string_view place) {
+std::int32_t LabelCodes::code_of(const std::string& label, const ErrorPlace& place) {
   const auto [found, is_new] = codes_.try_emplace(label, static_cast<std::int32_t>(names_.size()));
   if (!is_new) return found->second;
   if (!is_utf8(label)) {
-    fail(ErrorCode::format, "{}: the label {} is not UTF-8 text", place, in_quotes(label));
+    fail(ErrorCode::format, place, "the label {} is not UTF-8 text", in_quotes(label));
   }
   if (names_.size() == kMaxCategories) {
-    fail(ErrorCode::format, "{}: has more than {} different labels", place, kMaxCategories);
+    fail(ErrorCode::format, place, "has more than {} different labels", kMaxCategories);
   }
   names_.push_back(label);
   return found->second;

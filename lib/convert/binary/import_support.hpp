@@ -1,6 +1,7 @@
 #pragma once
 
-// What the importers of binary formats share.
+// What the importers of binary formats share: the bound on one sample's memory, the plan of a
+// tensor, and buffers for entries and text labels.
 
 #include <algorithm>
 #include <cstddef>
@@ -24,18 +25,15 @@ constexpr std::int64_t items_within(std::uint64_t budget_bytes, std::uint64_t it
 
 /// The most bytes of one sample or record that are held at once.
 std::int64_t max_sample_bytes(const ConvertOptions& options);
-/// An error unless `count` items are within max_sample_bytes(). `what` names them and their file.
+/// An error unless `count` items are within max_sample_bytes(). `what` names them: "row 3".
 void require_in_memory(const ConvertOptions& options, std::uint64_t count, std::size_t item_bytes,
-                       std::string_view what);
-
-/// `stream`, for a reader that takes a few bytes at a time.
-InputStream buffered(InputStream stream);
+                       const ErrorPlace& place, std::string_view what);
 
 /// "'a', 'b', 'c'", cut short if there are many; "none" if there are none.
 std::string name_list(std::span<const std::string> names);
 
 /// The plan of a tensor whose sizes are declared or kAnySize. One of rank 1 has no sample axis.
-ImportPlan plan_for_tensor(const Shape& shape, DType dtype, std::string_view place);
+ImportPlan plan_for_tensor(const Shape& shape, DType dtype, const ErrorPlace& place);
 FieldSchema string_field(std::string_view name, Content content = Content::utf8);
 
 /// Collects some of an array's entries under new coordinates.
@@ -54,7 +52,7 @@ class EntryBuffer {
 /// Numbers text labels in the order in which they first occur.
 class LabelCodes {
  public:
-  std::int32_t code_of(const std::string& label, std::string_view place);
+  std::int32_t code_of(const std::string& label, const ErrorPlace& place);
   /// Call it before each batch that uses the codes.
   void tell(ImportSink& sink);
 

@@ -1,20 +1,13 @@
 convert_parts += {'binary': files(
-  'array_sink.cpp',
-  'dense_array.cpp',
-  'example.cpp',
-  'example_layout.cpp',
   'import_support.cpp',
-  'npy_array.cpp',
-  'npy_header.cpp',
+  'npy.cpp',
+  'npy_import.cpp',
   'npz.cpp',
-  'npz_archive.cpp',
-  'npz_compressed.cpp',
-  'npz_coordinates.cpp',
-  'sparse_members.cpp',
+  'npz_sparse.cpp',
   'tenx.cpp',
-  'tenx_files.cpp',
   'tfrecord.cpp',
-  'tfrecord_reader.cpp',
-  'zip_reader.cpp',
+  'zip.cpp',
 )}
 cpp.has_header('protozero/pbf_reader.hpp', required: true)
+# For the checksums of zip and TFRecord.
+convert_deps += dependency('libisal')

@@ -1,18 +1,20 @@
-// Picks the tensor among the members of an .npz file, and what belongs with it.
+// The format .npz as input: picks the tensor among the members, and the labels, names and other
+// fields that belong with it.
+
+#include "convert/binary/npz.hpp"
 
 #include <algorithm>
 #include <optional>
 #include <utility>
 
-#include "convert/binary/dense_array.hpp"
-#include "convert/binary/importers.hpp"
-#include "convert/binary/sparse_members.hpp"
+#include "convert/export/export.hpp"
 #include "core/fail.hpp"
 #include "core/values.hpp"
 
 namespace spmap::detail {
 namespace {
 
+constexpr std::string_view kArraySuffix = ".npy";
 constexpr std::int64_t kLabelsAtOnce = 65536;
 /// Each open member holds buffers of its own.
 constexpr std::size_t kMaxKeptMembers = 64;
@@ -29,8 +31,9 @@ NpzTensor find_named_tensor(const NpzArchive& archive, const std::string& name) 
     if (std::ranges::count(prefixes, name + separator) > 0) return {name + separator, true};
   }
   if (archive.contains(name)) return {name, false};
-  fail(ErrorCode::format, "{}: has no matrix {}; its sparse prefixes are {}, and its members {}",
-       archive.name(), in_quotes(name), name_list(prefixes), name_list(archive.keys()));
+  fail(ErrorCode::format, archive.place(),
+       "has no matrix {}; its sparse prefixes are {}, and its members {}", in_quotes(name),
+       name_list(prefixes), name_list(archive.keys()));
 }
 
 /// The arrays other than the label, narrowed to the matrices if there are any.
@@ -54,12 +57,12 @@ NpzTensor find_tensor(const NpzArchive& archive, const ImportJob& job) {
   const bool is_sparse = !names.empty();
   if (!is_sparse) names = dense_candidates(archive, job.options);
   if (names.empty()) {
-    fail(ErrorCode::format, "{}: holds no NumPy array to convert; its members are {}",
-         archive.name(), name_list(archive.keys()));
+    fail(ErrorCode::format, archive.place(), "holds no NumPy array to convert; its members are {}",
+         name_list(archive.keys()));
   }
   if (names.size() > 1) {
-    fail(ErrorCode::format, "{}: holds several matrices; choose one of {} with --matrix",
-         archive.name(), name_list(names));
+    fail(ErrorCode::format, archive.place(),
+         "holds several matrices; choose one of {} with --matrix", name_list(names));
   }
   job.sink.note_assumed(fmt::format("the tensor is {}", in_quotes(names[0])));
   return {names[0], is_sparse};
@@ -80,7 +83,7 @@ std::optional<std::string> find_name_list(const NpzArchive& archive,
 std::vector<std::string> read_name_list(NpzArchive& archive, const std::string& key,
                                         const ConvertOptions& options) {
   NpyArray names = archive.open(key);
-  require_in_memory(options, names.remaining(), sizeof(std::string), names.place());
+  require_in_memory(options, names.remaining(), sizeof(std::string), names.place(), "the list");
   return names.read_strings(names.remaining());
 }
 
@@ -104,13 +107,13 @@ std::vector<std::string> category_names_for(NpzArchive& archive, const std::stri
 void add_label_member(NpzArchive& archive, const Shape& shape, ArraySink& sink) {
   const std::string& key = sink.job().options.label.value();
   NpyArray labels = archive.open(key);
-  if (!labels.header().holds_strings()) labels.dtype();
+  if (!labels.header().holds_strings()) labels.dtype();  // Refuses other types.
   const Shape& label_shape = labels.header().shape;
   if (shape.size() < 2 || label_shape.empty() || label_shape[0] != shape[0] ||
       (shape[0] > 0 && labels.header().items == 0)) {
-    fail(ErrorCode::format,
-         "{}: has the shape {}, but labels need a row for each sample of the tensor, which is {}",
-         labels.place(), shape_text(label_shape), shape_text(shape));
+    fail(ErrorCode::format, labels.place(),
+         "has the shape {}, but labels need a row for each sample of the tensor, which is {}",
+         shape_text(label_shape), shape_text(shape));
   }
   sink.add_field(std::string(kLabelField), std::move(labels),
                  category_names_for(archive, key, sink.job().options));
@@ -149,25 +152,6 @@ void add_sample_members(NpzArchive& archive, std::int64_t samples, ArraySink& si
   }
 }
 
-void import_sparse_members(const SparseMembers& members, ArraySink& sink) {
-  if (members.format == "coo") {
-    import_coo_members(members, sink);
-  } else if (members.format == "dia") {
-    import_dia_members(members, sink);
-  } else if (members.format == "bsr") {
-    import_bsr_members(members, sink);
-  } else {
-    import_compressed_members(members, sink);
-  }
-  sink.finish();
-}
-
-}  // namespace
-
-bool is_npz(const Input& /*input*/, std::string_view head) {
-  return head.starts_with(kZipLocalMark) || head.starts_with(kZipEndMark);
-}
-
 void import_npz(const ImportJob& job) {
   NpzArchive archive(job.input);
   const NpzTensor tensor = find_tensor(archive, job);
@@ -194,6 +178,65 @@ void import_npz(const ImportJob& job) {
   for (const std::string& key : archive.unused_keys()) {
     job.sink.note_left_out(fmt::format("the member {}", in_quotes(key)));
   }
+}
+
+Evidence detect_npz(const Input& /*input*/, std::string_view head) {
+  return certain_if(starts_as_zip(head));
+}
+
+}  // namespace
+
+NpzArchive::NpzArchive(const Input& input)
+    : place_{.file = input.name()}, file_(input.open_seekable()) {
+  for (ZipMember& member : read_zip_directory(file_, place_)) {
+    std::string key = member.name;
+    if (key.ends_with(kArraySuffix)) key.resize(key.size() - kArraySuffix.size());
+    members_.insert_or_assign(std::move(key), std::move(member));  // The last counts, as in NumPy.
+  }
+}
+
+std::vector<std::string> NpzArchive::keys() const {
+  std::vector<std::string> keys;
+  keys.reserve(members_.size());
+  for (const auto& [key, member] : members_) keys.push_back(key);
+  return keys;
+}
+
+bool NpzArchive::is_array(const std::string& key) const {
+  return contains(key) && members_.at(key).name.ends_with(kArraySuffix);
+}
+
+std::vector<std::string> NpzArchive::unused_keys() const {
+  std::vector<std::string> unused = keys();
+  std::erase_if(unused, [&](const std::string& key) { return used_.contains(key); });
+  return unused;
+}
+
+NpyArray NpzArchive::open(const std::string& key) {
+  mark_used(key);
+  return read_member(key);
+}
+
+NpyArray NpzArchive::read_member(const std::string& key) const {
+  if (!contains(key)) {
+    fail(ErrorCode::format, place_, "has no member {}; it has {}", in_quotes(key),
+         name_list(keys()));
+  }
+  return NpyArray(open_zip_member(file_, members_.at(key), place_of(key)));
+}
+
+ErrorPlace NpzArchive::place_of(const std::string& key) const {
+  return {.file = place_.file, .part = "member " + in_quotes(key)};
+}
+
+Format npz_format() {
+  return {.name = "npz",
+          .detect = detect_npz,
+          .import = import_npz,
+          .input_options = kLabelOption | kMatrixOption,
+          .extensions = ".npz",
+          .write = export_npz,
+          .output_options = kIndexDtypeOption};
 }
 
 }  // namespace spmap::detail

@@ -1,21 +1,138 @@
-#include "convert/export/text_export.hpp"
+// Exports Matrix Market, .tns and LIBSVM. All cores turn chunks into text, and gzip it if the
+// target asks for that; the calling thread writes it in order.
 
 #include <zlib.h>
 
 #include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <functional>
 #include <memory>
+#include <mutex>
 #include <new>
+#include <optional>
+#include <type_traits>
 #include <utility>
 
-#include "convert/format.hpp"
-#include "core/threads.hpp"
+#include "convert/export/export.hpp"
+#include "core/fail.hpp"
+#include "core/values.hpp"
 
 namespace spmap::detail {
 namespace {
 
-/// About what a part and its text take.
-constexpr std::size_t kTextPartBytes = std::size_t{8} << 20;
-constexpr std::size_t kPartsPerThread = 4;
+/// The most characters that one index, or one real or complex value, takes.
+constexpr std::size_t kMaxIndexChars = 20;
+constexpr std::size_t kMaxValueChars = 52;
+
+char* write_index(char* out, std::int64_t index) {
+  return std::to_chars(out, out + kMaxIndexChars, index).ptr;
+}
+
+enum class ComplexStyle : std::uint8_t {
+  pair,    ///< "1 -2"
+  python,  ///< "1-2j"
+};
+
+constexpr std::size_t kMaxRealChars = 24;
+
+/// Readers parse to float64 and then round to float32. For this one magnitude, rounding its
+/// shortest text twice gives its neighbour.
+constexpr float kRoundsTwice = 7.038531e-26F;
+
+template <class Number>
+char* write_number(char* out, Number number) {
+  if constexpr (std::is_floating_point_v<Number>) {
+    // Counts and ones are the usual values, and integers print several times faster.
+    if (number >= 1 && number < 1e6F && number == std::trunc(number)) {
+      return write_index(out, static_cast<std::int64_t>(number));
+    }
+  }
+  if constexpr (std::is_same_v<Number, float>) {
+    if (std::abs(number) == kRoundsTwice) return write_number(out, static_cast<double>(number));
+  }
+  return std::to_chars(out, out + kMaxRealChars, number).ptr;
+}
+
+template <class Number>
+char* write_real(char* out, const std::byte* values, std::int64_t position) {
+  return write_number(out, reinterpret_cast<const Number*>(values)[position]);
+}
+
+template <class Number>
+char* write_complex_pair(char* out, const std::byte* values, std::int64_t position) {
+  out = write_real<Number>(out, values, 2 * position);
+  *out++ = ' ';
+  return write_real<Number>(out, values, 2 * position + 1);
+}
+
+template <class Number>
+char* write_complex_sum(char* out, const std::byte* values, std::int64_t position) {
+  const Number imaginary = reinterpret_cast<const Number*>(values)[2 * position + 1];
+  out = write_real<Number>(out, values, 2 * position);
+  if (!std::signbit(imaginary)) *out++ = '+';
+  out = write_number(out, imaginary);
+  *out++ = 'j';
+  return out;
+}
+
+template <class Number>
+auto complex_writer(ComplexStyle style) {
+  return style == ComplexStyle::pair ? write_complex_pair<Number> : write_complex_sum<Number>;
+}
+
+DType printed_dtype(DType dtype) {
+  if (dtype == DType::float16 || dtype == DType::bfloat16) return DType::float32;
+  return is_float(dtype) || is_complex(dtype) || dtype == DType::uint64 ? dtype : DType::int64;
+}
+
+/// Writes values as the shortest text that reads back as the same number. A bool is 0 or 1.
+class ValueText {
+ public:
+  explicit ValueText(const Array& values, ComplexStyle style = ComplexStyle::python)
+      : values_(cast(values, printed_dtype(values.dtype()))) {
+    switch (values_.dtype()) {  // clang-format off
+    case DType::uint64: write_ = write_real<std::uint64_t>; break;
+    case DType::float32: write_ = write_real<float>; break;
+    case DType::float64: write_ = write_real<double>; break;
+    case DType::complex64: write_ = complex_writer<float>(style); break;
+    case DType::complex128: write_ = complex_writer<double>(style); break;
+    default: write_ = write_real<std::int64_t>;
+  }  // clang-format on
+  }
+
+  /// Returns the end of the text.
+  char* write(char* out, std::int64_t position) const {
+    return write_(out, values_.data(), position);
+  }
+
+ private:
+  Array values_;
+  char* (*write_)(char*, const std::byte*, std::int64_t);
+};
+
+/// Text that is written through a pointer, a few numbers at a time.
+class TextBuffer {
+ public:
+  /// Where the next `count` characters, or fewer, go.
+  char* room_for(std::size_t count) {
+    if (characters_.size() - size_ < count) characters_.resize(2 * characters_.size() + count);
+    return characters_.data() + size_;
+  }
+  void end_at(const char* end) noexcept { size_ = end - characters_.data(); }
+  void append(std::string_view text) {
+    char* const out = room_for(text.size());
+    end_at(out + text.copy(out, text.size()));
+  }
+
+  std::string_view text() const noexcept { return {characters_.data(), size_}; }
+  void clear() noexcept { size_ = 0; }
+
+ private:
+  std::vector<char> characters_;
+  std::size_t size_ = 0;
+};
 
 /// Appends a whole gzip member. Members may follow one another, so threads can each make one.
 void append_gzip_member(std::string_view text, TextBuffer& out) {
@@ -40,76 +157,230 @@ void append_gzip_member(std::string_view text, TextBuffer& out) {
   }
 }
 
-/// Formats a few parts at a time on all threads, and writes them in order.
-class TextExport {
- public:
-  TextExport(const ExportJob& job, const PartFormatter& format)
-      : file_(job.file),
-        format_(format),
-        threads_(thread_count(job.options.threads)),
-        gzip_(compression_extension(file_.name()) == ".gz") {
-    slots_.resize(std::clamp<std::size_t>(job.options.memory_bytes / kTextPartBytes, 1,
-                                          kPartsPerThread * threads_));
-  }
+/// One chunk of the tensor, as csr.
+struct TextRows {
+  std::int64_t first_sample;
+  std::int64_t count;
+  std::span<const std::int64_t> indptr;
+  std::span<const std::int64_t> indices;
+  const Array& values;
+};
 
-  void write_head(std::string_view head) {
-    slots_[0].text.append(head);
-    compress(slots_[0]);
-    write(slots_[0]);
-  }
+/// Called on several threads at once. `chunk` has the tensor and then the other fields.
+using FormatRows = std::function<void(const TextRows& rows, const Batch& chunk, TextBuffer& text)>;
 
-  void add(ExportPart part) {
-    slots_[waiting_++].part = std::move(part);
-    if (waiting_ == slots_.size()) flush();
-  }
-
-  void flush() {
-    parallel_for(waiting_, threads_, [this](std::size_t number) {
-      Slot& slot = slots_[number];
-      format_(std::exchange(slot.part, {}), slot.text);
-      compress(slot);
-    });
-    for (std::size_t number = 0; number < waiting_; ++number) write(slots_[number]);
-    waiting_ = 0;
-  }
-
- private:
+/// Writes `head` and then the text of each chunk, gzipped if the target's name ends in ".gz".
+void export_text(const ExportJob& job, const ExportSource& source, const std::vector<Field>& others,
+                 std::string_view head, const FormatRows& format) {
   // Aligned, since threads update their buffers' sizes for every entry.
-  struct alignas(128) Slot {
-    ExportPart part;
+  struct alignas(128) Buffers {
     TextBuffer text;
     TextBuffer gzipped;
   };
+  // Buffers are used again, which saves the page faults of new ones.
+  std::mutex mutex;
+  std::vector<std::shared_ptr<Buffers>> spare;
+  const auto take_buffers = [&] {
+    const std::lock_guard lock(mutex);
+    if (spare.empty()) return std::make_shared<Buffers>();
+    std::shared_ptr<Buffers> buffers = std::move(spare.back());
+    spare.pop_back();
+    return buffers;
+  };
 
-  void compress(Slot& slot) const {
-    if (gzip_) append_gzip_member(slot.text.text(), slot.gzipped);
+  const bool is_gzipped = compression_extension(job.file.name()) == ".gz";
+  std::uint64_t offset = 0;
+  // Compresses the text, and returns the step that writes it.
+  const auto prepare_write = [&](const std::shared_ptr<Buffers>& buffers) {
+    if (is_gzipped) append_gzip_member(buffers->text.text(), buffers->gzipped);
+    return [&, buffers] {
+      const std::string_view bytes = (is_gzipped ? buffers->gzipped : buffers->text).text();
+      job.file.write_at(offset, std::as_bytes(std::span(bytes)));
+      offset += bytes.size();
+      buffers->text.clear();
+      buffers->gzipped.clear();
+      const std::lock_guard lock(mutex);
+      spare.push_back(buffers);
+    };
+  };
+
+  const std::shared_ptr<Buffers> first = take_buffers();
+  first->text.append(head);
+  prepare_write(first)();
+  source.scan(others, [&](std::int64_t first_sample, const Batch& chunk) {
+    const Tensor rows = source.rows_of(chunk);
+    const Array indptr = cast(rows.indptr, DType::int64);
+    const Array indices = cast(rows.indices, DType::int64);
+    const std::shared_ptr<Buffers> buffers = take_buffers();
+    format({first_sample, rows.samples(), indptr.as<std::int64_t>(), indices.as<std::int64_t>(),
+            rows.values},
+           chunk, buffers->text);
+    return prepare_write(buffers);
+  });
+}
+
+constexpr std::size_t kMaxEntryLineChars = kMaxRank * (kMaxIndexChars + 1) + kMaxValueChars + 1;
+
+using EntryCoordinates = std::array<std::int64_t, kMaxRank>;
+
+struct EntryLineStyle {
+  std::size_t axes;
+  int index_base;
+  ComplexStyle complex;
+};
+
+/// Matrix Market and .tns, which have one entry to a line. `place(sample, index, coordinates)`
+/// gives an entry's coordinates.
+template <class Place>
+void export_entry_lines(const ExportJob& job, const ExportSource& source, std::string_view head,
+                        EntryLineStyle style, Place place) {
+  export_text(job, source, {}, head,
+              [&](const TextRows& rows, const Batch& /*chunk*/, TextBuffer& text) {
+                const auto indptr = rows.indptr;
+                const auto indices = rows.indices;
+                const ValueText values(rows.values, style.complex);
+                EntryCoordinates coordinates{};
+                for (std::int64_t row = 0; row < rows.count; ++row) {
+                  for (std::int64_t entry = indptr[row]; entry < indptr[row + 1]; ++entry) {
+                    place(rows.first_sample + row, indices[entry], coordinates);
+                    char* out = text.room_for(kMaxEntryLineChars);
+                    for (std::size_t axis = 0; axis < style.axes; ++axis) {
+                      out = write_index(out, coordinates[axis] + style.index_base);
+                      *out++ = ' ';
+                    }
+                    out = values.write(out, entry);
+                    *out++ = '\n';
+                    text.end_at(out);
+                  }
+                }
+              });
+  note_not_exported(job);
+}
+
+std::string_view matrix_market_field(DType dtype) {
+  if (is_complex(dtype)) return "complex";
+  if (is_float(dtype)) return "real";
+  // SciPy's extension, for the one type whose values "integer" cannot hold.
+  return dtype == DType::uint64 ? "unsigned-integer" : "integer";
+}
+
+/// The field of this name, if each of its samples is one real number, or a list of them.
+std::optional<Field> real_field(const ExportJob& job, std::string_view name) {
+  if (name == job.tensor || !job.data.contains(name)) return std::nullopt;
+  const Field field = job.data[name];
+  const FieldSchema& schema = field.schema();
+  const bool is_scalar = schema.kind == FieldKind::dense &&
+                         std::ranges::all_of(schema.sample_shape, [](auto n) { return n == 1; });
+  const bool is_list = schema.kind == FieldKind::ragged && schema.sample_shape.size() == 1 &&
+                       schema.content == Content::numbers;
+  if (is_complex(schema.dtype) || !(is_scalar || is_list)) return std::nullopt;
+  return field;
+}
+
+/// Writes the labels of a chunk, whose tensor is dense or ragged.
+class LabelText {
+ public:
+  explicit LabelText(const Tensor& labels) : values_(labels.values) {
+    if (labels.layout == Layout::ragged) offsets_ = cast(labels.indptr, DType::int64);
   }
 
-  void write(Slot& slot) {
-    const std::string_view bytes = (gzip_ ? slot.gzipped : slot.text).text();
-    file_.write_at(offset_, std::as_bytes(std::span(bytes)));
-    offset_ += bytes.size();
-    slot.text.clear();
-    slot.gzipped.clear();
+  void append(std::int64_t row, TextBuffer& text) const {
+    const std::int64_t first = offsets_.empty() ? row : offsets_.as<std::int64_t>()[row];
+    const std::int64_t end = offsets_.empty() ? row + 1 : offsets_.as<std::int64_t>()[row + 1];
+    for (std::int64_t label = first; label < end; ++label) {
+      char* out = text.room_for(kMaxValueChars + 1);
+      if (label > first) *out++ = ',';
+      text.end_at(values_.write(out, label));
+    }
   }
 
-  const File& file_;
-  const PartFormatter& format_;
-  int threads_;
-  bool gzip_;
-  std::vector<Slot> slots_;
-  std::size_t waiting_ = 0;
-  std::uint64_t offset_ = 0;
+ private:
+  ValueText values_;
+  Array offsets_;
+};
+
+struct LibsvmLines {
+  bool has_labels;
+  bool has_queries;
+  int index_base;
+
+  void operator()(const TextRows& rows, const Batch& chunk, TextBuffer& text) const {
+    const auto indptr = rows.indptr;
+    const auto indices = rows.indices;
+    const ValueText values(rows.values);
+    const auto labels =
+        has_labels ? std::optional(LabelText(chunk.fields[1].second)) : std::nullopt;
+    const auto queries =
+        has_queries ? std::optional(LabelText(chunk.fields.back().second)) : std::nullopt;
+    for (std::int64_t row = 0; row < rows.count; ++row) {
+      const std::size_t line_start = text.text().size();
+      labels ? labels->append(row, text) : text.append("0");
+      if (queries) {
+        text.append(" qid:");
+        queries->append(row, text);
+      }
+      for (std::int64_t entry = indptr[row]; entry < indptr[row + 1]; ++entry) {
+        char* out = text.room_for(kMaxIndexChars + kMaxValueChars + 2);
+        *out++ = ' ';
+        out = write_index(out, indices[entry] + index_base);
+        *out++ = ':';
+        text.end_at(values.write(out, entry));
+      }
+      // An empty line would be no sample.
+      text.append(text.text().size() == line_start ? " \n" : "\n");
+    }
+  }
 };
 
 }  // namespace
 
-void export_text(const ExportJob& job, const ExportSource& source, const std::vector<Field>& others,
-                 std::string_view head, const PartFormatter& format) {
-  TextExport output(job, format);
-  output.write_head(head);
-  source.for_each_part(others, [&](ExportPart part) { output.add(std::move(part)); });
-  output.flush();
+void export_matrix_market(const ExportJob& job) {
+  const ExportSource source(job);
+  const bool is_vector = source.shape().size() == 1;
+  if (is_vector) job.summary.assumed.emplace_back("a tensor of rank 1 is a matrix of one column");
+  note_flattening(job, source);
+  const std::string head =
+      fmt::format("%%MatrixMarket matrix coordinate {} general\n{} {} {}\n",
+                  matrix_market_field(source.field().dtype()), source.shape()[0],
+                  is_vector ? 1 : source.width(), source.count_entries());
+  export_entry_lines(job, source, head, {2, 1, ComplexStyle::pair},
+                     [is_vector](std::int64_t sample, std::int64_t index, EntryCoordinates& out) {
+                       out[0] = is_vector ? sample + index : sample;
+                       out[1] = is_vector ? 0 : index;
+                     });
+}
+
+void export_tns(const ExportJob& job) {
+  const ExportSource source(job);
+  // The format has no place for the shape, and every reader of it skips comments.
+  std::string head = "# shape:";
+  for (const std::int64_t size : source.shape()) head += fmt::format(" {}", size);
+  const EntryLineStyle style{source.shape().size(), job.options.index_base.value_or(1),
+                             ComplexStyle::python};
+  export_entry_lines(job, source, head + '\n', style,
+                     [&](std::int64_t sample, std::int64_t index, EntryCoordinates& out) {
+                       source.spread(sample, index, out.data());
+                     });
+}
+
+void export_libsvm(const ExportJob& job) {
+  const ExportSource source(job);
+  const std::optional<Field> labels = real_field(job, kLabelField);
+  std::optional<Field> queries = real_field(job, kQueryField);
+  if (queries && (queries->kind() != FieldKind::dense || is_float(queries->dtype()))) {
+    queries.reset();
+  }
+  Exported exported;
+  if (labels) exported.fields.push_back(*labels);
+  if (queries) exported.fields.push_back(*queries);
+  if (!labels) job.summary.assumed.emplace_back("every label is 0, since LIBSVM needs one");
+  note_flattening(job, source);
+
+  // The default is 1, whatever base the data came with, since no reader mistakes that one.
+  const LibsvmLines lines{labels.has_value(), queries.has_value(),
+                          job.options.index_base.value_or(1)};
+  export_text(job, source, exported.fields, "", lines);
+  note_not_exported(job, exported);
 }
 
 }  // namespace spmap::detail

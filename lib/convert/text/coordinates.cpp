@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "convert/export/exporters.hpp"
+#include "convert/export/export.hpp"
 #include "convert/format.hpp"
 #include "convert/text/dialect.hpp"
 #include "convert/text/entry_reader.hpp"

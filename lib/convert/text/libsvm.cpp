@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "convert/export/exporters.hpp"
+#include "convert/export/export.hpp"
 #include "convert/format.hpp"
 #include "convert/text/dialect.hpp"
 #include "convert/text/libsvm_head.hpp"

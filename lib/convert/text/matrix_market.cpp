@@ -2,7 +2,7 @@
 #include <optional>
 #include <vector>
 
-#include "convert/export/exporters.hpp"
+#include "convert/export/export.hpp"
 #include "convert/format.hpp"
 #include "convert/limits.hpp"
 #include "convert/text/entry_reader.hpp"

@@ -50,7 +50,8 @@ class TextReader {
   /// `charset` is as for as_utf8_text().
   TextReader(InputStream stream, std::string_view charset, std::int64_t skip_lines);
   TextReader(InputStream stream, const ConvertOptions& options)
-      : TextReader(std::move(stream), "", options.skip_lines.value_or(0)) {}
+      : TextReader(std::move(stream), options.charset.value_or(""),
+                   options.skip_lines.value_or(0)) {}
 
   const std::string& name() const noexcept { return stream_.name(); }
 

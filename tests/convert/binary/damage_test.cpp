@@ -4,15 +4,14 @@
 #include <gtest/gtest.h>
 
 #include <bit>
+#include <boost/crc.hpp>
 #include <functional>
 #include <protozero/pbf_writer.hpp>
 #include <string>
 #include <vector>
 
-#include "convert/binary/importers.hpp"
-#include "convert/binary/npy_header.hpp"
-#include "convert/binary/tfrecord_reader.hpp"
-#include "convert/export/npz_writer.hpp"
+#include "convert/binary/npy.hpp"
+#include "convert/binary/zip.hpp"
 #include "io/pending_file.hpp"
 #include "spmap/load.hpp"
 #include "support/errors.hpp"
@@ -76,13 +75,19 @@ std::string example(const std::vector<std::int64_t>& indices, const std::vector<
   return bytes;
 }
 
+/// By another library than the importer's, so that each checks the other.
+std::uint32_t masked_crc32c(std::string_view bytes) {
+  const std::uint32_t crc =
+      boost::crc<32, 0x1EDC6F41, 0xFFFFFFFF, 0xFFFFFFFF, true, true>(bytes.data(), bytes.size());
+  return std::rotr(crc, 15) + 0xA282EAD8U;
+}
+
 std::string record(const std::string& data) {
   const auto bytes_of = [](auto number) {
     return std::string(reinterpret_cast<const char*>(&number), sizeof number);
   };
   const std::string length = bytes_of(std::uint64_t{data.size()});
-  return length + bytes_of(detail::masked_crc32c(length)) + data +
-         bytes_of(detail::masked_crc32c(data));
+  return length + bytes_of(masked_crc32c(length)) + data + bytes_of(masked_crc32c(data));
 }
 
 /// Calls `visit` with `bytes` cut at each length, and with one bit of each byte changed.
@@ -132,8 +137,11 @@ class BinaryImport : public testing::Test {
  protected:
   std::string zip(const std::vector<Member>& members) const {
     const detail::File file = detail::make_scratch_file(target_);
-    detail::NpzWriter writer(file);
-    for (const Member& member : members) writer.begin(member.key, member.bytes);
+    detail::ZipWriter writer(file);
+    for (const Member& member : members) {
+      writer.write(writer.add(member.key + ".npy", member.bytes.size()),
+                   std::as_bytes(std::span(member.bytes)));
+    }
     writer.finish();
     std::string bytes(file.regular_size().value_or(0), '\0');
     file.read_at(0, std::as_writable_bytes(std::span(bytes)));
@@ -141,14 +149,14 @@ class BinaryImport : public testing::Test {
   }
 
   /// Empty if the input is refused, which must be as a fault of this file.
-  std::optional<std::string> read(detail::ImportFunction import, const std::string& bytes) const {
+  std::optional<std::string> read(std::string_view name, const std::string& bytes) const {
     const detail::Input input(write_file(source_, bytes), target_);
     RecordingSink sink;
-    const auto error = error_of([&] { import({input, {}, sink}); });
+    const auto error = error_of([&] { detail::find_input_format(name).import({input, {}, sink}); });
     std::filesystem::remove(source_);
     if (!error) return sink.seen;
     EXPECT_EQ(error->code(), ErrorCode::format) << error->what();
-    EXPECT_TRUE(std::string_view(error->what()).starts_with(source_.string())) << error->what();
+    EXPECT_EQ(error->file(), source_.string()) << error->what();
     return std::nullopt;
   }
 
@@ -175,10 +183,10 @@ TEST_F(BinaryImport, TheFixturesAreSound) {
 
 TEST_F(BinaryImport, ADamagedArchiveIsRefusedOrGivesTheSameTensor) {
   const std::string sound = zip(archives()[0]);
-  const std::optional<std::string> expected = read(detail::import_npz, sound);
+  const std::optional<std::string> expected = read("npz", sound);
   ASSERT_TRUE(expected);
   for_each_damaged(sound, [&](const std::string& damaged) {
-    EXPECT_EQ(read(detail::import_npz, damaged).value_or(*expected), *expected);
+    EXPECT_EQ(read("npz", damaged).value_or(*expected), *expected);
   });
 }
 
@@ -191,7 +199,7 @@ TEST_F(BinaryImport, WrongMembersUnderARightCrcAreFaultsOfTheFile) {
       for (std::size_t offset = sound.find('('); offset < sound.size(); ++offset) {
         if (sound[offset] == ' ') continue;
         member.bytes[offset] = static_cast<char>(sound[offset] ^ (offset % 4 == 3 ? 0x80 : 1));
-        refusals += read(detail::import_npz, zip(members)) ? 0 : 1;
+        refusals += read("npz", zip(members)) ? 0 : 1;
         member.bytes = sound;
       }
     }
@@ -202,27 +210,68 @@ TEST_F(BinaryImport, WrongMembersUnderARightCrcAreFaultsOfTheFile) {
 TEST_F(BinaryImport, AnArrayThatIsCutOffIsRefused) {
   const std::string sound = member<float>("", {2, 2}, {1, 0, 2, 3}, true).bytes;
   for_each_damaged(sound, [&](const std::string& damaged) {
-    const bool is_read = read(detail::import_npy, damaged).has_value();
+    const bool is_read = read("npy", damaged).has_value();
     EXPECT_FALSE(is_read && damaged.size() < sound.size());
   });
 }
 
 TEST_F(BinaryImport, EveryDamagedRecordIsRefused) {
   for_each_damaged(record(example({1, 300}, {2, 1})), [&](const std::string& damaged) {
-    EXPECT_EQ(read(detail::import_tfrecord, damaged), std::nullopt);
+    EXPECT_EQ(read("tfrecord", damaged), std::nullopt);
   });
 }
 
 TEST_F(BinaryImport, AWrongExampleUnderARightCrcIsAFaultOfTheFile) {
   const std::string sound = example({1, 300}, {2, 1});
   for_each_damaged(sound, [&](const std::string& damaged) {
-    const bool is_read = read(detail::import_tfrecord, record(sound) + record(damaged)).has_value();
+    const bool is_read = read("tfrecord", record(sound) + record(damaged)).has_value();
     EXPECT_FALSE(is_read && damaged.size() < sound.size());
   });
 }
 
 TEST(Crc32c, HasItsStandardCheckValue) {
-  EXPECT_EQ(detail::masked_crc32c("123456789"), std::rotr(0xE3069283U, 15) + 0xA282EAD8U);
+  EXPECT_EQ(masked_crc32c("123456789"), std::rotr(0xE3069283U, 15) + 0xA282EAD8U);
+}
+
+TEST_F(BinaryImport, RecordsOfEveryLengthPassTheirCrc) {
+  std::string records;
+  for (std::size_t count = 0; count < 300; ++count) {
+    records += record(example(std::vector<std::int64_t>(count + 1), std::vector<float>(count + 1)));
+  }
+  EXPECT_TRUE(read("tfrecord", records));
+}
+
+TEST_F(BinaryImport, AnErrorHasTheMemberOrRecordAsItsPart) {
+  const auto part_of = [&](const std::string& bytes) {
+    const auto error = error_of([&] { convert({write_file(source_, bytes)}, target_); });
+    EXPECT_TRUE(error && error->file() == source_.string());
+    return error ? error->place().part : "";
+  };
+  std::vector<Member> members = archives()[0];
+  members[2] = list("indices", {0, 1, 2});
+  EXPECT_EQ(part_of(zip(members)), "member 'indices'");
+  const std::string sound = record(example({1}, {2}));
+  EXPECT_EQ(part_of(sound + record("\xff\xff")),
+            "record 2 (at byte " + std::to_string(sound.size()) + ")");
+}
+
+TEST_F(BinaryImport, AZipMemberMustGetTheBytesThatItDeclared) {
+  const detail::File file = detail::make_scratch_file(target_);
+  detail::ZipWriter writer(file);
+  writer.add("short", 1);
+  EXPECT_ERROR(writer.finish(), corrupt, "member 'short'");
+}
+
+TEST_F(BinaryImport, TheCharsetAppliesToTheNamesOfA10xFolder) {
+  write_file(folder_ / "matrix.mtx",
+             "%%MatrixMarket matrix coordinate integer general\n1 1 1\n1 1 5\n");
+  write_file(folder_ / "features.tsv", "g1\t\xe3\xe5\xed\n");
+  write_file(folder_ / "barcodes.tsv", "\xff-1\n");
+  EXPECT_ERROR(convert({folder_.path()}, target_), format, "features.tsv: line 1", "--charset");
+  convert({folder_.path()}, target_, {.sync = false, .charset = "windows-1251"});
+  const Dataset cells = open(target_);
+  EXPECT_EQ(cells["x"].column_names(), std::vector<std::string>{"ген"});
+  EXPECT_EQ(cells["sample_name"].view(0).string_at(0), "я-1");
 }
 
 TEST_F(BinaryImport, A10xFolderIsTransposedAndFiltered) {

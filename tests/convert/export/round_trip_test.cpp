@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <numeric>
 #include <string>
 
 #include "core/values.hpp"
@@ -48,6 +49,21 @@ TEST_P(ExportRoundTrip, EveryTypeComesBackBitForBit) {
              .sync = false});
     EXPECT_TRUE(same(load_tensor(back_), tensor));
   }
+}
+
+TEST_P(ExportRoundTrip, ManyChunksGiveTheSameFileOnAnyNumberOfThreads) {
+  constexpr std::int64_t kRows = 1500;
+  constexpr std::int64_t kWidth = 100;
+  std::vector<double> values(kRows * kWidth);
+  std::iota(values.begin(), values.end(), 0);
+  const Tensor tensor = to_format(Tensor::dense({kRows, kWidth}, values), {.layout = Layout::csr});
+  save(source_, tensor, {.sync = false});
+  convert({source_}, exported_, {.sync = false, .threads = 1});
+  const std::string serial = read_text(exported_);
+  convert({source_}, exported_, {.force = true, .sync = false, .threads = 3});
+  EXPECT_TRUE(read_text(exported_) == serial);
+  convert({exported_}, back_, {.sync = false});
+  EXPECT_TRUE(same(load_tensor(back_), tensor));
 }
 
 TEST_P(ExportRoundTrip, AFieldThatTheTargetCannotHoldIsNamed) {

@@ -1,23 +1,24 @@
 #pragma once
 
-// How exporters read a dataset.
+// The exporters, and what they share: how they read a dataset, and how they tell what is left out.
 
 #include <cstdint>
-#include <functional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "convert/format.hpp"
-#include "convert/input/input.hpp"
+#include "io/file.hpp"
+#include "spmap/scan.hpp"
 
 namespace spmap::detail {
 
-/// Some consecutive samples of the fields that were asked for, in that order.
-struct ExportPart {
-  std::int64_t first_sample = 0;
-  std::vector<Tensor> tensors;
-};
+void export_matrix_market(const ExportJob& job);
+void export_libsvm(const ExportJob& job);
+void export_tns(const ExportJob& job);
+void export_npz(const ExportJob& job);
+
+/// parallel_scan() of these fields, in this order, on as many threads as the job's memory allows.
+void scan_fields(const ExportJob& job, const std::vector<std::string>& names, const ChunkWorker& work);
 
 /// The job's tensor as sparse rows, whether it is stored sparse or dense.
 class ExportSource {
@@ -25,19 +26,19 @@ class ExportSource {
   explicit ExportSource(const ExportJob& job);
 
   const Field& field() const noexcept { return field_; }
-  /// All axes. A tensor of rank 1 is one row or one column, so an entry's sample number plus its
-  /// index is its coordinate.
+  /// All axes of the tensor.
   const Shape& shape() const noexcept { return shape_; }
   /// The positions in one sample.
   std::int64_t width() const noexcept { return width_; }
   /// For a dense field this reads it.
   std::int64_t count_entries() const;
 
-  /// Passes on the tensor, as csr with int64 pointers and indices, and then the `others`.
-  void for_each_part(const std::vector<Field>& others,
-                     const std::function<void(ExportPart)>& visit) const;
+  /// Scans the tensor and then the `others`. In `work`, rows_of() gives the tensor.
+  void scan(const std::vector<Field>& others, const ChunkWorker& work) const;
+  /// The tensor of a chunk, as csr with flattened samples.
+  Tensor rows_of(const Batch& chunk) const;
 
-  /// Writes the coordinates of an entry, one for each axis.
+  /// Writes the coordinates of an entry, one for each axis of shape().
   void spread(std::int64_t sample, std::int64_t index, std::int64_t* coordinates) const;
 
  private:
@@ -46,10 +47,6 @@ class ExportSource {
   Shape shape_;
   std::int64_t width_ = 1;
 };
-
-/// Passes on the samples of `fields` in verified parts of bounded size, and reports progress.
-void for_each_stored_part(const ExportJob& job, const std::vector<Field>& fields,
-                          const std::function<void(ExportPart)>& visit);
 
 /// What a target holds beside the tensor's entries.
 struct Exported {
@@ -62,5 +59,6 @@ struct Exported {
 void note_not_exported(const ExportJob& job, const Exported& exported = {});
 /// For a target that holds only matrices: says how samples with several axes come back.
 void note_flattening(const ExportJob& job, const ExportSource& source);
+
 
 }  // namespace spmap::detail
