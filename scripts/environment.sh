@@ -46,19 +46,19 @@ install_environment() {
 # Installs in the background, if there is anything to install.
 start_environment() {
   environment_is_ready && return
-  echo "Installing the Python packages into .env/ (see build/environment.log)" >&2
-  mkdir -p build
+  echo "Installing the Python packages into .env/ (see .cache/environment.log)" >&2
+  mkdir -p .cache
   # A background job would otherwise outlive Ctrl-C.
   (
     trap - INT
     install_environment
-  ) >build/environment.log 2>&1 &
+  ) >.cache/environment.log 2>&1 &
   installer=$!
 }
 
 finish_environment() {
   if [[ -n $installer ]] && ! wait "$installer"; then
-    cat build/environment.log >&2
+    cat .cache/environment.log >&2
     return 1
   fi
 }

@@ -35,7 +35,7 @@ test   librapidcheck-dev     header   rapidcheck.h
 test   python3-dev           python   Python.h
 test   python3-venv          python   ensurepip
 lint   clang-format          program  clang-format
-lint   clang-tidy            program  clang-tidy
+lint   clang-tidy            program  run-clang-tidy
 lint   shellcheck            program  shellcheck
 '
 

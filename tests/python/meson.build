@@ -1,5 +1,6 @@
 # Each folder of Python tests has a process of its own, since the frameworks do not mix.
 pytest_environment = environment({
+  'MALLOC_PERTURB_': '0',  # Meson's default would fill every array that a framework allocates.
   'PYTHONPATH': meson.project_build_root() / 'python',
   # The frameworks are imported many times, and take three times as long without bytecode.
   'PYTHONDONTWRITEBYTECODE': '',
@@ -7,29 +8,20 @@ pytest_environment = environment({
 })
 pytest_environment.prepend('PATH', import('fs').parent(py.full_path()))
 
-foreach folder : [
-  'python/install',
-  'install',
-  'python/tensorflow',
-  'python/torch',
-  'python/keras_jax',
-  'python/keras_torch',
-  'python/core',
-  'python/formats',
-  'python/dask',
-  'python/sklearn',
-  'python/spec',
-  'manual',
-]
-  name = folder.underscorify()
-  report = meson.project_build_root() / 'meson-logs' / name + '.pytest.xml'
+test_folders = run_command('sh', '-c',
+  'cd ../.. && find tests -name "test_*.py" -printf "%h\\n" | sort -u',
+  check: true,
+)
+foreach folder : test_folders.stdout().strip().split('\n')
+  name = folder.replace('tests/', '').underscorify()
   test(name, py,
-    args: ['-m', 'pytest', '-q', '--junitxml', report, 'tests' / folder],
+    args: ['-m', 'pytest', '-q', '--junitxml', meson.project_build_root() / name + '.xml', folder],
     workdir: meson.project_source_root(),
     env: pytest_environment,
     depends: [linked_package, spmap_exe],
     suite: 'python',
-    priority: 2,  # They are the slowest, so the others fill the gaps at the end.
-    timeout: 1800,
+    # The slowest start first, so that the others fill the gaps at the end.
+    priority: folder.endswith('install') ? 3 : 2,
+    timeout: 900,
   )
 endforeach
