@@ -119,6 +119,12 @@ struct ShardInfo {
   std::uint64_t size_bytes = 0;
 };
 
+/// A file, directory or buffer that was opened.
+struct OriginInfo {
+  std::filesystem::path path;  ///< As it was given, or as a glob found it. Empty for a buffer.
+  std::string digest;          ///< Of all that it held then; see OpenOptions::digest.
+};
+
 /// The samples of a file, a buffer, several files or a dataset directory, or a view of some of
 /// them. Immutable, cheap to copy, and safe to use from any thread and after fork.
 class SPMAP_API Dataset {
@@ -138,6 +144,8 @@ class SPMAP_API Dataset {
   std::uint64_t format_version() const noexcept;
   /// Opens none of them.
   std::vector<ShardInfo> shards() const;
+  /// What another process must open to get the same files.
+  std::vector<OriginInfo> origins() const;
 
   /// The samples of every field, reusing the memory of `out` as Field::gather() does.
   void gather(Rows rows, Batch& out) const;

@@ -32,6 +32,8 @@ struct ErrorPlace {
   std::string part{};
   /// The coordinates, within its sample, of an entry that was given twice.
   std::vector<std::int64_t> duplicate{};
+  /// How many samples it concerns, from `sample` on.
+  std::int64_t sample_count = 1;
 };
 
 /// The one exception type. Its message is made of the place and the cause, as in

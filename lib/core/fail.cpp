@@ -29,7 +29,12 @@ std::string message_of(const ErrorPlace& place, std::string_view cause) {
   if (!place.file.empty()) message += escaped(place.file) + ": ";
   if (place.line) message += fmt::format("line {}: ", *place.line);
   if (!place.field.empty()) message += fmt::format("field {}: ", in_quotes(place.field));
-  if (place.sample) message += fmt::format("sample {}: ", *place.sample);
+  if (place.sample && place.sample_count > 1) {
+    message +=
+        fmt::format("samples {} to {}: ", *place.sample, *place.sample + place.sample_count - 1);
+  } else if (place.sample) {
+    message += fmt::format("sample {}: ", *place.sample);
+  }
   if (!place.part.empty()) message += place.part + ": ";
   return message.append(cause);
 }

@@ -1,46 +1,169 @@
+// Dataset and Field: what they say of themselves, and gather(), with which the way of a batch
+// begins.
+
 #include "spmap/dataset.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/fail.hpp"
-#include "dataset/manifest.hpp"
+#include "core/layouts.hpp"
+#include "core/schema.hpp"
 #include "dataset/view.hpp"
-#include "read/check_file.hpp"
 
 namespace spmap {
 namespace detail {
 namespace {
 
-/// Adds the damage of one file, which holds samples `first` to `last`.
-template <class Open>
-void check_opened(const Open& open_file, std::int64_t first, std::int64_t last,
-                  CheckProgress& progress, CheckReport& report) {
-  std::unique_ptr<FileReader> file;
-  try {
-    file = open_file().afresh();
-  } catch (const Error& error) {
-    const std::string lost =
-        first == last ? "" : fmt::format(" (samples {} to {})", first, last - 1);
-    report.damage.push_back({"", first, last, error.what() + lost});
-    return;
+/// Casts a gathered tensor and changes its layout, as `format` asks.
+void convert_gathered(Tensor& gathered, const TensorFormat& format, SampleNumbers numbers,
+                      Tensor& out) {
+  if (format.dtype) cast_tensor(gathered, *format.dtype, numbers);
+  const bool sparse = gathered.layout == Layout::csr;
+  const Layout layout = sparse ? format.layout.value_or(Layout::csr) : gathered.layout;
+  if (layout != Layout::dense && !format.axes.empty()) {
+    fail(ErrorCode::invalid_argument, "an order of axes applies only to dense output");
   }
-  std::ranges::move(check_file(*file, first, progress), std::back_inserter(report.damage));
+  if (layout == gathered.layout && format.axes.empty()) {
+    out = std::move(gathered);
+  } else if (!sparse) {
+    transpose_dense(gathered, format.axes, out);
+  } else if (layout == Layout::dense) {
+    csr_to_dense(gathered, format.axes, out);
+  } else if (layout == Layout::coo) {
+    csr_to_coo(gathered, out);
+  } else {
+    fail(ErrorCode::wrong_type, "a sparse field comes as csr, coo or dense, not as ragged");
+  }
 }
 
-void add_leftovers(const Origin& origin, CheckReport& report) {
-  // What was appended since the dataset was opened is not left over.
-  const auto current = open_manifest(origin.directory, origin.name, {.map = false});
-  std::ranges::move(find_leftovers(origin.directory, (current ? current : origin.head)->metadata()),
-                    std::back_inserter(report.leftovers));
+bool is_stored_format(const FieldSchema& schema, const TensorFormat& format) {
+  return format.dtype.value_or(schema.dtype) == schema.dtype && format.axes.empty() &&
+         (schema.kind != FieldKind::sparse || format.layout.value_or(Layout::csr) == Layout::csr);
 }
 
 }  // namespace
+
+bool View::gather(const ViewField& field, Rows wanted, const TensorFormat& format, Tensor& out,
+                  std::int64_t most_values) const {
+  const LocatedRows located = locate(field, wanted);
+  const auto gather_into = [&](Tensor& tensor) {
+    return set->disk_waits(field.stored).watch(located.samples, [&] {
+      return gather_samples(located.samples, field.schema, stored(field).info.index_dtype,
+                            located.numbers, tensor, most_values);
+    });
+  };
+  if (is_stored_format(field.schema, format)) return gather_into(out);
+  if (field.schema.content != Content::numbers &&
+      format.dtype.value_or(DType::uint8) != DType::uint8) {
+    fail(ErrorCode::wrong_type, place(field), "strings cannot be cast to {}",
+         name_of(*format.dtype));
+  }
+  Tensor gathered;
+  if (!gather_into(gathered)) return false;
+  try {
+    convert_gathered(gathered, format, located.numbers, out);
+  } catch (const Error& error) {
+    throw placed(place(field), error);
+  }
+  return true;
+}
+
+LocatedRows View::locate(const ViewField& field, Rows wanted) const {
+  if (!has_all_rows()) {
+    thread_local std::vector<std::int64_t> translated;
+    rows.translate(wanted, room_in(translated, wanted.size()));
+    wanted = Rows(translated).first(wanted.size());
+  }
+  thread_local std::vector<SampleRef> samples;
+  set->locate(field.stored, wanted, room_in(samples, wanted.size()));
+  return {SampleRefs(samples).first(wanted.size()), {0, wanted}};
+}
+
+void View::check_rows(Rows wanted) const {
+  check_has_samples();
+  const auto size = static_cast<std::uint64_t>(rows.size());
+  for (const std::int64_t row : wanted) {
+    if (static_cast<std::uint64_t>(row) < size) continue;
+    fail(ErrorCode::out_of_range, {.file = set->name()}, "sample {} is out of range for {} samples",
+         row, size);
+  }
+}
+
+void View::check_range(std::int64_t first, std::int64_t end) const {
+  check_has_samples();
+  if (first >= 0 && first <= end && end <= rows.size()) return;
+  fail(ErrorCode::out_of_range, {.file = set->name()},
+       "samples {} to {} are out of range for {} samples", first, end, rows.size());
+}
+
+void View::check_has_samples() const {
+  if (set->has_sample_axis()) return;
+  fail(ErrorCode::wrong_type, {.file = set->name()},
+       "it is one tensor of rank 1, which has no sample axis; load it whole");
+}
+
+View View::of_all(ShardSet::Contents contents) {
+  View view{std::make_shared<const ShardSet>(std::move(contents)), {}, {}};
+  view.rows = RowMap::range(0, view.set->samples());
+  for (const StoredField& field : view.set->contents().fields) {
+    view.fields.push_back({view.fields.size(), field.info.schema});
+  }
+  return view;
+}
+
+bool View::keeps_first_axis(const ViewField& field) const noexcept {
+  return width_of(field.schema) == width_of(stored(field).info.schema);
+}
+
+std::size_t View::position_of(std::string_view field) const {
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    if (fields[i].schema.name == field) return i;
+  }
+  Schema schema;
+  for (const ViewField& known : fields) schema.push_back(known.schema);
+  fail(ErrorCode::unknown_field, {.file = set->name()}, "there is no field {}; the fields are {}",
+       in_quotes(field), names_text(schema));
+}
+
+std::vector<std::int64_t> row_range(std::int64_t first, std::int64_t end) {
+  std::vector<std::int64_t> rows(static_cast<std::size_t>(end - first));
+  std::iota(rows.begin(), rows.end(), first);
+  return rows;
+}
+
 }  // namespace detail
+
+void Field::gather(Rows rows, Tensor& out, const TensorFormat& format) const {
+  view_->check_rows(rows);
+  view_->gather(view_->fields[position_], rows, format, out);
+}
+
+Tensor Field::gather(Rows rows, const TensorFormat& format) const {
+  Tensor out;
+  gather(rows, out, format);
+  return out;
+}
+
+void Dataset::gather(Rows rows, Batch& out) const {
+  view_->check_rows(rows);
+  out.fields.resize(view_->fields.size());
+  for (std::size_t i = 0; i < out.fields.size(); ++i) {
+    out.fields[i].first = view_->fields[i].schema.name;
+    view_->gather(view_->fields[i], rows, {}, out.fields[i].second);
+  }
+}
+
+Batch Dataset::gather(Rows rows) const {
+  Batch out;
+  gather(rows, out);
+  return out;
+}
 
 Dataset::Dataset(std::shared_ptr<const detail::View> view) : view_(std::move(view)) {}
 
 std::int64_t Dataset::size() const noexcept { return view_->rows.size(); }
-bool Dataset::has_sample_axis() const noexcept { return view_->set->contents().has_sample_axis; }
+bool Dataset::has_sample_axis() const noexcept { return view_->set->has_sample_axis(); }
 std::string Dataset::digest() const { return view_->set->contents().digest.hex(); }
 
 const std::string& Dataset::attributes() const noexcept {
@@ -79,54 +202,56 @@ std::vector<ShardInfo> Dataset::shards() const {
   return all;
 }
 
-void Dataset::gather(Rows rows, Batch& out) const {
-  view_->check_rows(rows);
-  const detail::LocatedRows located(*view_, rows);
-  out.fields.resize(view_->fields.size());
-  for (std::size_t i = 0; i < out.fields.size(); ++i) {
-    out.fields[i].first = view_->fields[i].schema.name;
-    located.gather(view_->fields[i], {}, out.fields[i].second);
+std::vector<OriginInfo> Dataset::origins() const {
+  std::vector<OriginInfo> all;
+  for (const auto& origin : view_->set->contents().origins) {
+    const detail::Metadata& metadata = origin->head->metadata();
+    detail::Digest digest = metadata.is_manifest ? detail::Digest() : origin->head->header().digest;
+    for (const detail::ShardEntry& shard : metadata.shards)
+      digest = digest.followed_by(shard.digest);
+    all.push_back({origin->name, digest.hex()});
   }
+  return all;
 }
 
-Batch Dataset::gather(Rows rows) const {
-  Batch out;
-  gather(rows, out);
-  return out;
+Field::Field(std::shared_ptr<const detail::View> view, std::size_t position)
+    : view_(std::move(view)), position_(position) {}
+
+const FieldSchema& Field::schema() const noexcept { return view_->fields[position_].schema; }
+
+Shape Field::shape() const {
+  if (!view_->set->has_sample_axis()) return schema().sample_shape;
+  return detail::with_sample_axis(view_->rows.size(), schema().sample_shape);
 }
 
-CheckReport Dataset::check() const {
-  const detail::ShardSet& set = *view_->set;
-  const auto& shards = set.contents().shards;
-  CheckReport report;
-  detail::CheckProgress progress;
-  for (const auto& shard : shards) progress.total_bytes += shard->info().size_bytes;
-  for (const auto& origin : set.contents().origins) {
-    if (origin->directory.empty()) continue;
-    const std::size_t known = report.damage.size();
-    detail::check_opened(
-        [&]() -> auto& { return *origin->head; }, 0, 0, progress, report);
-    if (report.damage.size() == known) detail::add_leftovers(*origin, report);
-  }
-  for (std::size_t i = 0; i < shards.size(); ++i) {
-    detail::check_opened(
-        [&]() -> auto& { return shards[i]->reader(); }, set.first_sample_of(i),
-        set.first_sample_of(i + 1), progress, report);
-  }
-  return report;
+Encoding Field::encoding() const noexcept {
+  return view_->stored(view_->fields[position_]).info.encoding;
 }
 
-void Dataset::verify() const {
-  constexpr std::size_t kMostShown = 10;
-  const std::vector<Damage> damage = check().damage;
-  if (damage.empty()) return;
-  std::string message;
-  for (std::size_t i = 0; i < std::min(damage.size(), kMostShown); ++i) {
-    message.append(i == 0 ? "" : "\n").append(damage[i].message);
-  }
-  if (damage.size() > kMostShown)
-    message += fmt::format("\nand {} more", damage.size() - kMostShown);
-  throw Error(ErrorCode::corrupt, message);
+DType Field::index_dtype() const noexcept {
+  return view_->stored(view_->fields[position_]).info.index_dtype;
+}
+
+std::uint64_t Field::size_bytes() const noexcept {
+  return view_->stored(view_->fields[position_]).size_bytes;
+}
+
+bool Field::has_open_width() const noexcept {
+  const detail::ViewField& field = view_->fields[position_];
+  return view_->stored(field).info.open_width && view_->keeps_first_axis(field);
+}
+
+std::vector<std::string> Field::column_names() const {
+  const detail::ViewField& field = view_->fields[position_];
+  if (!view_->stored(field).keeps_column_names || !view_->keeps_first_axis(field)) return {};
+  detail::Names names = view_->set->read_names(name(), &detail::FieldInfo::column_names);
+  // A dataset that is opened as it was before an append may be narrower than its names.
+  names.resize(std::min(names.size(), static_cast<std::size_t>(detail::width_of(schema()))));
+  return names;
+}
+
+std::vector<std::string> Field::category_names() const {
+  return view_->set->read_names(name(), &detail::FieldInfo::category_names);
 }
 
 }  // namespace spmap

@@ -40,10 +40,8 @@ class DatasetJob::Impl {
       fail(ErrorCode::invalid_argument, {.file = lock_.name().string()},
            "the shard {} must be a name within the directory", in_quotes(name));
     }
-    const FileReader file(
-        std::make_shared<Source>(lock_.directory() / name, (lock_.name() / name).string()),
-        {.map = false}, true);
     const ErrorPlace place{.file = (lock_.name() / name).string()};
+    const FileReader file(lock_.directory() / name, place.file, {.map = false}, true);
     const Metadata& metadata = file.metadata();
     if (metadata.is_manifest || !metadata.has_sample_axis) {
       fail(ErrorCode::invalid_argument, place, "it has no samples, so it cannot be a shard");

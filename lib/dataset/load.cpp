@@ -1,10 +1,199 @@
+// A whole field, or a range of it, as one tensor: the file's own memory where that is possible, and
+// otherwise a copy.
+
 #include "spmap/load.hpp"
+
+#include <algorithm>
 
 #include "core/fail.hpp"
 #include "core/layouts.hpp"
-#include "dataset/view.hpp"
+#include "core/schema.hpp"
+#include "core/threads.hpp"
+#include "dataset/scan.hpp"
+#include "spmap/progress.hpp"
 
 namespace spmap {
+namespace detail {
+namespace {
+
+/// O(1), and unchecked. The arrays keep the files open.
+Tensor map_whole_field(const View& view, const ViewField& field) {
+  const FieldReader& reader = view.set->reader(field.stored, 0);
+  const auto map = [&view](const Block& block, DType dtype) {
+    const std::size_t size = block.size_bytes() / size_of(dtype);
+    if (!block.source().is_writable()) return Array::borrow(dtype, block.mapped(), size, view.set);
+    return Array::borrow_writable(dtype, const_cast<std::byte*>(block.mapped()), size, view.set);
+  };
+  Tensor tensor = Tensor::dense(with_sample_axis(view.rows.size(), field.schema.sample_shape),
+                                map(*reader.values, field.schema.dtype));
+  if (reader.pointers != nullptr) {
+    tensor.layout = Layout::ragged;
+    tensor.indptr = map(*reader.pointers, reader.info->pointer_dtype);
+  }
+  if (reader.indices != nullptr) {
+    tensor.layout = Layout::csr;
+    tensor.indices = map(*reader.indices, reader.info->index_dtype);
+  }
+  return tensor;
+}
+
+/// Checked as a gather is. Only the pointers are copied.
+Tensor map_samples(const View& view, const ViewField& field, std::int64_t first, std::int64_t end) {
+  const FieldReader& reader = view.set->reader(field.stored, 0);
+  const std::int64_t sample_size = unit_size(field.schema);
+  std::vector<std::int64_t> pointers = {0};
+  Extent all{0, 0};
+  for (std::int64_t row = first; row < end; ++row) {
+    const Extent extent = check_mapped_sample({&reader, row}, sample_size);
+    if (row == first) all.first = extent.first;
+    all.size += extent.size;
+    if (reader.pointers != nullptr) pointers.push_back(static_cast<std::int64_t>(all.size));
+  }
+  Tensor tensor = map_whole_field(view, field);
+  tensor.shape[0] = end - first;
+  const std::uint64_t per_unit = reader.unit_bytes / size_of(field.schema.dtype);
+  tensor.values = tensor.values.slice(all.first * per_unit, all.size * per_unit);
+  if (reader.indices != nullptr) tensor.indices = tensor.indices.slice(all.first, all.size);
+  if (reader.pointers != nullptr) {
+    const bool narrow = reader.form == Form::int32_indices && pointers.back() <= kInt32Max;
+    tensor.indptr = cast(std::move(pointers), narrow ? DType::int32 : DType::int64);
+  }
+  return tensor;
+}
+
+/// O(1) for a view of all samples.
+std::int64_t count_all_values(const View& view, const ViewField& field) {
+  if (view.has_all_rows()) return view.stored(field).info.entries;
+  if (field.schema.kind == FieldKind::dense) return view.rows.size() * unit_size(field.schema);
+  std::int64_t values = 0;
+  const auto count = [&](std::int64_t first, std::int64_t end, Batch& /*batch*/) -> ChunkFinish {
+    const std::vector<std::int64_t> rows = row_range(first, end);
+    const LocatedRows located = view.locate(field, rows);
+    return [&, end, found = count_values(located.samples, field.schema, located.numbers)] {
+      values += found;
+      report_samples("counting", end, view.rows.size());
+    };
+  };
+  scan_ranges(only_field(view, field), count, {}, false);
+  return values;
+}
+
+/// Opens the shards, so that nothing is allocated on a manifest's word alone.
+void open_shards(const View& view, const ViewField& field) {
+  view.rows.for_each_run([&](std::int64_t first, std::int64_t end) {
+    view.set->for_each_part(field.stored, first, end, [](const auto&... /*part*/) {});
+  });
+}
+
+Tensor allocate_whole(const View& view, const ViewField& field) {
+  const auto values = static_cast<std::size_t>(count_all_values(view, field));
+  Tensor whole = Tensor::dense(with_sample_axis(view.rows.size(), field.schema.sample_shape),
+                               Array::allocate(field.schema.dtype, values));
+  if (field.schema.kind == FieldKind::dense) return whole;
+  const DType index_dtype = values > kInt32Max ? DType::int64 : view.stored(field).info.index_dtype;
+  whole.layout = field.schema.kind == FieldKind::sparse ? Layout::csr : Layout::ragged;
+  whole.indptr.reallocate(index_dtype, static_cast<std::size_t>(view.rows.size()) + 1);
+  std::fill_n(whole.indptr.mutable_data(), size_of(index_dtype), std::byte{});
+  if (whole.layout == Layout::csr) whole.indices.reallocate(index_dtype, values);
+  return whole;
+}
+
+/// Some consecutive samples, and where they go in the whole field.
+struct Chunk {
+  Tensor tensor;
+  std::int64_t first_sample = 0;
+  std::size_t first_value = 0;
+};
+
+void copy_into(const Array& part, std::size_t first, Array& whole) {
+  std::ranges::copy(bytes_of(cast(part, whole.dtype())),
+                    whole.mutable_data() + first * size_of(whole.dtype()));
+}
+
+void place_chunk(const Chunk& chunk, std::int64_t values_per_unit, Tensor& whole) {
+  const Tensor& part = chunk.tensor;
+  copy_into(part.values, chunk.first_value, whole.values);
+  if (whole.layout == Layout::dense) return;
+  if (whole.layout == Layout::csr) copy_into(part.indices, chunk.first_value, whole.indices);
+  const std::int64_t base = static_cast<std::int64_t>(chunk.first_value) / values_per_unit;
+  visit_index_dtype(whole.indptr.dtype(), [&]<class Pointer>(Pointer) {
+    Pointer* out = mutable_data_of<Pointer>(whole.indptr) + chunk.first_sample;
+    for (std::int64_t i = 1; i <= part.samples(); ++i) {
+      out[i] = static_cast<Pointer>(base + integer_at(part.indptr, i));
+    }
+  });
+}
+
+/// Where a chunk goes is known only once those before it are read. So the scan hands each on to a
+/// second set of tasks, which move the chunks into place on all cores.
+Tensor copy_whole_field(const View& view, const ViewField& field) {
+  open_shards(view, field);
+  Tensor whole = allocate_whole(view, field);
+  if (whole.layout == Layout::dense && whole.values.empty()) return whole;
+  const auto refuse_count = [&] {
+    fail(ErrorCode::corrupt, view.place(field),
+         "its samples do not have the {} entries that the metadata gives", whole.values.size());
+  };
+  const std::int64_t per_unit = whole.layout == Layout::ragged ? unit_size(field.schema) : 1;
+  const int threads = whole.values.size_bytes() < 1 << 20 ? 1 : thread_count(0);
+  std::vector<Chunk> chunks(2 * static_cast<std::size_t>(threads));
+  OrderedTasks moves(threads, [&](std::int64_t number) {
+    place_chunk(std::exchange(chunks[number % std::ssize(chunks)], {}), per_unit, whole);
+  });
+  std::size_t values = 0;
+  const auto move_into_place = [&](std::int64_t first, const Batch& batch) {
+    const Tensor& part = batch.fields[0].second;
+    if (part.values.size() > whole.values.size() - values) refuse_count();
+    if (moves.pending() == std::ssize(chunks)) moves.finish_next();
+    chunks[moves.added() % std::ssize(chunks)] = {part, first, values};
+    moves.add();
+    values += part.values.size();
+  };
+  scan(only_field(view, field), move_into_place, {.activity = "loading"});
+  while (moves.pending() > 0) moves.finish_next();
+  if (values != whole.values.size()) refuse_count();
+  return whole;
+}
+
+}  // namespace
+}  // namespace detail
+
+std::int64_t Field::nnz() const {
+  return detail::count_all_values(*view_, view_->fields[position_]);
+}
+
+bool Field::is_mappable() const noexcept {
+  const auto& shards = view_->set->contents().shards;
+  if (shards.size() != 1 || !view_->has_all_rows() || encoding() != Encoding::plain) return false;
+  try {
+    return shards[0]->reader().source().mapping() != nullptr;
+  } catch (const std::exception&) {
+    return false;  // The read that follows reports it.
+  }
+}
+
+Tensor Field::load(std::optional<bool> verify) const {
+  const detail::ViewField& field = view_->fields[position_];
+  // The user of a rank-1 tensor gets coordinates, which are a copy; and what is copied is verified.
+  const bool as_coordinates = !view_->set->has_sample_axis();
+  const bool maps = is_mappable();
+  if (maps && verify.value_or(as_coordinates)) detail::verify_field_of_one_file(*view_, field);
+  Tensor whole =
+      maps ? detail::map_whole_field(*view_, field) : detail::copy_whole_field(*view_, field);
+  if (!as_coordinates) return whole;
+  return Tensor::coo({whole.shape[1]}, cast(whole.indices, DType::int64), whole.values);
+}
+
+Tensor Field::view(std::int64_t first, std::int64_t last) const {
+  view_->check_range(first, last);
+  if (!is_mappable()) return gather(detail::row_range(first, last));
+  return detail::map_samples(*view_, view_->fields[position_], first, last);
+}
+
+Tensor Field::view(std::int64_t row) const {
+  view_->check_rows({&row, 1});
+  return view(row, row + 1);
+}
 
 Tensor load_tensor(const std::filesystem::path& path, const LoadOptions& options,
                    std::optional<DType> dtype, std::optional<DType> index_dtype) {
@@ -14,12 +203,11 @@ Tensor load_tensor(const std::filesystem::path& path, const LoadOptions& options
   const Field field = !options.field.empty() ? data[options.field]
                       : fields.size() == 1   ? fields[0]
                                              : data["x"];
-  const std::string place =
-      fmt::format("{}: field {}", escaped(path.native()), in_quotes(field.name()));
+  const ErrorPlace place{path.string(), field.name()};
   if (index_dtype && (field.kind() != FieldKind::sparse || !is_index_dtype(*index_dtype))) {
-    fail(ErrorCode::wrong_type,
-         "{}: expected a sparse field and int32 or int64 indices, not {} and {}", place,
-         name_of(field.kind()), name_of(*index_dtype));
+    fail(ErrorCode::wrong_type, place,
+         "expected a sparse field and int32 or int64 indices, not {} and {}", name_of(field.kind()),
+         name_of(*index_dtype));
   }
 
   Tensor tensor = field.load(options.verify);
@@ -29,15 +217,13 @@ Tensor load_tensor(const std::filesystem::path& path, const LoadOptions& options
   const bool copies = dtype.value_or(field.dtype()) != field.dtype() || changes_indices;
   if (copies && !options.verify && field.is_mappable()) tensor = field.load(true);
   if (index_dtype && tensor.layout == Layout::coo) tensor = as_one_sample(tensor);
-  try {
+  at_place(place, [&] {
     if (dtype) cast_tensor(tensor, *dtype, {});
     if (index_dtype) {
       tensor.indptr = cast(tensor.indptr, *index_dtype);
       tensor.indices = cast(tensor.indices, *index_dtype);
     }
-  } catch (const Error& error) {
-    fail_within(place, error);
-  }
+  });
   if (!data.has_sample_axis()) tensor.shape = field.shape();
   return tensor;
 }

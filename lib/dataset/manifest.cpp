@@ -110,14 +110,14 @@ bool is_shard_name(std::string_view name) {
 std::shared_ptr<const FileReader> open_manifest(const std::filesystem::path& directory,
                                                 const std::filesystem::path& name,
                                                 const Source::Access& access) {
-  std::shared_ptr<Source> source;
+  std::shared_ptr<const FileReader> manifest;
   try {
-    source = std::make_shared<Source>(directory / kManifestName, (name / kManifestName).string());
+    manifest = std::make_shared<const FileReader>(directory / kManifestName,
+                                                  (name / kManifestName).string(), access, true);
   } catch (const Error& error) {
     if (error.system_error_number() == ENOENT) return nullptr;
     throw;
   }
-  auto manifest = std::make_shared<const FileReader>(std::move(source), access, true);
   if (!manifest->metadata().is_manifest) {
     fail(ErrorCode::corrupt, {.file = (name / kManifestName).string()},
          "it is an ordinary spmap file, not a manifest");

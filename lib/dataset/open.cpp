@@ -1,3 +1,6 @@
+// Opening files, directories and buffers as a Dataset. No sample is read, and a directory's shards
+// are opened only when they are first read.
+
 #include <algorithm>
 
 #include "core/fail.hpp"
@@ -19,30 +22,12 @@ constexpr std::size_t kMostPinnedFiles = 16;
 ShardSet::Contents describe_origin(const std::shared_ptr<const Origin>& origin) {
   const Metadata& metadata = origin->head->metadata();
   ShardSet::Contents contents{
-      .origins = {origin},
-      .attributes = metadata.attributes.empty() ? "{}" : metadata.attributes,
-      .has_sample_axis = metadata.has_sample_axis};
+      .origins = {origin}, .attributes = metadata.attributes.empty() ? "{}" : metadata.attributes};
   contents.fields.reserve(metadata.fields.size());
   for (const FieldInfo& field : metadata.fields) {
     contents.fields.push_back({{.schema = field.schema, .open_width = field.open_width}});
   }
   return contents;
-}
-
-Dataset open_file(Origin opened) {
-  const auto origin = std::make_shared<const Origin>(std::move(opened));
-  const Metadata& metadata = origin->head->metadata();
-  if (metadata.is_manifest) {
-    fail(ErrorCode::format, "{}: it is the manifest of a dataset; open its directory",
-         origin->head->name());
-  }
-  ShardSet::Contents contents = describe_origin(origin);
-  contents.shards.push_back(std::make_shared<const Shard>(origin));
-  contents.digest = origin->head->header().digest;
-  for (std::size_t i = 0; i < metadata.fields.size(); ++i) {
-    contents.fields[i].add(metadata.share_of(metadata.fields[i]));
-  }
-  return ViewAccess::dataset(View::of_all(std::move(contents)));
 }
 
 /// Gives a field that grew with later appends the width that it had with the first shards.
@@ -60,9 +45,9 @@ void narrow_to(std::span<const ShardEntry> shards, ShardSet::Contents& contents)
 Dataset open_directory(const fs::path& path, const OpenOptions& options, bool pinned) {
   auto manifest = open_manifest(path, path, {.map = options.io == Io::mmap, .pinned = pinned});
   if (!manifest) {
-    fail(ErrorCode::format,
-         "{}: not a dataset: the directory has no {}; to read files as one, give a list or a glob",
-         escaped(path.native()), kManifestName);
+    fail(ErrorCode::format, {.file = path.string()},
+         "not a dataset: the directory has no {}; to read files as one, give a list or a glob",
+         kManifestName);
   }
   const auto origin = std::make_shared<const Origin>(
       Origin{std::move(manifest), path, absolute_path(path), options});
@@ -81,25 +66,42 @@ Dataset open_directory(const fs::path& path, const OpenOptions& options, bool pi
 }
 
 Dataset open_existing(const fs::path& path, const OpenOptions& options, bool pinned) {
-  std::shared_ptr<Source> source;
+  const Source::Access access{options.io == Io::mmap, options.copy_on_write, pinned};
+  std::shared_ptr<const FileReader> file;
   try {
-    source = std::make_shared<Source>(path, path.string());
+    file = std::make_shared<const FileReader>(path, path.string(), access, options.verify);
   } catch (const Error& error) {
+    // Asking first would cost every file a system call.
     if (error.code() != ErrorCode::format || kind_of(path) != PathKind::directory) throw;
     return open_directory(path, options, pinned);
   }
-  const Source::Access access{options.io == Io::mmap, options.copy_on_write, pinned};
-  return open_file(
-      {std::make_shared<const FileReader>(std::move(source), access, options.verify), path});
+  return open_file({std::move(file), path});
 }
 
 Dataset with_digest(Dataset data, const OpenOptions& options) {
   if (options.digest.empty() || data.digest() == options.digest) return data;
-  fail(ErrorCode::corrupt, "{}: its content has changed: the digest is {}, not {}",
-       ViewAccess::view(data).set->name(), data.digest(), escaped(options.digest));
+  fail(ErrorCode::corrupt, {.file = ViewAccess::view(data).set->name()},
+       "its content has changed: the digest is {}, not {}", data.digest(), escaped(options.digest));
 }
 
 }  // namespace
+
+Dataset open_file(Origin opened) {
+  const auto origin = std::make_shared<const Origin>(std::move(opened));
+  const Metadata& metadata = origin->head->metadata();
+  if (metadata.is_manifest) {
+    fail(ErrorCode::format, {.file = origin->head->name()},
+         "it is the manifest of a dataset; open its directory");
+  }
+  ShardSet::Contents contents = describe_origin(origin);
+  contents.shards.push_back(std::make_shared<const Shard>(origin));
+  contents.digest = origin->head->header().digest;
+  for (std::size_t i = 0; i < metadata.fields.size(); ++i) {
+    contents.fields[i].add(metadata.share_of(metadata.fields[i]));
+  }
+  return ViewAccess::dataset(View::of_all(std::move(contents)));
+}
+
 }  // namespace detail
 
 Dataset open(const std::filesystem::path& path, const OpenOptions& options) {
@@ -133,8 +135,8 @@ Dataset restore(std::span<const std::byte> bytes, const OpenOptions& options,
   if (reinterpret_cast<std::uintptr_t>(bytes.data()) % 16 != 0) {
     return restore(std::vector(bytes.begin(), bytes.end()), options);
   }
-  auto file = std::make_shared<const FileReader>(std::make_shared<Source>(bytes, std::move(owner)),
-                                                 Source::Access(), options.verify);
+  auto file =
+      std::make_shared<const FileReader>(buffer_source(bytes, std::move(owner)), options.verify);
   return with_digest(open_file({std::move(file), {}}), options);
 }
 

@@ -1,108 +1,257 @@
 #include "dataset/prefetcher.hpp"
 
 #include <algorithm>
+#include <vector>
 
 #include "core/system_limits.hpp"
+#include "core/threads.hpp"
 #include "dataset/view.hpp"
-#include "io/mapping.hpp"
-#include "read/staging.hpp"
 
 namespace spmap::detail {
 namespace {
 
-/// Calls `hint(reader, first, last)` for each stretch of a file that holds some of the samples.
-template <class Hint>
-void hint_range(const Dataset& data, std::int64_t first, std::int64_t last,
-                const Hint& hint) noexcept {
-  // A subset's gaps this small cost less to read than to leave out.
-  constexpr std::int64_t kBridgedSamples = 16;
-  try {
-    const View& view = ViewAccess::view(data);
-    view.check_range(first, last);
-    std::vector<std::pair<std::int64_t, std::int64_t>> runs;
-    view.rows.slice(first, last).for_each_run([&](std::int64_t begin, std::int64_t end) {
-      if (!runs.empty() && begin >= runs.back().second &&
-          begin - runs.back().second <= kBridgedSamples) {
-        runs.back().second = end;
-      } else {
-        runs.emplace_back(begin, end);
-      }
+thread_local std::uint64_t last_disk_activity = 0;
+
+/// Collects the pages that will be needed, so that neighbours cost one hint and one read.
+class NeededPages {
+ public:
+  void add_pointers(const FieldReader& field, std::int64_t first, std::int64_t end) {
+    field.for_pointers(first, end, [this](const auto&... range) { add(lookups_, range...); });
+  }
+  void add_entries(const FieldReader& field, Extent extent) {
+    field.for_entries(extent, [this](const auto&... range) { add(entries_, range...); });
+  }
+
+  /// A page of pointers or checksums serves hundreds of samples, so small gaps between such pages
+  /// are read too. Entries are read exactly.
+  void ask() {
+    ask_for(lookups_, 9 * kPieceBytes);
+    ask_for(entries_, 0);
+  }
+
+ private:
+  void add(std::vector<SourceRange>& ranges, const Block& block, std::uint64_t offset,
+           std::uint64_t size_bytes) {
+    if (size_bytes == 0) return;
+    ranges.push_back(block.pieces_of(offset, size_bytes));
+    const SourceRange checksums = block.checksums_of(offset, size_bytes);
+    if (checksums.first != checksums.end) lookups_.push_back(checksums);
+  }
+
+  static void ask_for(std::vector<SourceRange>& ranges, std::uint64_t gap_bytes) {
+    for_each_merged(ranges, gap_bytes, UINT64_MAX, [](SourceRange range, auto /*members*/) {
+      range.source->hint(Source::Hint::will_need, range.first, range.end);
     });
-    for (const ViewField& field : view.fields) {
-      for (const auto& [begin, end] : runs) view.set->for_each_part(field.stored, begin, end, hint);
-    }
+    ranges.clear();
+  }
+
+  std::vector<SourceRange> lookups_;
+  std::vector<SourceRange> entries_;
+};
+
+/// The read that follows a hint reports what is wrong.
+template <class Hint>
+void ignoring_errors(const Hint& hint) noexcept {
+  try {
+    hint();
   } catch (const std::exception&) {
-    return;  // The read that follows reports it.
+    return;
   }
 }
 
-void prepare_sample_range(const FieldReader& field, std::int64_t first, std::int64_t last) {
-  const auto prepare = [](const BlockReader* block, std::uint64_t unit_bytes, Extent extent) {
-    if (block == nullptr) return;
-    const std::uint64_t offset = extent.first * unit_bytes;
-    const std::uint64_t size_bytes = extent.size * unit_bytes;
-    map_ahead(block->data() + offset, size_bytes);
-    const ByteRange checksums = block->checksums_of(offset, size_bytes);
-    if (checksums.first != checksums.end) block->verify(offset, size_bytes);
+bool is_one_run(SampleRefs samples) {
+  const auto breaks_run = [](const SampleRef& left, const SampleRef& right) {
+    return left.field == right.field && left.row + 1 != right.row;
   };
-  if (field.source->data() == nullptr || !field.source->is_file()) return;
-  prepare(field.pointers, field.pointer_bytes,
-          {static_cast<std::uint64_t>(first), static_cast<std::uint64_t>(last - first + 1)});
-  Staging unused;
-  const Extent extent = field.extent_of(first, last, unused);
-  prepare(field.indices, field.index_bytes, extent);
-  prepare(field.values, field.unit_bytes, extent);
+  return samples.size() > 1 && samples.front().field == samples.back().field &&
+         samples.back().row - samples.front().row + 1 == std::ssize(samples) &&
+         std::ranges::adjacent_find(samples, breaks_run) == samples.end();
+}
+
+/// Waits for the samples' mapped pieces that are new, and verifies them.
+void touch_samples(SampleRefs samples) {
+  Fetcher fetcher;
+  const std::byte* unused = nullptr;
+  for (const auto& [field, row] : samples) {
+    if (field->mapped_values == nullptr) continue;
+    field->for_entries(field->extent_of(row, row + 1),
+                       [&](const auto&... range) { fetcher.add(range..., unused); });
+  }
+  fetcher.finish();
+}
+
+/// Asks for the entries a group of samples at a time, while later pointers are still on their way.
+/// With `touches`, each group is verified while the disk reads the next ones.
+void fetch_in_file_order(SampleRefs samples, bool touches) {
+  constexpr std::size_t kGroupSamples = 32;
+  constexpr std::size_t kTouchLag = 2 * kGroupSamples;
+  const auto group_at = [&](std::size_t first) {
+    first = std::min(first, samples.size());
+    return samples.subspan(first, std::min(kGroupSamples, samples.size() - first));
+  };
+  NeededPages pages;
+  for (const auto& [field, row] : samples) pages.add_pointers(*field, row, row + 1);
+  pages.ask();
+  for (std::size_t first = 0; first < samples.size() + kTouchLag; first += kGroupSamples) {
+    const SampleRefs group = group_at(first);
+    const std::span<const Extent> extents = find_extents(group, {});
+    for (std::size_t i = 0; i < group.size(); ++i) pages.add_entries(*group[i].field, extents[i]);
+    pages.ask();
+    if (touches && first >= kTouchLag) touch_samples(group_at(first - kTouchLag));
+  }
+}
+
+/// With `touches` the caller is waiting. A request and its page fault take the CPU longer than they
+/// take a solid-state disk, so a second thread then does half of them.
+void fetch_in_rounds(SampleRefs samples, bool touches) noexcept {
+  constexpr std::size_t kRoundSamples = 4096;
+  constexpr std::size_t kLeastSharedSamples = 128;
+  ignoring_errors([&] {
+    for (std::size_t first = 0; first < samples.size(); first += kRoundSamples) {
+      const SampleRefs rest =
+          samples.subspan(first, std::min(kRoundSamples, samples.size() - first));
+      std::vector round(rest.begin(), rest.end());
+      std::ranges::sort(
+          round, {}, [](const SampleRef& sample) { return std::pair(sample.field, sample.row); });
+      const std::size_t parts = touches && round.size() >= kLeastSharedSamples ? 2 : 1;
+      parallel_for(parts, parts == 1 ? 1 : thread_count(0), [&](std::size_t part) {
+        const std::size_t begin = round.size() * part / parts;
+        const std::size_t end = round.size() * (part + 1) / parts;
+        fetch_in_file_order(SampleRefs(round).subspan(begin, end - begin), touches);
+      });
+    }
+  });
+}
+
+/// Calls `hint(reader, first, end)` for each stretch of a file that holds some of these samples.
+template <class Hint>
+void for_each_stretch(const Dataset& data, std::int64_t first, std::int64_t end,
+                      const Hint& hint) noexcept {
+  // A subset's gaps this small cost less to read than to leave out.
+  constexpr std::int64_t kBridgedSamples = 16;
+  const View& view = ViewAccess::view(data);
+  if (first < 0 || end > view.rows.size()) return;
+  ignoring_errors([&] {
+    std::vector<std::pair<std::int64_t, std::int64_t>> runs;
+    view.rows.slice(first, end).for_each_run([&](std::int64_t start, std::int64_t stop) {
+      if (!runs.empty() && start >= runs.back().second &&
+          start - runs.back().second <= kBridgedSamples) {
+        runs.back().second = stop;
+      } else {
+        runs.emplace_back(start, stop);
+      }
+    });
+    for (const ViewField& field : view.fields) {
+      for (const auto& [start, stop] : runs)
+        view.set->for_each_part(field.stored, start, stop, hint);
+    }
+  });
+}
+
+void ask_for_pointers(const FieldReader& field, std::int64_t first, std::int64_t end) {
+  NeededPages pages;
+  pages.add_pointers(field, first, end);
+  pages.ask();
+}
+
+void give_hint(Source::Hint hint, const SourceRange& range) {
+  if (range.first != range.end) range.source->hint(hint, range.first, range.end);
 }
 
 }  // namespace
 
+void DiskWaitDetector::fetch_ahead(SampleRefs samples) noexcept {
+  const std::uint64_t activity = thread_disk_activity();
+  fetch_in_rounds(samples, false);
+  if (thread_disk_activity() != activity && credit_ < kFetchedAhead) credit_ = kFetchedAhead;
+}
+
+void DiskWaitDetector::check_slow_gather() noexcept {
+  const std::uint64_t activity = thread_disk_activity();
+  // The thread may have read something else since, so the next gather looks more closely.
+  if (std::exchange(last_disk_activity, activity) != activity) credit_ = kUnknown;
+}
+
+std::uint64_t DiskWaitDetector::fetch_for_gather(SampleRefs samples) const noexcept {
+  const std::uint64_t activity = thread_disk_activity();
+  // The kernel's own read-ahead suits a scan.
+  if (is_one_run(samples)) return activity;
+  const std::size_t probed = std::min<std::size_t>(samples.size(), 16);
+  const bool waited = credit_ == kGatherWaited;
+  if (!waited) fetch_in_rounds(samples.first(probed), false);
+  if (waited || (probed < samples.size() && thread_disk_activity() != activity)) {
+    fetch_in_rounds(samples.subspan(waited ? 0 : probed), true);
+  }
+  return activity;
+}
+
+void DiskWaitDetector::note_gather(std::uint64_t activity_before) noexcept {
+  last_disk_activity = thread_disk_activity();
+  credit_ = last_disk_activity != activity_before ? kGatherWaited : std::max(credit_ - 1, kWarm);
+}
+
 bool Prefetcher::is_cold() const noexcept {
   const View& view = ViewAccess::view(data_);
   return std::ranges::any_of(view.fields, [&](const ViewField& field) {
-    return view.set->cold_watch(field.stored).is_cold();
+    return view.set->disk_waits(field.stored).is_cold();
   });
 }
 
-void Prefetcher::fetch_rows(Rows rows) const noexcept {
-  try {
-    const View& view = ViewAccess::view(data_);
-    view.check_rows(rows);
-    const LocatedRows located(view, rows);
-    for (const ViewField& field : view.fields) {
-      ColdWatch& watch = view.set->cold_watch(field.stored);
-      if (watch.is_cold()) watch.fetch_ahead(located.samples_of(field));
-    }
-  } catch (const std::exception&) {
-    return;  // The read that follows reports it.
-  }
-}
-
-void Prefetcher::fetch_pointers(std::int64_t first, std::int64_t last) const noexcept {
-  hint_range(data_, first, last, fetch_pointer_range);
-}
-
-void Prefetcher::fetch(std::int64_t first, std::int64_t last) const noexcept {
-  hint_range(data_, first, last, fetch_sample_range);
-}
-
-void Prefetcher::prepare(std::int64_t first, std::int64_t last) const noexcept {
-  hint_range(data_, first, last, prepare_sample_range);
-}
-
-void Prefetcher::release(std::int64_t first, std::int64_t last, bool evict) const noexcept {
-  hint_range(data_, first, last,
-             [evict](const FieldReader& field, std::int64_t begin, std::int64_t end) {
-               release_sample_range(field, begin, end, evict);
-             });
-}
-
 std::uint64_t Prefetcher::size_bytes() const noexcept {
+  const View& view = ViewAccess::view(data_);
   std::uint64_t size_bytes = 0;
-  for (const Field& field : data_.fields()) size_bytes += field.size_bytes();
+  for (const ViewField& field : view.fields) size_bytes += view.stored(field).size_bytes;
   return size_bytes;
 }
 
 bool Prefetcher::fits_in_memory() const { return size_bytes() <= available_memory_bytes() / 2; }
+
+void Prefetcher::fetch_rows(Rows rows) const noexcept {
+  ignoring_errors([&] {
+    const View& view = ViewAccess::view(data_);
+    view.check_rows(rows);
+    for (const ViewField& field : view.fields) {
+      DiskWaitDetector& waits = view.set->disk_waits(field.stored);
+      if (waits.is_cold()) waits.fetch_ahead(view.locate(field, rows).samples);
+    }
+  });
+}
+
+void Prefetcher::fetch_pointers(std::int64_t first, std::int64_t end) const noexcept {
+  for_each_stretch(data_, first, end, ask_for_pointers);
+}
+
+void Prefetcher::fetch(std::int64_t first, std::int64_t end) const noexcept {
+  for_each_stretch(data_, first, end, [](const FieldReader& field, auto start, auto stop) {
+    ask_for_pointers(field, start, stop);
+    NeededPages pages;
+    pages.add_entries(field, field.extent_of(start, stop));
+    pages.ask();
+  });
+}
+
+void Prefetcher::prepare(std::int64_t first, std::int64_t end) const noexcept {
+  const auto map_and_verify = [](const Block& block, std::uint64_t offset, std::uint64_t size) {
+    give_hint(Source::Hint::map_now, block.bytes_of(offset, size));
+    Fetcher().fetch(block, offset, size);
+  };
+  for_each_stretch(data_, first, end, [&](const FieldReader& field, auto start, auto stop) {
+    if (field.mapped_values == nullptr) return;  // Nothing of a read would be kept.
+    field.for_pointers(start, stop, map_and_verify);
+    field.for_entries(field.extent_of(start, stop), map_and_verify);
+  });
+}
+
+void Prefetcher::release(std::int64_t first, std::int64_t end, bool evict) const noexcept {
+  const auto release = [evict](const Block& block, std::uint64_t offset, std::uint64_t size) {
+    give_hint(evict ? Source::Hint::evict : Source::Hint::release, block.bytes_of(offset, size));
+    give_hint(Source::Hint::release, block.checksums_of(offset, size));
+  };
+  for_each_stretch(data_, first, end, [&](const FieldReader& field, auto start, auto stop) {
+    field.for_entries(field.extent_of(start, stop), release);
+    field.for_pointers(start, stop, release);
+  });
+}
 
 std::uint64_t mean_plain_sample_bytes(const Dataset& data) noexcept {
   const View& view = ViewAccess::view(data);

@@ -2,9 +2,12 @@
 
 // Telling the sources which samples will be needed, and which no longer are.
 
+#include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <utility>
 
+#include "read/gather.hpp"
 #include "spmap/dataset.hpp"
 
 namespace spmap::detail {
@@ -38,6 +41,47 @@ class Prefetcher {
 
  private:
   Dataset data_;
+};
+
+/// Tells whether the gathers of one field wait for the disk. While they do, it has all the pages of
+/// a batch fetched at once, and exactly: page faults would fetch many times as much, one after
+/// another. That costs system calls for each sample, so it stops once the gathers no longer wait.
+class DiskWaitDetector {
+ public:
+  bool is_cold() const noexcept { return credit_.load(std::memory_order_relaxed) > kUnknown; }
+
+  /// Returns `gather()`, which reads `samples`.
+  template <class Gather>
+  bool watch(SampleRefs samples, const Gather& gather) {
+    if (credit_.load(std::memory_order_relaxed) == kWarm) {
+      const auto start = std::chrono::steady_clock::now();
+      const bool result = gather();
+      if (std::chrono::steady_clock::now() - start > kQuickGather) check_slow_gather();
+      return result;
+    }
+    const std::uint64_t activity = fetch_for_gather(samples);
+    const bool result = gather();
+    note_gather(activity);
+    return result;
+  }
+
+  /// Starts fetching the samples of a later gather.
+  void fetch_ahead(SampleRefs samples) noexcept;
+
+ private:
+  // Each gather that needs no disk takes one from the credit.
+  static constexpr int kWarm = 0;
+  static constexpr int kUnknown = 1;
+  static constexpr int kFetchedAhead = 7;
+  static constexpr int kGatherWaited = 8;
+  /// No disk answers sooner, so a quicker gather needs no system call to tell.
+  static constexpr std::chrono::microseconds kQuickGather{50};
+
+  void check_slow_gather() noexcept;
+  std::uint64_t fetch_for_gather(SampleRefs samples) const noexcept;
+  void note_gather(std::uint64_t activity_before) noexcept;
+
+  std::atomic<int> credit_ = kUnknown;
 };
 
 /// The mean size of a sample as plain arrays with 4-byte indices, at least 1. O(1) for each file,

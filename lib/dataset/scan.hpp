@@ -1,18 +1,39 @@
 #pragma once
 
-// Work on all samples of one field of a view, a chunk at a time.
+// The inside of the scan, for the library's own passes over all samples. Most use spmap/scan.hpp.
+
+#include <functional>
+#include <string_view>
 
 #include "dataset/view.hpp"
+#include "spmap/scan.hpp"
 
 namespace spmap::detail {
 
-/// O(1) for a view of all samples.
-std::int64_t count_field_values(const View& view, const ViewField& field);
-/// A copy, made on all cores.
-Tensor copy_field(const View& view, const ViewField& field);
-Tensor sum_field(const View& view, const ViewField& field);
+using ChunkFinish = std::function<void()>;
 
-/// The samples of this field that make a chunk.
-std::int64_t samples_per_chunk(const View& view, const ViewField& field);
+/// Works on samples `first` to `end`, on any thread, and may keep its arrays in `batch`. It returns
+/// what is then to be done in order, or, for more than one sample, nothing to get smaller ranges.
+using RangeWorker = std::function<ChunkFinish(std::int64_t first, std::int64_t end, Batch& batch)>;
+
+/// The one loop over all samples. It cuts them into ranges by their sizes, runs `work` on the pool,
+/// and finishes the ranges in order on the calling thread. If `reads_entries`, it also has each
+/// range fetched ahead and released behind.
+void scan_ranges(const Dataset& data, const RangeWorker& work, const ScanOptions& options,
+                 bool reads_entries = true);
+
+/// Gathers a range of every field. False if its packed samples turn out too large for one chunk.
+bool gather_chunk(const View& view, std::int64_t first, std::int64_t end,
+                  const ScanOptions& options, Batch& batch);
+
+void report_samples(std::string_view activity, std::int64_t done, std::int64_t total);
+
+inline Dataset only_field(const View& view, const ViewField& field) {
+  return ViewAccess::dataset({view.set, view.rows, {field}});
+}
+
+/// Checks all samples of one field as Dataset::check() does, and throws the first damage. The view
+/// must have one file.
+void verify_field_of_one_file(const View& view, const ViewField& field);
 
 }  // namespace spmap::detail

@@ -1,14 +1,91 @@
 #include "dataset/shard_set.hpp"
 
+#include <set>
+
 #include "core/fail.hpp"
 #include "core/schema.hpp"
 #include "core/structure.hpp"
 
 namespace spmap::detail {
+namespace {
+
+bool is_as_listed(const Metadata& shard, const Metadata& manifest, const ShardEntry& entry) {
+  if (shard.is_manifest || !shard.has_sample_axis || shard.samples != entry.samples ||
+      shard.fields.size() != manifest.fields.size()) {
+    return false;
+  }
+  for (std::size_t i = 0; i < manifest.fields.size(); ++i) {
+    const FieldSchema& expected = manifest.fields[i].schema;
+    const FieldInfo* field = shard.find(expected.name);
+    if (field == nullptr || !same_but_for_width(field->schema, expected) ||
+        shard.share_of(*field) != entry.fields[i]) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+Shard::Shard(std::shared_ptr<const Origin> origin)
+    : origin_(std::move(origin)), reader_(origin_->head.get()) {}
+
+Shard::Shard(std::shared_ptr<const Origin> origin, const ShardEntry& entry)
+    : origin_(std::move(origin)), entry_(&entry) {}
+
+Shard::~Shard() {
+  if (entry_ != nullptr) delete reader_.load();
+}
+
+ShardInfo Shard::info() const {
+  if (entry_ == nullptr) return {origin_->name, samples(), origin_->head->header().file_size};
+  return {origin_->name / entry_->name, entry_->samples, entry_->size_bytes};
+}
+
+std::int64_t Shard::samples() const noexcept {
+  return entry_ != nullptr ? entry_->samples : origin_->head->metadata().samples;
+}
+
+const Digest& Shard::digest() const noexcept {
+  return entry_ != nullptr ? entry_->digest : origin_->head->header().digest;
+}
+
+const FileReader& Shard::reader() const {
+  const FileReader* known = reader_.load(std::memory_order_acquire);
+  if (known != nullptr) return *known;
+  std::unique_ptr<const FileReader> opened = open_listed();
+  return reader_.compare_exchange_strong(known, opened.get()) ? *opened.release() : *known;
+}
+
+std::unique_ptr<const FileReader> Shard::open_listed() const {
+  const ErrorPlace place{.file = info().path.string()};
+  const OpenOptions& options = origin_->options;
+  std::unique_ptr<const FileReader> file;
+  try {
+    file = std::make_unique<const FileReader>(
+        origin_->directory / entry_->name, place.file,
+        Source::Access{options.io == Io::mmap, options.copy_on_write, false}, options.verify);
+  } catch (const Error& error) {
+    // The manifest says that it is an spmap file, so anything else there is damage.
+    if (error.code() == ErrorCode::format)
+      throw Error(ErrorCode::corrupt, error.place(), error.cause());
+    if (error.system_error_number() != ENOENT) throw;
+    fail(ErrorCode::corrupt, place, "the shard is missing, though the manifest lists it");
+  }
+  if (file->header().digest != entry_->digest || file->header().file_size != entry_->size_bytes) {
+    fail(ErrorCode::corrupt, place,
+         "it is not the shard that the manifest lists: its digest is {}, not {}",
+         file->header().digest.hex(), entry_->digest.hex());
+  }
+  if (!is_as_listed(file->metadata(), origin_->head->metadata(), *entry_)) {
+    fail(ErrorCode::corrupt, place, "its schema or samples differ from those in the manifest");
+  }
+  return file;
+}
 
 void StoredField::add(const FieldShare& share) {
   if (__builtin_add_overflow(info.entries, share.entries, &info.entries)) {
-    fail(ErrorCode::corrupt, "field {} has more than 2^63 entries", in_quotes(info.schema.name));
+    fail(ErrorCode::corrupt, {.field = info.schema.name}, "it has more than 2^63 entries");
   }
   size_bytes += share.size_bytes;
   if (share.encoding == Encoding::packed) info.encoding = Encoding::packed;
@@ -19,7 +96,7 @@ ShardSet::ShardSet(Contents contents)
     : contents_(std::move(contents)),
       starts_{0},
       readers_(contents_.fields.size() * contents_.shards.size()),
-      cold_watches_(contents_.fields.size()) {
+      disk_waits_(contents_.fields.size()) {
   for (StoredField& field : contents_.fields) {
     const FieldSchema& schema = field.info.schema;
     if (schema.kind != FieldKind::sparse || unit_size(schema) > kInt32Max) {
@@ -28,7 +105,7 @@ ShardSet::ShardSet(Contents contents)
   }
   for (const auto& shard : contents_.shards) {
     if (shard->samples() > kInt64Max - samples()) {
-      fail(ErrorCode::invalid_argument, "{}: there are more than 2^63 samples", name());
+      fail(ErrorCode::invalid_argument, {.file = name()}, "there are more than 2^63 samples");
     }
     starts_.push_back(samples() + shard->samples());
   }
@@ -44,7 +121,7 @@ ShardSet::ShardSet(Contents contents)
 
 std::string ShardSet::name() const {
   const Origin& first = *contents_.origins.front();
-  const std::string text = first.name.empty() ? first.head->name() : escaped(first.name.native());
+  const std::string text = first.name.empty() ? first.head->name() : first.name.native();
   const std::size_t others = contents_.origins.size() - 1;
   return others == 0 ? text : fmt::format("{} (and {} more)", text, others);
 }
@@ -75,6 +152,37 @@ const FieldReader& ShardSet::open_reader(std::size_t field, std::size_t shard) c
       contents_.shards[shard]->reader().field(contents_.fields[field].info.schema.name);
   readers_[field * contents_.shards.size() + shard].store(&found, std::memory_order_release);
   return found;
+}
+
+std::vector<const FileReader*> ShardSet::files_with_distinct_names(
+    std::string_view field, BlockNumber FieldInfo::*list) const {
+  std::vector<const FileReader*> files;
+  std::set<std::uint64_t> hashes;
+  for (const auto& origin : contents_.origins) {
+    const Metadata& metadata = origin->head->metadata();
+    const FieldInfo* info = metadata.find(field);
+    if (info == nullptr || info->*list == kNoBlock) continue;
+    if (hashes.insert(metadata.blocks[static_cast<std::size_t>(info->*list)].table_hash).second) {
+      files.push_back(origin->head.get());
+    }
+  }
+  return files;
+}
+
+Names ShardSet::read_names(std::string_view field, BlockNumber FieldInfo::*list) const {
+  Names names;
+  for (const FileReader* file : files_with_distinct_names(field, list)) {
+    const FieldInfo& info = *file->metadata().find(field);
+    at_place({.file = file->name(), .field = info.schema.name}, [&] {
+      merge_names(names, file->read_names(info, info.*list),
+                  list == &FieldInfo::column_names ? "column" : "category");
+    });
+  }
+  return names;
+}
+
+void ShardSet::check_names(std::string_view field, BlockNumber FieldInfo::*list) const {
+  if (files_with_distinct_names(field, list).size() > 1) read_names(field, list);
 }
 
 }  // namespace spmap::detail

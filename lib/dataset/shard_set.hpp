@@ -1,14 +1,54 @@
 #pragma once
 
+// The files behind a Dataset: which there are, and which of them holds each sample.
+
 #include <algorithm>
 #include <atomic>
+#include <filesystem>
 #include <memory>
 #include <vector>
 
-#include "dataset/shard.hpp"
-#include "read/page_hints.hpp"
+#include "dataset/prefetcher.hpp"
+#include "read/gather.hpp"
+#include "spmap/dataset.hpp"
 
 namespace spmap::detail {
+
+/// A file, buffer or dataset directory that was opened by name.
+struct Origin {
+  std::shared_ptr<const FileReader> head;  ///< The file itself, or the directory's manifest.
+  std::filesystem::path name;              ///< As it was given; empty for a buffer.
+  std::filesystem::path directory{};       ///< From the root; empty unless it is a dataset.
+  OpenOptions options{};
+};
+
+/// One file of samples. A shard of a directory is opened when it is first read.
+class Shard {
+ public:
+  /// The origin's own file.
+  explicit Shard(std::shared_ptr<const Origin> origin);
+  /// One that the origin's manifest lists.
+  Shard(std::shared_ptr<const Origin> origin, const ShardEntry& entry);
+  ~Shard();
+  Shard(const Shard&) = delete;
+  Shard& operator=(const Shard&) = delete;
+
+  /// Opens nothing.
+  ShardInfo info() const;
+  std::int64_t samples() const noexcept;
+  const Digest& digest() const noexcept;
+
+  /// An error if it is missing, or is not the file that the manifest lists.
+  const FileReader& reader() const;
+
+ private:
+  std::unique_ptr<const FileReader> open_listed() const;
+
+  std::shared_ptr<const Origin> origin_;
+  const ShardEntry* entry_ = nullptr;
+  // Without a lock, which fork could inherit. Owned if `entry_` is set.
+  mutable std::atomic<const FileReader*> reader_ = nullptr;
+};
 
 /// One field, over all shards of a set.
 struct StoredField {
@@ -30,17 +70,25 @@ class ShardSet {
     std::vector<StoredField> fields{};
     Digest digest{};
     std::string attributes{};
-    bool has_sample_axis = true;
   };
 
   explicit ShardSet(Contents contents);
 
   const Contents& contents() const noexcept { return contents_; }
   std::int64_t samples() const noexcept { return starts_.back(); }
-  /// Also for the position after the last shard.
+  /// Also for the position after the end shard.
   std::int64_t first_sample_of(std::size_t shard) const noexcept { return starts_[shard]; }
-  /// For messages.
+  /// False for a lone tensor of rank 1. Inside the library, that is one sample like any other.
+  bool has_sample_axis() const noexcept {
+    return contents_.origins.front()->head->metadata().has_sample_axis;
+  }
+  /// For errors: the path that was opened, or the first of several and their number.
   std::string name() const;
+
+  /// The column or category names that the origins agree on for a field; see merge_names().
+  Names read_names(std::string_view field, BlockNumber FieldInfo::*list) const;
+  /// An error unless they agree. Names are read only if their checksums differ.
+  void check_names(std::string_view field, BlockNumber FieldInfo::*list) const;
 
   /// Opens the shard if need be.
   const FieldReader& reader(std::size_t field, std::size_t shard) const {
@@ -48,23 +96,25 @@ class ShardSet {
         readers_[field * contents_.shards.size() + shard].load(std::memory_order_acquire);
     return known != nullptr ? *known : open_reader(field, shard);
   }
-  /// `rows` must be in range.
+  /// Finds the file of each sample, and its row there. `rows` must be in range.
   void locate(std::size_t field, Rows rows, SampleRef* out) const;
-  /// Calls `take(reader, first, last)` for each shard's part of a range of samples.
+  /// Calls `take(reader, first, end)` for each shard's part of a range of samples.
   template <class Take>
-  void for_each_part(std::size_t field, std::int64_t first, std::int64_t last,
+  void for_each_part(std::size_t field, std::int64_t first, std::int64_t end,
                      const Take& take) const {
-    while (first < last) {
+    while (first < end) {
       const std::size_t shard = shard_of(first);
-      const std::int64_t end = std::min(last, starts_[shard + 1]);
-      take(reader(field, shard), first - starts_[shard], end - starts_[shard]);
-      first = end;
+      const std::int64_t stop = std::min(end, starts_[shard + 1]);
+      take(reader(field, shard), first - starts_[shard], stop - starts_[shard]);
+      first = stop;
     }
   }
 
-  ColdWatch& cold_watch(std::size_t field) const noexcept { return cold_watches_[field]; }
+  DiskWaitDetector& disk_waits(std::size_t field) const noexcept { return disk_waits_[field]; }
 
  private:
+  std::vector<const FileReader*> files_with_distinct_names(std::string_view field,
+                                                           BlockNumber FieldInfo::*list) const;
   std::size_t shard_of(std::int64_t row) const noexcept;
   const FieldReader& open_reader(std::size_t field, std::size_t shard) const;
 
@@ -74,7 +124,7 @@ class ShardSet {
   std::vector<std::uint32_t> bucket_shards_;
   unsigned bucket_shift_ = 0;
   mutable std::vector<std::atomic<const FieldReader*>> readers_;
-  mutable std::vector<ColdWatch> cold_watches_;
+  mutable std::vector<DiskWaitDetector> disk_waits_;
 };
 
 }  // namespace spmap::detail

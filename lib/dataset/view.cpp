@@ -1,133 +1,267 @@
+// The views of a Dataset, which copy no sample: subsets, splits, selections, reshapes and
+// concatenations.
+
 #include "dataset/view.hpp"
 
+#include <cmath>
 #include <numeric>
 
 #include "core/fail.hpp"
-#include "core/layouts.hpp"
+#include "core/permutation.hpp"
 #include "core/schema.hpp"
-#include "core/thread_buffer.hpp"
+#include "dataset/manifest.hpp"
+#include "spmap/progress.hpp"
 
-namespace spmap::detail {
-namespace {
+namespace spmap {
+namespace detail {
 
-void convert_gathered(Tensor& gathered, const TensorFormat& format, SampleNumbers numbers,
-                      Tensor& out) {
-  if (format.dtype) cast_tensor(gathered, *format.dtype, numbers);
-  const bool sparse = gathered.layout == Layout::csr;
-  const Layout layout = sparse ? format.layout.value_or(Layout::csr) : gathered.layout;
-  if (layout != Layout::dense && !format.axes.empty()) {
-    fail(ErrorCode::invalid_argument, "an order of axes applies only to dense output");
+RowMap RowMap::range(std::int64_t first, std::int64_t count) {
+  RowMap map;
+  map.add({0, count, first, {}});
+  return map;
+}
+
+RowMap RowMap::list(std::vector<std::int64_t> rows) {
+  RowMap map;
+  const std::int64_t count = std::ssize(rows);
+  map.add({0, count, 0, std::move(rows)});
+  return map;
+}
+
+bool RowMap::is_all(std::int64_t samples) const noexcept {
+  return size_ == samples && (size_ == 0 || (segments_.size() == 1 && segments_[0].rows.empty() &&
+                                             segments_[0].shift == 0));
+}
+
+void RowMap::add(Segment segment) {
+  if (segment.count == 0) return;
+  segment.start = size_;
+  size_ += segment.count;
+  if (!segments_.empty()) {
+    Segment& last = segments_.back();
+    if (last.rows.empty() && segment.rows.empty() && last.shift + last.count == segment.shift) {
+      last.count += segment.count;
+      return;
+    }
   }
-  if (layout == gathered.layout && format.axes.empty()) {
-    out = std::move(gathered);
-  } else if (!sparse) {
-    transpose_dense(gathered, format.axes, out);
-  } else if (layout == Layout::dense) {
-    csr_to_dense(gathered, format.axes, out);
-  } else if (layout == Layout::coo) {
-    csr_to_coo(gathered, out);
-  } else {
-    fail(ErrorCode::wrong_type, "a sparse field comes as csr, coo or dense, not as ragged");
+  segments_.push_back(std::move(segment));
+}
+
+std::vector<RowMap::Segment>::const_iterator RowMap::segment_of(std::int64_t row) const {
+  if (segments_.size() == 1) return segments_.begin();
+  return std::ranges::upper_bound(segments_, row, {}, &Segment::start) - 1;
+}
+
+void RowMap::translate(Rows rows, std::int64_t* out) const {
+  for (const std::int64_t row : rows) {
+    const Segment& segment = *segment_of(row);
+    *out++ = segment.at(row - segment.start);
   }
 }
 
-bool is_stored_format(const FieldSchema& schema, const TensorFormat& format) {
-  return format.dtype.value_or(schema.dtype) == schema.dtype && format.axes.empty() &&
-         (schema.kind != FieldKind::sparse || format.layout.value_or(Layout::csr) == Layout::csr);
+RowMap RowMap::slice(std::int64_t first, std::int64_t end) const {
+  RowMap map;
+  while (first < end) {
+    Segment part = *segment_of(first);
+    const std::int64_t skipped = first - part.start;
+    part.count = std::min(part.count - skipped, end - first);
+    if (part.rows.empty()) {
+      part.shift += skipped;
+    } else {
+      part.rows =
+          part.rows.slice(static_cast<std::size_t>(skipped), static_cast<std::size_t>(part.count));
+    }
+    first += part.count;
+    map.add(std::move(part));
+  }
+  return map;
+}
+
+void RowMap::append(const RowMap& other, std::int64_t shift) {
+  for (Segment segment : other.segments_) {
+    segment.shift += shift;
+    add(std::move(segment));
+  }
+}
+
+namespace {
+
+/// Keeps a split independent of a shuffle with the same seed: "split" in ASCII.
+constexpr std::uint64_t kSplitStream = 0x73706c6974;
+
+Dataset with_rows(const View& view, RowMap rows) {
+  return ViewAccess::dataset({view.set, std::move(rows), view.fields});
+}
+
+/// Where each part ends.
+std::vector<std::int64_t> split_ends(std::span<const double> shares, std::int64_t samples) {
+  const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
+  if (!(std::abs(total - 1) <= 1e-6) || std::ranges::min(shares) < 0) {
+    fail(ErrorCode::invalid_argument,
+         "the shares of a split must not be negative, and must sum to 1, not {}", total);
+  }
+  std::vector<std::int64_t> ends;
+  long double sum = 0;
+  for (const double share : shares) {
+    sum += share;
+    const long double end = std::round(sum / total * static_cast<long double>(samples));
+    ends.push_back(static_cast<std::int64_t>(std::min(end, static_cast<long double>(samples))));
+  }
+  ends.back() = samples;
+  return ends;
+}
+
+/// Sample i goes to the part in which the permutation's i-th number falls.
+std::vector<std::vector<std::int64_t>> deal_rows(const std::vector<std::int64_t>& ends,
+                                                 std::uint64_t seed) {
+  constexpr std::int64_t kStep = 1 << 14;
+  const std::int64_t samples = ends.back();
+  std::vector<std::vector<std::int64_t>> parts(ends.size());
+  for (std::size_t i = 0; i < ends.size(); ++i) {
+    parts[i].reserve(static_cast<std::size_t>(ends[i] - (i == 0 ? 0 : ends[i - 1])));
+  }
+  if (samples == 0) return parts;
+  const Permutation permutation(static_cast<std::uint64_t>(samples), seed, 0, kSplitStream);
+  std::vector<std::int64_t> places;
+  for (std::int64_t row = 0; row < samples;) {
+    places.resize(static_cast<std::size_t>(std::min(kStep, samples - row)));
+    permutation.fill(static_cast<std::uint64_t>(row), places);
+    for (const std::int64_t place : places) {
+      parts[static_cast<std::size_t>(std::ranges::upper_bound(ends, place) - ends.begin())]
+          .push_back(row++);
+    }
+    ProgressScope::report(
+        {"splitting", static_cast<std::uint64_t>(row), static_cast<std::uint64_t>(samples)});
+  }
+  return parts;
+}
+
+Shape resolve_sample_shape(const FieldSchema& field, Shape wanted) {
+  if (field.kind != FieldKind::ragged) return resolve_shape(std::move(wanted), field.sample_shape);
+  if (wanted.empty() || wanted[0] != kAnySize) {
+    fail(ErrorCode::invalid_argument, "a ragged sample keeps its open first size, unlike {}",
+         shape_text(wanted));
+  }
+  wanted.erase(wanted.begin());
+  return with_sample_axis(kAnySize, resolve_shape(wanted, inner_sizes(field.sample_shape)));
+}
+
+std::vector<FieldInfo> field_infos(const Dataset& data) {
+  std::vector<FieldInfo> infos;
+  for (const Field& field : data.fields()) {
+    infos.push_back({.schema = field.schema(), .open_width = field.has_open_width()});
+  }
+  return infos;
+}
+
+std::vector<StoredField> common_fields(const std::vector<Dataset>& parts) {
+  std::vector<FieldInfo> infos = field_infos(parts.front());
+  for (const Dataset& part : parts) {
+    const View& view = ViewAccess::view(part);
+    view.check_has_samples();
+    at_place({.file = view.set->name()}, [&] { merge_fields(infos, field_infos(part), false); });
+  }
+  std::vector<StoredField> fields;
+  fields.reserve(infos.size());
+  for (FieldInfo& info : infos) fields.push_back({std::move(info)});
+  return fields;
+}
+
+void add_files(const View& view, ShardSet::Contents& all) {
+  const ShardSet::Contents& added = view.set->contents();
+  std::ranges::copy(added.origins, std::back_inserter(all.origins));
+  for (const auto& shard : added.shards) {
+    all.shards.push_back(shard);
+    all.digest = all.digest.followed_by(shard->digest());
+  }
+  for (StoredField& field : all.fields) {
+    const ViewField& own = view.fields[view.position_of(field.info.schema.name)];
+    const StoredField& stored = view.stored(own);
+    field.add(
+        {stored.info.entries, stored.size_bytes, 0, stored.info.encoding, stored.info.index_dtype});
+    field.keeps_column_names &= stored.keeps_column_names && view.keeps_first_axis(own);
+  }
 }
 
 }  // namespace
+}  // namespace detail
 
-std::shared_ptr<const View> View::of_all(ShardSet::Contents contents) {
-  auto view = std::make_shared<View>();
-  view->set = std::make_shared<const ShardSet>(std::move(contents));
-  view->rows = RowMap::range(0, view->set->samples());
-  for (const StoredField& field : view->set->contents().fields) {
-    view->fields.push_back({view->fields.size(), field.info.schema});
+Dataset Dataset::subset(Rows rows) const {
+  view_->check_rows(rows);
+  std::vector<std::int64_t> translated(rows.size());
+  view_->rows.translate(rows, translated.data());
+  return detail::with_rows(*view_, detail::RowMap::list(std::move(translated)));
+}
+
+Dataset Dataset::slice(std::int64_t first, std::int64_t end) const {
+  view_->check_range(first, end);
+  return detail::with_rows(*view_, view_->rows.slice(first, end));
+}
+
+std::vector<Dataset> Dataset::split(std::span<const double> shares,
+                                    std::optional<std::uint64_t> seed) const {
+  view_->check_has_samples();
+  const std::vector<std::int64_t> ends = detail::split_ends(shares, size());
+  std::vector<Dataset> parts;
+  if (!seed) {
+    for (std::size_t i = 0; i < ends.size(); ++i)
+      parts.push_back(slice(i == 0 ? 0 : ends[i - 1], ends[i]));
+    return parts;
   }
-  return view;
-}
-
-bool View::keeps_first_axis(const ViewField& field) const noexcept {
-  return width_of(field.schema) == width_of(stored(field).info.schema);
-}
-
-std::string View::place(const ViewField& field) const {
-  return fmt::format("{}: field {}", set->name(), in_quotes(field.schema.name));
-}
-
-std::size_t View::position_of(std::string_view field) const {
-  for (std::size_t i = 0; i < fields.size(); ++i) {
-    if (fields[i].schema.name == field) return i;
+  for (std::vector<std::int64_t>& rows : detail::deal_rows(ends, *seed)) {
+    view_->rows.translate(rows, rows.data());
+    parts.push_back(detail::with_rows(*view_, detail::RowMap::list(std::move(rows))));
   }
-  Schema schema;
-  for (const ViewField& known : fields) schema.push_back(known.schema);
-  fail(ErrorCode::unknown_field, "{}: there is no field {}; the fields are {}", set->name(),
-       in_quotes(field), names_text(schema));
+  return parts;
 }
 
-void View::check_rows(Rows wanted) const {
-  check_range(0, 0);
-  const auto size = static_cast<std::uint64_t>(rows.size());
-  for (const std::int64_t row : wanted) {
-    if (static_cast<std::uint64_t>(row) < size) continue;
-    fail(ErrorCode::out_of_range, "{}: sample {} is out of range for {} samples", set->name(), row,
-         size);
+Dataset Dataset::select(const std::vector<std::string>& fields) const {
+  detail::View view{view_->set, view_->rows, {}};
+  for (const std::string& name : fields) {
+    if (std::ranges::count(fields, name) > 1) {
+      detail::fail(ErrorCode::invalid_argument, {.file = view.set->name()},
+                   "field {} is selected twice", detail::in_quotes(name));
+    }
+    view.fields.push_back(view_->fields[view_->position_of(name)]);
   }
+  return detail::ViewAccess::dataset(std::move(view));
 }
 
-void View::check_range(std::int64_t first, std::int64_t last) const {
-  if (!set->contents().has_sample_axis) {
-    fail(ErrorCode::wrong_type,
-         "{}: it is one tensor of rank 1, which has no sample axis; load it whole", set->name());
+Dataset Dataset::reshape(std::string_view field, Shape sample_shape) const {
+  view_->check_has_samples();
+  detail::View view = *view_;
+  detail::ViewField& changed = view.fields[view.position_of(field)];
+  detail::at_place(view.place(changed), [&] {
+    changed.schema.sample_shape =
+        detail::resolve_sample_shape(changed.schema, std::move(sample_shape));
+    detail::check_schema({changed.schema});
+  });
+  return detail::ViewAccess::dataset(std::move(view));
+}
+
+Field Field::reshape(Shape sample_shape) const {
+  return detail::ViewAccess::dataset(*view_).reshape(name(), std::move(sample_shape))[name()];
+}
+
+Dataset concatenate(const std::vector<Dataset>& parts) {
+  using namespace detail;
+  if (parts.empty()) fail(ErrorCode::invalid_argument, "there are no datasets to concatenate");
+  if (parts.size() == 1) return parts.front();
+  ShardSet::Contents all{.fields = common_fields(parts), .attributes = parts.front().attributes()};
+  for (const Dataset& part : parts) add_files(ViewAccess::view(part), all);
+  View view = View::of_all(std::move(all));
+  for (const StoredField& field : view.set->contents().fields) {
+    const std::string& name = field.info.schema.name;
+    if (field.keeps_column_names) view.set->check_names(name, &FieldInfo::column_names);
+    view.set->check_names(name, &FieldInfo::category_names);
   }
-  if (first < 0 || first > last || last > rows.size()) {
-    fail(ErrorCode::out_of_range, "{}: samples {} to {} are out of range for {} samples",
-         set->name(), first, last, rows.size());
+  view.rows = RowMap();
+  std::int64_t shift = 0;
+  for (const Dataset& part : parts) {
+    view.rows.append(ViewAccess::view(part).rows, shift);
+    shift += ViewAccess::view(part).set->samples();
   }
+  return ViewAccess::dataset(std::move(view));
 }
 
-LocatedRows::LocatedRows(const View& view, Rows rows) : view_(view), rows_(rows) {
-  thread_local std::vector<SampleRef> samples;
-  samples_ = room_in(samples, rows.size());
-  if (view.has_all_rows()) return;
-  thread_local std::vector<std::int64_t> translated;
-  view.rows.translate(rows, room_in(translated, rows.size()));
-  rows_ = Rows(translated).first(rows.size());
-}
-
-SampleRefs LocatedRows::samples_of(const ViewField& field) const {
-  view_.set->locate(field.stored, rows_, samples_);
-  return {samples_, rows_.size()};
-}
-
-void LocatedRows::gather(const ViewField& field, const TensorFormat& format, Tensor& out) const {
-  const SampleRefs samples = samples_of(field);
-  const auto gather_into = [&](Tensor& tensor) {
-    view_.set->cold_watch(field.stored).gather(samples, [&] {
-      gather_samples(samples, field.schema, view_.stored(field).info.index_dtype, numbers(),
-                     tensor);
-    });
-  };
-  if (is_stored_format(field.schema, format)) return gather_into(out);
-  if (field.schema.content != Content::numbers &&
-      format.dtype.value_or(DType::uint8) != DType::uint8) {
-    fail(ErrorCode::wrong_type, "{}: strings cannot be cast to {}", view_.place(field),
-         name_of(*format.dtype));
-  }
-  Tensor gathered;
-  gather_into(gathered);
-  try {
-    convert_gathered(gathered, format, numbers(), out);
-  } catch (const Error& error) {
-    fail_within(view_.place(field), error);
-  }
-}
-
-std::vector<std::int64_t> row_range(std::int64_t first, std::int64_t last) {
-  std::vector<std::int64_t> rows(static_cast<std::size_t>(last - first));
-  std::iota(rows.begin(), rows.end(), first);
-  return rows;
-}
-
-}  // namespace spmap::detail
+}  // namespace spmap

@@ -1,3 +1,5 @@
+// The three sources of bytes: a buffer, a mapped file, and a file behind pread.
+
 #include "io/source.hpp"
 
 #include <fcntl.h>
@@ -6,93 +8,237 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
+#include <boost/interprocess/mapped_region.hpp>
+#include <deque>
 
 #include "core/fail.hpp"
-#include "io/mapping.hpp"
+#include "core/threads.hpp"
+#include "io/file.hpp"
 
 namespace spmap::detail {
 namespace {
 
-/// One piece of advice reads no more than the device's read-ahead, which is at least this.
-constexpr std::uint64_t kFetchStepBytes = std::uint64_t{128} << 10;
-/// A page fault also maps the cached pages this near, which would otherwise stay mapped for ever.
-constexpr std::uint64_t kFaultAroundBytes = std::uint64_t{64} << 10;
+namespace ipc = boost::interprocess;
 
-std::uint64_t page_bytes() { return static_cast<std::uint64_t>(getpagesize()); }
+/// Without O_NONBLOCK, opening a pipe would wait for its writer.
+constexpr int kSourceFlags = O_RDONLY | O_NONBLOCK;
+
+std::uint64_t start_of_page(std::uint64_t offset) {
+  return offset - offset % static_cast<std::uint64_t>(getpagesize());
+}
+
+/// Calls `advise(offset, size_bytes)` in steps, since one piece of advice reads no more than the
+/// device's read-ahead, which is at least 128 KiB.
+template <class Advise>
+void advise_in_steps(std::uint64_t first, std::uint64_t end, const Advise& advise) {
+  constexpr std::uint64_t kStepBytes = 128 << 10;
+  for (first = start_of_page(first); first < end; first += kStepBytes) {
+    advise(first, std::min(kStepBytes, end - first));
+  }
+}
+
+void advise_file(const File& file, std::uint64_t offset, std::uint64_t size_bytes, int advice) {
+  posix_fadvise(file.descriptor(), static_cast<off_t>(offset), static_cast<off_t>(size_bytes),
+                advice);
+}
+
+class BufferSource : public Source {
+ public:
+  BufferSource(std::string name, std::span<const std::byte> bytes,
+               std::shared_ptr<const void> owner)
+      : Source(std::move(name), bytes.size()), data_(bytes.data()), owner_(std::move(owner)) {}
+
+  void read(std::span<const Read> reads) const override {
+    for (const auto& [offset, into] : reads) std::copy_n(data_ + offset, into.size(), into.data());
+  }
+  const std::byte* mapping() const noexcept override { return data_; }
+
+ private:
+  const std::byte* data_;
+  std::shared_ptr<const void> owner_;
+};
+
+/// A mapped file. It holds no descriptor.
+class MappedSource final : public BufferSource {
+ public:
+  /// Null where reads must use pread: the process has mapped its share of files or of addresses,
+  /// or the file system cannot map.
+  static std::shared_ptr<const Source> try_map(const File& file, std::uint64_t size_bytes,
+                                               const std::filesystem::path& path, bool writable) {
+    constexpr int kMostMappedFiles = 16'000;  // A process has about 65,000 mappings in all.
+    if (mapped_files >= kMostMappedFiles) return nullptr;
+    try {
+      auto region = std::make_shared<const ipc::mapped_region>(
+          Mappable{file.descriptor()}, writable ? ipc::copy_on_write : ipc::read_only, 0,
+          size_bytes, nullptr, MAP_NORESERVE);
+      return std::make_shared<const MappedSource>(file.name(), region, path, writable);
+    } catch (const ipc::interprocess_exception& error) {
+      const int error_number = error.get_native_error();
+      if (error_number != ENOMEM && error_number != ENODEV) {
+        fail_system(file.name(), "map", error_number);
+      }
+      return writable ? try_map(file, size_bytes, path, false) : nullptr;
+    }
+  }
+
+  MappedSource(std::string name, const std::shared_ptr<const ipc::mapped_region>& region,
+               std::filesystem::path path, bool writable)
+      : BufferSource(std::move(name),
+                     {static_cast<const std::byte*>(region->get_address()), region->get_size()},
+                     region),
+        path_(std::move(path)),
+        writable_(writable) {
+    ++mapped_files;
+  }
+  ~MappedSource() override { --mapped_files; }
+
+  bool is_writable() const noexcept override { return writable_; }
+
+  void hint(Hint hint, std::uint64_t first, std::uint64_t end) const override {
+    if (hint == Hint::will_need) {
+      advise_in_steps(first, end, [this](std::uint64_t offset, std::uint64_t size_bytes) {
+        advise(offset, offset + size_bytes, MADV_WILLNEED);
+      });
+    } else if (hint == Hint::map_now) {
+#ifdef MADV_POPULATE_READ
+      advise(first, end, MADV_POPULATE_READ);
+#endif
+    } else if (!writable_) {  // Unmapping private pages would lose their changes.
+      // A page fault also maps the cached pages this near, which would otherwise stay mapped.
+      constexpr std::uint64_t kFaultAroundBytes = 64 << 10;
+      advise(first - std::min(first, kFaultAroundBytes),
+             std::min(end + kFaultAroundBytes, size_bytes()), MADV_DONTNEED);
+      if (hint != Hint::evict) return;
+      advise_file(File::open(path_, kSourceFlags), first, end - first, POSIX_FADV_DONTNEED);
+    }
+  }
+
+ private:
+  /// Lets Boost map a descriptor that was opened here; its own are opened without O_CLOEXEC.
+  struct Mappable {
+    int descriptor;
+    ipc::mapping_handle_t get_mapping_handle() const {
+      return ipc::ipcdetail::mapping_handle_from_file_handle(descriptor);
+    }
+  };
+
+  void advise(std::uint64_t first, std::uint64_t end, int advice) const {
+    first = start_of_page(first);
+    madvise(const_cast<std::byte*>(mapping()) + first, end - first, advice);
+  }
+
+  static inline std::atomic<int> mapped_files = 0;
+  std::filesystem::path path_;
+  bool writable_;
+};
+
+/// A file that is read with pread, so that an I/O error or a truncated file is an Error.
+class PreadSource final : public Source {
+ public:
+  PreadSource(File file, std::uint64_t size_bytes, std::filesystem::path path)
+      : Source(file.name(), size_bytes),
+        path_(std::move(path)),
+        file_(std::make_shared<const File>(std::move(file))) {}
+
+  ~PreadSource() override {
+    if (pinned_) return;
+    const std::lock_guard lock(process_mutex<PreadSource>());
+    if (file_) std::erase(unpinned_and_open(), this);
+  }
+
+  /// From now on the file may be closed while many others are open.
+  void unpin() {
+    file_->read_at(0, header_);
+    pinned_ = false;
+    keep_open(std::exchange(file_, nullptr));
+  }
+
+  /// An error (corrupt) if the file was closed, and its path now leads to one with another header.
+  std::shared_ptr<const File> file() const {
+    if (pinned_) return file_;
+    if (const std::lock_guard lock(process_mutex<PreadSource>()); file_) return file_;
+    std::optional<File> file = File::try_open(path_, kSourceFlags, name());
+    if (!file) fail_system(name(), "open again", errno);
+    HeaderBytes header{};
+    file->read_at(0, header);
+    if (header != header_) {
+      fail(ErrorCode::corrupt, {.file = name()}, "the file was replaced after it was opened");
+    }
+    auto shared = std::make_shared<const File>(std::move(*file));
+    keep_open(shared);
+    return shared;
+  }
+
+  void read(std::span<const Read> reads) const override {
+    const std::shared_ptr<const File> open = file();
+    for (const auto& [offset, into] : reads) open->read_at(offset, into);
+  }
+
+  void hint(Hint hint, std::uint64_t first, std::uint64_t end) const override {
+    if (hint == Hint::evict) advise_file(*file(), first, end - first, POSIX_FADV_DONTNEED);
+    if (hint != Hint::will_need) return;
+    advise_in_steps(first, end, [open = file()](std::uint64_t offset, std::uint64_t size_bytes) {
+      advise_file(*open, offset, size_bytes, POSIX_FADV_WILLNEED);
+    });
+  }
+
+ private:
+  using HeaderBytes = std::array<std::byte, 64>;
+
+  /// Oldest first. Use it under the process mutex.
+  static std::deque<const PreadSource*>& unpinned_and_open() {
+    static auto* const sources = new std::deque<const PreadSource*>();
+    return *sources;
+  }
+
+  /// Unpinned files share a quarter of the process's descriptors; the oldest make room.
+  void keep_open(std::shared_ptr<const File> file) const {
+    rlimit limit{.rlim_cur = 64, .rlim_max = 64};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    const auto allowance = std::clamp<std::size_t>(limit.rlim_cur / 4, 1, 4096);
+    const std::lock_guard lock(process_mutex<PreadSource>());
+    if (file_) return;
+    auto& sources = unpinned_and_open();
+    for (; sources.size() >= allowance; sources.pop_front()) sources.front()->file_.reset();
+    sources.push_back(this);
+    file_ = std::move(file);
+  }
+
+  std::filesystem::path path_;
+  bool pinned_ = true;
+  HeaderBytes header_{};
+  mutable std::shared_ptr<const File> file_;
+};
 
 }  // namespace
 
-Source::Source(const std::filesystem::path& path, std::string name)
-    : path_(absolute_path(path)), name_(escaped(name)) {
-  // Without O_NONBLOCK, opening a pipe would wait for its writer.
-  unsettled_ = File::try_open(path, O_RDONLY | O_NONBLOCK, std::move(name));
-  if (!unsettled_) fail_system(name_, "open", errno);
-  const std::optional<std::uint64_t> size_bytes = unsettled_->regular_size();
-  if (!size_bytes)
-    fail(ErrorCode::format, "{}: not an spmap file: it is not a regular file", name_);
-  size_bytes_ = *size_bytes;
+std::shared_ptr<const Source> open_source(const std::filesystem::path& path, std::string name,
+                                          const Source::Access& access,
+                                          const std::function<void(const Source&)>& read_head) {
+  const std::filesystem::path absolute = absolute_path(path);
+  std::optional<File> file = File::try_open(path, kSourceFlags, name);
+  if (!file) fail_system(name, "open", errno);
+  const std::optional<std::uint64_t> size_bytes = file->regular_size();
+  if (!size_bytes) {
+    fail(ErrorCode::format, {.file = std::move(name)},
+         "not an spmap file: it is not a regular file");
+  }
+  const auto unmapped = std::make_shared<PreadSource>(std::move(*file), *size_bytes, absolute);
+  read_head(*unmapped);
+  if (access.map) {
+    auto mapped =
+        MappedSource::try_map(*unmapped->file(), *size_bytes, absolute, access.copy_on_write);
+    if (mapped) return mapped;
+  }
+  if (!access.pinned) unmapped->unpin();
+  return unmapped;
 }
 
-Source::Source(std::span<const std::byte> bytes, std::shared_ptr<const void> owner)
-    : name_("<buffer>"), size_bytes_(bytes.size()), data_(bytes.data()), owner_(std::move(owner)) {}
-
-void Source::settle(const Access& access) {
-  if (!unsettled_) return;
-  Mapping mapping;
-  if (access.map) mapping = try_map(*unsettled_, size_bytes_, access.copy_on_write);
-  if (mapping.data) {
-    data_ = mapping.data.get();
-    owner_ = std::move(mapping.data);
-    writable_ = mapping.writable;
-  } else {
-    descriptor_.emplace(std::move(*unsettled_), path_, access.pinned);
-  }
-  unsettled_.reset();
-}
-
-void Source::read(std::uint64_t offset, std::span<std::byte> into) const {
-  if (descriptor_) {
-    descriptor_->get()->read_at(offset, into);
-  } else if (unsettled_) {
-    unsettled_->read_at(offset, into);
-  } else {
-    std::copy_n(data_ + offset, into.size(), into.data());
-  }
-}
-
-void Source::fetch(std::uint64_t offset, std::uint64_t size_bytes) const {
-  if (!is_file()) return;
-  const std::shared_ptr<const File> file = descriptor_ ? descriptor_->get() : nullptr;
-  const std::uint64_t end = std::min(offset + size_bytes, size_bytes_);
-  for (offset -= offset % page_bytes(); offset < end; offset += kFetchStepBytes) {
-    const std::uint64_t step = std::min(kFetchStepBytes, end - offset);
-    if (file) {
-      posix_fadvise(file->descriptor(), static_cast<off_t>(offset), static_cast<off_t>(step),
-                    POSIX_FADV_WILLNEED);
-    } else {
-      madvise(const_cast<std::byte*>(data_) + offset, step, MADV_WILLNEED);
-    }
-  }
-}
-
-void Source::release(std::uint64_t offset, std::uint64_t size_bytes, bool evict) const {
-  // Unmapping private pages would lose their changes.
-  if (!is_file() || writable_ || size_bytes == 0) return;
-  if (data_ != nullptr) {
-    const std::uint64_t begin = offset - std::min(offset, kFaultAroundBytes);
-    const std::uint64_t aligned = begin - begin % page_bytes();
-    const std::uint64_t stop = std::min(offset + size_bytes + kFaultAroundBytes, size_bytes_);
-    madvise(const_cast<std::byte*>(data_) + aligned, stop - aligned, MADV_DONTNEED);
-  }
-  const std::uint64_t page = page_bytes();
-  const std::uint64_t first = (offset + page - 1) / page * page;
-  const std::uint64_t end = std::min(offset + size_bytes, size_bytes_) / page * page;
-  if (!evict || first >= end) return;
-  const std::shared_ptr<const File> file =
-      descriptor_ ? descriptor_->get()
-                  : std::make_shared<const File>(File::open(path_, O_RDONLY | O_NONBLOCK));
-  posix_fadvise(file->descriptor(), static_cast<off_t>(first), static_cast<off_t>(end - first),
-                POSIX_FADV_DONTNEED);
+std::shared_ptr<const Source> buffer_source(std::span<const std::byte> bytes,
+                                            std::shared_ptr<const void> owner) {
+  return std::make_shared<const BufferSource>("<buffer>", bytes, std::move(owner));
 }
 
 std::uint64_t thread_disk_activity() noexcept {

@@ -1,62 +1,84 @@
 #pragma once
 
+// Where the bytes of an spmap file come from. Readers know only this interface, so a new way to
+// read is one more class in source.cpp.
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
-
-#include "io/file.hpp"
-#include "io/shared_descriptor.hpp"
+#include <utility>
 
 namespace spmap::detail {
 
-/// The bytes of one file: in a buffer, mapped, or behind pread. Once settled, it is safe on any
-/// thread.
+/// The bytes of one file. Safe on any thread, and after fork. Ranges must lie within size_bytes().
 class Source {
  public:
-  /// `name` is for messages. Reads use pread until settle().
-  Source(const std::filesystem::path& path, std::string name);
-  Source(std::span<const std::byte> bytes, std::shared_ptr<const void> owner);
-
+  /// How a file is to be read.
   struct Access {
+    /// Map the file if the system can; otherwise, or if false, use pread.
     bool map = true;
+    /// Map a private, writable image if the system allows.
     bool copy_on_write = false;
-    /// Whether pread holds its descriptor for good; see SharedDescriptor.
+    /// Whether pread keeps its descriptor for good, and with it the content of a file that is
+    /// replaced. Otherwise it may close the file while many are open, and open it again by path.
     bool pinned = true;
   };
-  /// Chooses how a file is read from now on. The header is read before, because a first page fault
-  /// would fetch far more than it.
-  void settle(const Access& access);
 
-  /// Escaped for messages.
+  struct Read {
+    std::uint64_t offset;
+    std::span<std::byte> into;
+  };
+
+  enum class Hint : std::uint8_t {
+    will_need,  ///< Start reading the range from the disk, without waiting for it.
+    map_now,    ///< Wait for the range, and spare its readers the page faults.
+    release,    ///< Unmap the range and its surroundings.
+    evict,      ///< Release the range, and drop its whole pages from the page cache.
+  };
+
+  virtual ~Source() = default;
+
+  /// The path as it was given, for errors.
   const std::string& name() const noexcept { return name_; }
   std::uint64_t size_bytes() const noexcept { return size_bytes_; }
-  bool is_file() const noexcept { return !path_.empty(); }
-  /// Null with pread.
-  const std::byte* data() const noexcept { return data_; }
-  bool is_writable() const noexcept { return writable_; }
 
-  /// The range must lie within size_bytes().
-  void read(std::uint64_t offset, std::span<std::byte> into) const;
+  /// Fills every buffer, in any order, or throws an error that names the file.
+  virtual void read(std::span<const Read> reads) const = 0;
+  void read(std::uint64_t offset, std::span<std::byte> into) const {
+    const Read only{offset, into};
+    read({&only, 1});
+  }
 
-  /// Starts reading a range from the disk, without waiting for it.
-  void fetch(std::uint64_t offset, std::uint64_t size_bytes) const;
-  /// Unmaps a range and its surroundings. With `evict`, its whole pages leave the page cache too.
-  void release(std::uint64_t offset, std::uint64_t size_bytes, bool evict) const;
+  /// Advice on bytes `first` to `end`, which a source may ignore.
+  virtual void hint(Hint /*hint*/, std::uint64_t /*first*/, std::uint64_t /*end*/) const {}
+
+  /// All the bytes in memory, if the source offers that; otherwise null.
+  virtual const std::byte* mapping() const noexcept { return nullptr; }
+  /// Whether the mapping is a private image that may be changed.
+  virtual bool is_writable() const noexcept { return false; }
+
+ protected:
+  Source(std::string name, std::uint64_t size_bytes)
+      : name_(std::move(name)), size_bytes_(size_bytes) {}
 
  private:
-  std::filesystem::path path_;
   std::string name_;
-  std::uint64_t size_bytes_ = 0;
-  const std::byte* data_ = nullptr;
-  std::shared_ptr<const void> owner_;
-  bool writable_ = false;
-  std::optional<File> unsettled_;
-  std::optional<SharedDescriptor> descriptor_;
+  std::uint64_t size_bytes_;
 };
+
+/// Opens a regular file, which errors call `name`. Before it is mapped, `read_head` may read from
+/// it with pread: a first page fault would fetch far more than a header.
+std::shared_ptr<const Source> open_source(const std::filesystem::path& path, std::string name,
+                                          const Source::Access& access,
+                                          const std::function<void(const Source&)>& read_head);
+
+/// Borrows `bytes`, and keeps `owner` alive.
+std::shared_ptr<const Source> buffer_source(std::span<const std::byte> bytes,
+                                            std::shared_ptr<const void> owner);
 
 /// A count that grows whenever this thread reads from a disk or waits for a page. (`mincore` would
 /// call every page resident for a user who cannot write the file.)

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "codec/packed.hpp"
-#include "read/field_reader.hpp"
+#include "read/file_reader.hpp"
 
 namespace spmap::detail {
 

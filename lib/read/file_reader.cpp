@@ -1,90 +1,129 @@
 #include "read/file_reader.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <bit>
+#include <new>
 
 #include "codec/packed.hpp"
 #include "core/fail.hpp"
 #include "core/schema.hpp"
-#include "io/mapping.hpp"
-#include "read/staging.hpp"
 
 namespace spmap::detail {
+namespace {
 
 static_assert(kRecordPaddingBytes <= kBytesAfterBlocks);
 
-FileReader::FileReader(std::shared_ptr<Source> source, const Source::Access& access, bool verify)
-    : source_(std::move(source)) {
-  read_metadata();
-  source_->settle(access);
+/// Many words get pages of their own, which cost nothing until they are touched. So opening takes
+/// the same time for a file of any size.
+std::shared_ptr<std::uint64_t> allocate_zeroed_words(std::size_t count) {
+  const std::size_t size_bytes = count * sizeof(std::uint64_t);
+  if (size_bytes <= std::size_t{64} << 10) {
+    return {new std::uint64_t[count](), std::default_delete<std::uint64_t[]>()};
+  }
+  void* words = mmap(nullptr, size_bytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (words == MAP_FAILED) throw std::bad_alloc();
+  return {static_cast<std::uint64_t*>(words),
+          [size_bytes](void* data) { munmap(data, size_bytes); }};
+}
+
+}  // namespace
+
+Extent FieldReader::extent_of(std::int64_t first, std::int64_t end) const {
+  const auto first_row = static_cast<std::uint64_t>(first);
+  const auto end_row = static_cast<std::uint64_t>(end);
+  if (pointers == nullptr) return {first_row, end_row - first_row};
+  const std::byte* stored[2] = {};
+  Fetcher fetcher;
+  fetcher.add(*pointers, first_row * pointer_bytes, pointer_bytes, stored[0]);
+  fetcher.add(*pointers, end_row * pointer_bytes, pointer_bytes, stored[1]);
+  fetcher.finish();
+  return extent_between(stored[0], stored[1]);
+}
+
+void FieldReader::refuse_pointers(std::uint64_t first, std::uint64_t end) const {
+  const auto from = static_cast<std::int64_t>(first);
+  const auto to = static_cast<std::int64_t>(end);
+  if (from > to) fail(ErrorCode::corrupt, "the row pointers go down, from {} to {}", from, to);
+  fail(ErrorCode::corrupt, "the row pointers {} and {} are out of range; expected 0 to {}", from,
+       to, pointer_end);
+}
+
+FileReader::FileReader(const std::filesystem::path& path, std::string name,
+                       const Source::Access& access, bool verify) {
+  source_ = open_source(path, std::move(name), access,
+                        [this](const Source& unmapped) { read_metadata(unmapped, true); });
   set_up_blocks(verify);
+}
+
+FileReader::FileReader(std::shared_ptr<const Source> source, bool verify)
+    : source_(std::move(source)) {
+  read_metadata(*source_, false);
+  set_up_blocks(verify);
+}
+
+std::shared_ptr<const FileReader> FileReader::reopen_unverified() const {
+  auto reader = std::make_shared<const FileReader>(source_, true);
+  if (reader->header_.digest != header_.digest) {
+    fail(ErrorCode::corrupt, {.file = name()}, "the file was changed after it was opened");
+  }
+  return reader;
+}
+
+void FileReader::read_metadata(const Source& source, bool ends_with_file) try {
+  std::vector<std::byte> bytes(std::min<std::uint64_t>(source.size_bytes(), sizeof(Header)));
+  source.read(0, bytes);
+  header_ = parse_header(bytes, source.size_bytes());
+  if (ends_with_file && source.size_bytes() != header_.file_size) {
+    fail(ErrorCode::corrupt, "there are {} bytes after the file's end at byte {}",
+         source.size_bytes() - header_.file_size, header_.file_size);
+  }
+  bytes.resize(header_.metadata_size);
+  source.read(header_.metadata_offset, bytes);
+  if (Digest::of(bytes) != header_.digest) {
+    fail(ErrorCode::corrupt, "the metadata is damaged: its checksum does not match");
+  }
+  metadata_ = decode_metadata(bytes);
+  check_metadata(metadata_, header_);
+} catch (const Error& error) {
+  throw placed({.file = source.name()}, error);
+}
+
+void FileReader::set_up_blocks(bool verify) {
+  const bool has_bits = verify && source_->mapping() != nullptr;
+  const auto words_for = [&](const BlockInfo& block) {
+    return has_bits ? (metadata_.piece_count(block) + 63) / 64 : 0;
+  };
+  std::uint64_t words = 0;
+  for (const BlockInfo& block : metadata_.blocks) words += words_for(block);
+  if (has_bits) verified_bits_ = allocate_zeroed_words(words);
+
+  const Block::File file{source_.get(), &header_,
+                         static_cast<unsigned>(std::countr_zero(metadata_.piece_bytes)), verify};
+  std::uint64_t table_offset = metadata_.tables_offset;
+  std::uint64_t* bits = verified_bits_.get();
+  for (const BlockInfo& block : metadata_.blocks) {
+    blocks_.emplace_back(file, block, table_offset, bits);
+    table_offset += metadata_.piece_count(block) * sizeof(std::uint64_t);
+    bits += words_for(block);
+  }
   if (metadata_.is_manifest) return;
   fields_.reserve(metadata_.fields.size());
   for (const FieldInfo& info : metadata_.fields) fields_.push_back(make_field_reader(info));
 }
 
-std::unique_ptr<FileReader> FileReader::afresh() const {
-  auto reader = std::make_unique<FileReader>(source_, Source::Access(), true);
-  if (reader->header_.digest != header_.digest) {
-    fail(ErrorCode::corrupt, "{}: the file was changed after it was opened", name());
-  }
-  return reader;
-}
-
-void FileReader::read_metadata() {
-  const auto naming_the_file = [this](const auto& step) {
-    try {
-      step();
-    } catch (const Error& error) {
-      fail_within(name(), error);
-    }
-  };
-  std::vector<std::byte> bytes(std::min<std::uint64_t>(source_->size_bytes(), sizeof(Header)));
-  source_->read(0, bytes);
-  naming_the_file([&] { header_ = parse_header(bytes, source_->size_bytes()); });
-  if (source_->is_file() && source_->size_bytes() != header_.file_size) {
-    fail(ErrorCode::corrupt, "{}: there are {} bytes after the file's end at byte {}", name(),
-         source_->size_bytes() - header_.file_size, header_.file_size);
-  }
-  bytes.resize(header_.metadata_size);
-  source_->read(header_.metadata_offset, bytes);
-  naming_the_file([&] {
-    if (Digest::of(bytes) != header_.digest) {
-      fail(ErrorCode::corrupt, "the metadata is damaged: its checksum does not match");
-    }
-    metadata_ = decode_metadata(bytes);
-    check_metadata(metadata_, header_);
-  });
-}
-
-void FileReader::set_up_blocks(bool verify) {
-  const auto words_for = [this](const BlockInfo& block) {
-    return (metadata_.piece_count(block) + 63) / 64;
-  };
-  std::uint64_t words = 0;
-  for (const BlockInfo& block : metadata_.blocks) words += words_for(block);
-  if (verify) verified_bits_ = allocate_zeroed_words(words);
-  BlockReader::Setup setup{source_.get(),
-                           {},
-                           metadata_.tables_offset,
-                           static_cast<unsigned>(std::countr_zero(metadata_.piece_bytes)),
-                           verified_bits_.get()};
-  for (const BlockInfo& block : metadata_.blocks) {
-    setup.info = block;
-    blocks_.emplace_back(setup);
-    setup.table_offset += metadata_.piece_count(block) * 8;
-    if (verify) setup.verified_bits += words_for(block);
-  }
-}
-
 FieldReader FileReader::make_field_reader(const FieldInfo& info) const {
   const FieldSchema& schema = info.schema;
   FieldReader field;
-  field.source = source_.get();
   field.info = &info;
   field.values = &block(info.values);
-  field.pointer_bytes = static_cast<std::uint8_t>(size_of(info.pointer_dtype));
-  if (info.pointers != kNoBlock) field.pointers = &block(info.pointers);
+  if (info.pointers != kNoBlock) {
+    field.pointers = &block(info.pointers);
+    field.pointer_bytes = static_cast<std::uint8_t>(size_of(info.pointer_dtype));
+    field.mapped_pointers = field.pointers->mapped();
+  }
   if (info.encoding == Encoding::packed) {
     field.form = Form::packed;
     field.unit_bytes = 1;
@@ -100,9 +139,8 @@ FieldReader FileReader::make_field_reader(const FieldInfo& info) const {
     field.unit_bytes = static_cast<std::uint64_t>(unit) * size_of(schema.dtype);
     field.pointer_end = static_cast<std::uint64_t>(unit == 0 ? 0 : info.entries / unit);
   }
-  if (field.pointers != nullptr) field.mapped_pointers = field.pointers->data();
-  if (field.indices != nullptr) field.mapped_indices = field.indices->data();
-  field.mapped_values = field.values->data();
+  if (field.indices != nullptr) field.mapped_indices = field.indices->mapped();
+  field.mapped_values = field.values->mapped();
   return field;
 }
 
@@ -112,15 +150,12 @@ const FieldReader& FileReader::field(std::string_view name) const {
 
 Names FileReader::read_names(const FieldInfo& field, BlockNumber number) const {
   if (number == kNoBlock) return {};
-  try {
-    Staging staging;
-    const BlockReader& names = block(number);
-    return decode_names({names.read(0, names.size_bytes(), staging), names.size_bytes()});
-  } catch (const Error& error) {
-    fail_within(fmt::format("{}: field {}: its {} names", name(), in_quotes(field.schema.name),
-                            number == field.column_names ? "column" : "category"),
-                error);
-  }
+  const char* const part = number == field.column_names ? "its column names" : "its category names";
+  return at_place({.file = name(), .field = field.schema.name, .part = part}, [&] {
+    Fetcher fetcher;
+    const Block& names = block(number);
+    return decode_names({fetcher.fetch(names, 0, names.size_bytes()), names.size_bytes()});
+  });
 }
 
 FieldNames FileReader::read_names(const FieldInfo& field) const {

@@ -1,20 +1,51 @@
 #pragma once
 
+// Reading any samples of one field, from any of its files. Every pointer and index is checked
+// against its range, and errors name the file, the field and the sample.
+
+#include <algorithm>
 #include <span>
+#include <vector>
 
 #include "core/structure.hpp"
-#include "read/field_reader.hpp"
+#include "read/file_reader.hpp"
 
 namespace spmap::detail {
 
+/// A sample of one field, in its file.
+struct SampleRef {
+  const FieldReader* field;
+  std::int64_t row;
+};
 using SampleRefs = std::span<const SampleRef>;
 
-/// Copies or decodes the samples into `out`, in their field's own layout and type. Every pointer
-/// and index is range-checked. Errors name the file, the field and the sample.
-void gather_samples(SampleRefs samples, const FieldSchema& schema, DType index_dtype,
-                    SampleNumbers numbers, Tensor& out);
+/// Copies or decodes the samples into `out`, in their field's own layout and type. Returns false
+/// instead, before it has taken the memory, if they hold more than `most_values`.
+bool gather_samples(SampleRefs samples, const FieldSchema& schema, DType index_dtype,
+                    SampleNumbers numbers, Tensor& out, std::int64_t most_values = kInt64Max);
 
-/// The values that gather_samples() would return for a sparse or ragged field.
+/// The number of values that gather_samples() would return.
 std::int64_t count_values(SampleRefs samples, const FieldSchema& schema, SampleNumbers numbers);
+
+/// Fetches the samples' pointers, all together. The result lies in a buffer of this thread, which
+/// the next call of this function or of those above overwrites.
+std::span<const Extent> find_extents(SampleRefs samples, SampleNumbers numbers);
+
+/// The values in one unit of an extent. For packed records, it is the mean of the file.
+double entries_per_unit(const FieldReader& field) noexcept;
+
+/// Checks a plain, mapped sample as a gather would, without copying it, and returns where it lies.
+Extent check_mapped_sample(const SampleRef& sample, std::int64_t sample_size);
+
+/// Room for `size` values in a buffer that a thread keeps between batches, unless it has grown
+/// large.
+template <class T>
+T* room_in(std::vector<T>& buffer, std::size_t size) {
+  constexpr std::size_t kMostKept = 1 << 16;
+  if (buffer.size() < size || buffer.size() > std::max(size, kMostKept)) {
+    buffer = std::vector<T>(size);
+  }
+  return buffer.data();
+}
 
 }  // namespace spmap::detail

@@ -9,7 +9,6 @@
 #include <nanobind/stl/vector.h>
 
 #include "batches.hpp"
-#include "dataset/view.hpp"
 #include "gil.hpp"
 #include "module.hpp"
 #include "rows.hpp"
@@ -128,14 +127,8 @@ nb::list split_dataset(const BoundDataset& self, const std::vector<double>& shar
 /// The path and present digest of each file or directory that was opened, with globs expanded.
 nb::list origins_of(const BoundDataset& self) {
   nb::list origins;
-  for (const auto& origin : detail::ViewAccess::view(self.data).set->contents().origins) {
-    detail::Digest digest =
-        origin->directory.empty() ? origin->head->header().digest : detail::Digest();
-    for (const auto& shard : origin->head->metadata().shards) {
-      digest = digest.followed_by(shard.digest);
-    }
-    const std::string& path = origin->name.native();
-    origins.append(nb::make_tuple(checked(PyUnicode_DecodeFSDefault(path.c_str())), digest.hex()));
+  for (const auto& [path, digest] : self.data.origins()) {
+    origins.append(nb::make_tuple(checked(PyUnicode_DecodeFSDefault(path.c_str())), digest));
   }
   return origins;
 }

@@ -5,6 +5,23 @@
 namespace spmap::detail {
 namespace {
 
+TEST(Error, MakesItsMessageOfThePlaceAndTheCause) {
+  const Error error(ErrorCode::format, {"a\n.csv", "x", 3, 12, "column 2"}, "it is no number");
+  EXPECT_STREQ(error.what(), "a\\x0a.csv: line 12: field 'x': sample 3: column 2: it is no number");
+  EXPECT_EQ(error.file(), "a\n.csv");
+  EXPECT_EQ(error.cause(), "it is no number");
+  EXPECT_STREQ(Error(ErrorCode::corrupt, {.sample = 4, .sample_count = 3}, "lost").what(),
+               "samples 4 to 6: lost");
+  EXPECT_STREQ(Error(ErrorCode::io, "only a cause").what(), "only a cause");
+}
+
+TEST(Error, TakesFromAnOuterPlaceOnlyWhatItLacks) {
+  const Error inner(ErrorCode::io, {.file = "shard", .sample = 1, .part = "block"}, "cause", EIO);
+  const Error error = placed({.file = "dataset", .field = "x", .part = "names"}, inner);
+  EXPECT_STREQ(error.what(), "shard: field 'x': sample 1: names: block: cause");
+  EXPECT_EQ(error.system_error_number(), EIO);
+}
+
 TEST(Escaped, LeavesPrintableTextAlone) {
   EXPECT_EQ(escaped("gène 細胞 🧬"), "gène 細胞 🧬");
 }

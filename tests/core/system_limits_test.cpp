@@ -1,6 +1,8 @@
 #include "core/system_limits.hpp"
 
-#include "support.hpp"
+#include <gtest/gtest.h>
+
+#include "support/files.hpp"
 
 namespace spmap::test {
 namespace {
@@ -46,6 +48,26 @@ TEST_F(AvailableMemory, FindsTheVersion1LimitOfAContainerAtTheMountsRoot) {
 TEST_F(AvailableMemory, IsZeroIfUnknownAndKnownOnThisMachine) {
   EXPECT_EQ(detail::available_memory_bytes(root_ / "nothing"), 0U);
   EXPECT_GT(detail::available_memory_bytes(), 0U);
+}
+
+using CpuQuota = AvailableMemory;
+
+TEST_F(CpuQuota, IsTheTightestOfVersion2RoundedUp) {
+  put("proc/self/cgroup", "0::/pod/job\n");
+  put("sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
+  EXPECT_EQ(detail::cpu_quota_cores(root_.path()), 0);
+  put("sys/fs/cgroup/cpu.max", "800000 100000\n");
+  put("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
+  EXPECT_EQ(detail::cpu_quota_cores(root_.path()), 3);
+}
+
+TEST_F(CpuQuota, IsFoundInVersion1) {
+  put("proc/self/cgroup", "6:cpuset:/other\n5:cpu,cpuacct:/docker/a\n");
+  put("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+  put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(detail::cpu_quota_cores(root_.path()), 0);
+  put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
+  EXPECT_EQ(detail::cpu_quota_cores(root_.path()), 1);
 }
 
 }  // namespace

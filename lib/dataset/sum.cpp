@@ -1,3 +1,5 @@
+// The sum of a field over its samples.
+
 #include <algorithm>
 #include <unordered_map>
 
@@ -6,9 +8,9 @@
 #include "core/schema.hpp"
 #include "core/values.hpp"
 #include "dataset/scan.hpp"
-#include "spmap/progress.hpp"
 
-namespace spmap::detail {
+namespace spmap {
+namespace detail {
 namespace {
 
 /// The sums at each place of a sample: in an array if samples are small, otherwise in a hash table.
@@ -47,42 +49,46 @@ class Sums {
   std::unordered_map<std::int64_t, Sum> sparse_;
 };
 
+/// Other threads read and cast the chunks. One thread adds them up, in the order of the samples, so
+/// that the rounding does not depend on the number of threads.
 template <class Sum>
 Tensor sum_as(const View& view, const ViewField& field, DType result_dtype) {
-  const std::int64_t samples = view.rows.size();
   const std::int64_t sample_size = unit_size(field.schema);
-  const std::int64_t step = samples_per_chunk(view, field);
   Sums<Sum> sums(sample_size);
-  Tensor chunk;
-  for (std::int64_t first = 0; first < samples && sample_size != 0; first += step) {
-    const auto rows = row_range(first, std::min(first + step, samples));
-    LocatedRows(view, rows).gather(field, {.dtype = dtype_of<Sum>()}, chunk);
-    const Tensor csr = to_csr(chunk, {});
+  const auto add = [&](const Tensor& csr) {
     for (std::int64_t entry = 0; entry < std::ssize(csr.values); ++entry) {
       const std::int64_t index = integer_at(csr.indices, entry);
       if (add_value(sums[index], data_of<Sum>(csr.values)[entry])) continue;
-      fail(ErrorCode::invalid_argument, "{}: the sum at index {} does not fit {}",
-           view.place(field), index, name_of(dtype_of<Sum>()));
+      fail(ErrorCode::invalid_argument, view.place(field), "the sum at index {} does not fit {}",
+           index, name_of(dtype_of<Sum>()));
     }
-    ProgressScope::report(
-        {"summing", static_cast<std::uint64_t>(first), static_cast<std::uint64_t>(samples)});
+  };
+  const auto add_in_turn = [&](std::int64_t /*first*/, const Batch& batch) {
+    return [&add, csr = to_csr(batch.fields[0].second, {})] { add(csr); };
+  };
+  if (sample_size != 0) {
+    parallel_scan(
+        only_field(view, field), add_in_turn,
+        {.formats = {{field.schema.name, {.dtype = dtype_of<Sum>()}}}, .activity = "summing"});
   }
-  try {
+  return at_place({.file = view.set->name(), .field = field.schema.name, .part = "its sum"}, [&] {
     const Tensor flat =
         to_format(sums.to_coo(sample_size), {.layout = Layout::coo, .dtype = result_dtype});
     return field.schema.sample_shape.empty() ? flat : reshape(flat, field.schema.sample_shape);
-  } catch (const Error& error) {
-    fail_within(view.place(field) + ": its sum", error);
-  }
+  });
 }
 
 }  // namespace
+}  // namespace detail
 
-Tensor sum_field(const View& view, const ViewField& field) {
-  view.check_range(0, 0);
-  if (field.schema.kind == FieldKind::ragged) {
-    fail(ErrorCode::wrong_type, "{}: ragged samples have no common shape, so they cannot be summed",
-         view.place(field));
+Tensor Field::sum() const {
+  using namespace detail;
+  const View& view = *view_;
+  const ViewField& field = view.fields[position_];
+  view.check_has_samples();
+  if (kind() == FieldKind::ragged) {
+    fail(ErrorCode::wrong_type, view.place(field),
+         "ragged samples have no common shape, so they cannot be summed");
   }
   const DType dtype = field.schema.dtype;
   if (is_complex(dtype)) return sum_as<std::complex<double>>(view, field, dtype);
@@ -91,4 +97,4 @@ Tensor sum_field(const View& view, const ViewField& field) {
   return sum_as<std::int64_t>(view, field, DType::int64);
 }
 
-}  // namespace spmap::detail
+}  // namespace spmap
