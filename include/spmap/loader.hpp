@@ -1,11 +1,14 @@
 #pragma once
 
+// Batches for training: shuffled, shared between ranks, made ahead on threads, and resumable.
+
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "spmap/dataset.hpp"
@@ -60,8 +63,55 @@ struct LoaderState {
   bool operator==(const LoaderState&) const = default;
 };
 
+/// Which epoch comes next. A Loader has one of its own; keep another to count the passes of a
+/// framework that calls Loader::batch_at(). It is trivially copyable, so it may lie in memory that
+/// processes share. It has no lock.
+class SPMAP_API LoaderPosition {
+ public:
+  /// The passes that come again if they stop early, so that a peek at the first batch changes
+  /// nothing. With several ranks all do. Any other pass uses up its epoch as it begins.
+  enum class Repeat : std::uint8_t { none, resumed, all };
+
+  struct Pass {
+    std::uint64_t number = 0;  ///< Counts the passes, from 1.
+    std::uint64_t epoch = 0;
+    std::int64_t start = 0;
+  };
+
+  explicit LoaderPosition(const LoaderState& first, Repeat repeat = Repeat::none) noexcept;
+
+  /// Where the next pass begins.
+  const LoaderState& next() const noexcept { return next_; }
+  /// The position after the last batch that the latest pass delivered.
+  const LoaderState& state() const noexcept { return reached_; }
+  /// Whether a pass from `start` comes again if it stops early.
+  bool repeats(std::int64_t start) const noexcept;
+
+  Pass begin() noexcept;
+  /// Records that all ranks together have had `start` samples of the pass's epoch.
+  void advance(const Pass& pass, std::int64_t start) noexcept;
+  /// Records that the pass has delivered its last batch. False if that changes nothing, because a
+  /// later pass or restore() has overtaken it.
+  bool finish(const Pass& pass) noexcept;
+  /// As Loader::set_epoch().
+  void set_epoch(std::uint64_t epoch) noexcept;
+  /// The next pass begins at `state`, which is not checked.
+  void restore(const LoaderState& state) noexcept;
+
+ private:
+  void go_to(std::uint64_t epoch) noexcept;
+
+  LoaderState next_;
+  LoaderState reached_;
+  std::uint64_t latest_pass_ = 0;
+  /// The passes up to this one began before the next epoch was chosen, and must leave it alone.
+  std::uint64_t latest_overruled_pass_ = 0;
+  Repeat repeat_;
+};
+
 /// Batches of a Dataset, epoch after epoch. All ranks get the same number of non-empty batches, and
-/// together each sample once. Each pass is a new epoch; with several ranks only a finished pass is.
+/// together each sample once. Each loop over the loader uses a new order. With several ranks, a
+/// loop that stops early repeats its order next time; call set_epoch() to move on.
 /// The const functions are safe on any thread; use the others from one thread at a time.
 class SPMAP_API Loader {
   struct Shared;

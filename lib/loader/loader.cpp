@@ -1,12 +1,75 @@
+// The Loader: checking its options, making the batch of a step, and passes over an epoch, with
+// batches made ahead on the pool's threads.
+
 #include "spmap/loader.hpp"
 
+#include <algorithm>
+#include <chrono>
+#include <mutex>
+#include <optional>
 #include <utility>
 
 #include "core/fail.hpp"
-#include "loader/loader_shared.hpp"
+#include "core/threads.hpp"
+#include "dataset/prefetcher.hpp"
+#include "loader/order.hpp"
+#include "loader/read_ahead.hpp"
 
 namespace spmap {
+namespace detail {
 namespace {
+
+constexpr std::uint64_t kDefaultRunBytes = 1 << 20;
+constexpr std::int64_t kMaxLoaderThreads = 1024;
+constexpr std::int64_t kMaxQueueSize = 1 << 16;
+/// A consumer that comes back for a batch sooner than a thread could be woken has nothing else to
+/// do.
+constexpr std::chrono::microseconds kEagerTime{50};
+
+void require_at_least(const char* option, std::int64_t value, std::int64_t least) {
+  if (value < least) {
+    fail(ErrorCode::invalid_argument, "{} must be at least {}, not {}", option, least, value);
+  }
+}
+
+void require_up_to(const char* option, std::int64_t value, std::int64_t most) {
+  if (value < 0 || value > most) {
+    fail(ErrorCode::invalid_argument, "{} must be from 0 to {}, not {}", option, most, value);
+  }
+}
+
+/// `options`, checked against the data, with the default run_samples worked out.
+LoaderOptions checked_options(const Dataset& data, LoaderOptions options) {
+  require_at_least("batch_size", options.batch_size, 1);
+  require_at_least("world_size", options.world_size, 1);
+  require_up_to("rank", options.rank, options.world_size - 1);
+  require_up_to("threads", options.threads, kMaxLoaderThreads);
+  require_up_to("queue_size", options.queue_size, kMaxQueueSize);
+  require_at_least("run_samples", options.run_samples, 0);
+  require_at_least("window_runs", options.window_runs, 1);
+  if (!data.has_sample_axis()) {
+    fail(ErrorCode::invalid_argument,
+         "a lone rank-1 tensor has no samples to make batches of; load it whole instead");
+  }
+  if (!options.sample_numbers.empty() && data.contains(options.sample_numbers)) {
+    fail(ErrorCode::invalid_argument, "sample_numbers needs a new name, but there is a field {}",
+         in_quotes(options.sample_numbers));
+  }
+  if (options.shuffle == Shuffle::blocks && options.run_samples == 0) {
+    options.run_samples = static_cast<std::int64_t>(
+        std::max<std::uint64_t>(1, kDefaultRunBytes / mean_plain_sample_bytes(data)));
+  }
+  return options;
+}
+
+void write_sample_numbers(Rows rows, Tensor& out) {
+  out.layout = Layout::dense;
+  out.shape = {std::ssize(rows)};
+  out.indptr = {};
+  out.indices = {};
+  out.values.reallocate(DType::int64, rows.size());
+  std::ranges::copy(rows, out.values.as_mutable<std::int64_t>().begin());
+}
 
 const char* shuffle_name(Shuffle shuffle) {
   if (shuffle == Shuffle::none) return "none";
@@ -16,60 +79,274 @@ const char* shuffle_name(Shuffle shuffle) {
 /// Within an epoch, the samples that remain are known only if the order is the same.
 void require_same_order(const LoaderState& saved, const LoaderState& own) {
   if (saved.samples != own.samples) {
-    detail::fail(ErrorCode::invalid_argument,
-                 "the state was saved within an epoch of {} samples, but this loader has {}",
-                 saved.samples, own.samples);
+    fail(ErrorCode::invalid_argument,
+         "the state was saved within an epoch of {} samples, but this loader has {}", saved.samples,
+         own.samples);
   }
   if (saved.shuffle != own.shuffle) {
-    detail::fail(ErrorCode::invalid_argument,
-                 "the state was saved within an epoch with shuffle '{}', but this loader has '{}'",
-                 shuffle_name(saved.shuffle), shuffle_name(own.shuffle));
+    fail(ErrorCode::invalid_argument,
+         "the state was saved within an epoch with shuffle '{}', but this loader has '{}'",
+         shuffle_name(saved.shuffle), shuffle_name(own.shuffle));
   }
   if (own.shuffle == Shuffle::blocks && saved.world_size != own.world_size) {
-    detail::fail(ErrorCode::invalid_argument,
-                 "within an epoch, shuffle 'blocks' resumes only on the same number of ranks: the "
-                 "state has world_size {}, but this loader has {}",
-                 saved.world_size, own.world_size);
+    fail(ErrorCode::invalid_argument,
+         "within an epoch, shuffle 'blocks' resumes only on the same number of ranks: the "
+         "state has world_size {}, but this loader has {}",
+         saved.world_size, own.world_size);
   }
 }
 
 }  // namespace
 
-Loader::Loader(const Dataset& data, LoaderOptions options) : shared_(std::make_shared<Shared>()) {
-  shared_->next = shared_->reached = {options.epoch, options.start};
-  shared_->source = std::make_shared<const detail::BatchSource>(data, std::move(options));
-  steps_from(shared_->next.start);  // Refuses a pass that the ranks cannot share.
+/// Makes the batch of any step of any epoch. Safe on any thread and after fork.
+class BatchSource {
+ public:
+  BatchSource(const Dataset& data, LoaderOptions options)
+      : data_(data),
+        options_(checked_options(data, std::move(options))),
+        epoch_length_(make_order(data.size(), 0, options_)->length()),
+        prefetcher_(data),
+        read_ahead_(make_read_ahead(prefetcher_, data.size(), options_)) {
+    // An empty batch shows an unknown field or an impossible format now, not at the first step.
+    for (const auto& [name, format] : options_.formats) data[name].gather({}, format);
+    for (const Field& field : data.fields()) {
+      const auto format = options_.formats.find(field.name());
+      fields_.emplace_back(field,
+                           format == options_.formats.end() ? TensorFormat{} : format->second);
+    }
+  }
+
+  const Dataset& data() const noexcept { return data_; }
+  const LoaderOptions& options() const noexcept { return options_; }
+
+  /// An error if the ranks cannot share a pass from `start`.
+  std::int64_t steps_from(std::int64_t start) const {
+    return Schedule(epoch_length_, start, options_).steps();
+  }
+  EpochOrder order(std::uint64_t epoch, std::int64_t start) const {
+    return {data_.size(), epoch, start, options_};
+  }
+
+  /// An error as from steps_from().
+  LoaderState state_at(std::uint64_t epoch, std::int64_t start) const {
+    steps_from(start);
+    const bool blocks = options_.shuffle == Shuffle::blocks;
+    return {.seed = options_.seed,
+            .epoch = epoch,
+            .start = start,
+            .shuffle = options_.shuffle,
+            .samples = data_.size(),
+            .world_size = options_.world_size,
+            .run_samples = blocks ? options_.run_samples : 0,
+            .window_runs = blocks ? options_.window_runs : 0};
+  }
+
+  /// Reuses the memory of `batch`.
+  void make(const EpochOrder& order, std::int64_t step, Batch& batch) const {
+    std::vector<std::int64_t> rows;
+    order.rows_at(step, rows);
+    read_ahead_->before(order, step);
+    gather(rows, batch);
+    read_ahead_->after(order, step);
+  }
+
+ private:
+  void gather(Rows rows, Batch& batch) const {
+    const bool numbered = !options_.sample_numbers.empty();
+    batch.fields.resize(fields_.size() + (numbered ? 1 : 0));
+    for (std::size_t i = 0; i < fields_.size(); ++i) {
+      const auto& [field, format] = fields_[i];
+      batch.fields[i].first = field.name();
+      field.gather(rows, batch.fields[i].second, format);
+    }
+    if (numbered) {
+      batch.fields.back().first = options_.sample_numbers;
+      write_sample_numbers(rows, batch.fields.back().second);
+    }
+  }
+
+  Dataset data_;
+  LoaderOptions options_;
+  std::int64_t epoch_length_;
+  std::vector<std::pair<Field, TensorFormat>> fields_;
+  Prefetcher prefetcher_;
+  std::unique_ptr<ReadAhead> read_ahead_;
+};
+
+}  // namespace detail
+
+/// What a loader shares with its passes. mutex() guards all of it.
+struct Loader::Shared {
+  /// Replaced by restore(). A pass keeps the one that it began with.
+  std::shared_ptr<const detail::BatchSource> source;
+  LoaderPosition position;
+  /// The number and the length of the latest pass, while that is under way; otherwise 0.
+  std::uint64_t pass_under_way = 0;
+  std::int64_t steps_under_way = 0;
+
+  /// One for all loaders, so that fork never leaves it locked. Hold it briefly.
+  static std::mutex& mutex() { return detail::process_mutex<Shared>(); }
+
+  std::shared_ptr<const detail::BatchSource> current_source() const {
+    const std::scoped_lock lock(mutex());
+    return source;
+  }
+};
+
+class Loader::Pass::Impl {
+ public:
+  /// Call it with Shared::mutex() held, and then start_threads() without.
+  explicit Impl(std::shared_ptr<Shared> shared)
+      : shared_(std::move(shared)),
+        source_(shared_->source),
+        order_(source_->order(shared_->position.next().epoch, shared_->position.next().start)),
+        pass_(shared_->position.begin()) {
+    shared_->pass_under_way = pass_.number;
+    shared_->steps_under_way = steps();
+  }
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+
+  ~Impl() {
+    stop_threads();
+    const std::scoped_lock lock(Shared::mutex());
+    if (shared_->pass_under_way == pass_.number) shared_->pass_under_way = 0;
+  }
+
+  /// Task i makes the batch of step `first_step + i` in slot i % slots.
+  void start_threads() {
+    const LoaderOptions& options = source_->options();
+    const std::int64_t first_step = next_step_;
+    threads_ = static_cast<int>(std::min<std::int64_t>(options.threads, steps() - first_step));
+    if (threads_ == 0) return;
+    slots_.resize(options.queue_size != 0 ? options.queue_size : 2 * threads_);
+    const auto make = [this, first_step](std::int64_t task) {
+      source_->make(order_, first_step + task, slots_[task % std::ssize(slots_)]);
+    };
+    tasks_.emplace(threads_, make, /*consumer_works=*/false);
+    tasks_->add(std::min<std::int64_t>(std::ssize(slots_), steps() - first_step));
+  }
+
+  bool next(Batch& batch) {
+    if (tasks_ && tasks_->is_orphaned()) {
+      stop_threads();
+      start_threads();
+    }
+    if (next_step_ == steps()) {
+      record_position();
+      return false;
+    }
+    const std::int64_t step = next_step_++;
+    if (tasks_) {
+      take_from_threads(batch);
+    } else {
+      source_->make(order_, step, batch);
+    }
+    record_position();
+    return true;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  std::int64_t steps() const noexcept { return order_.schedule().steps(); }
+
+  /// A small batch is made in less time than a thread takes to wake. So while the consumer comes
+  /// straight back for more, it works in place of one of several threads, and nobody sleeps.
+  void take_from_threads(Batch& batch) {
+    tasks_->set_consumer_works(threads_ > 1 && Clock::now() - last_return_ < detail::kEagerTime);
+    Batch& slot = slots_[tasks_->finished() % std::ssize(slots_)];
+    try {
+      tasks_->finish_next();
+    } catch (...) {
+      refill_slot();
+      throw;
+    }
+    std::swap(batch, slot);  // The next task reuses the memory that the consumer has done with.
+    refill_slot();
+  }
+
+  void refill_slot() {
+    if (next_step_ + tasks_->pending() < steps()) tasks_->add();
+    last_return_ = Clock::now();
+  }
+
+  void stop_threads() {
+    if (tasks_ && tasks_->is_orphaned()) {
+      // The parent's threads may have been halfway through a batch, so the slots cannot be freed.
+      [[maybe_unused]] const auto* abandoned = new std::vector<Batch>(std::move(slots_));
+    }
+    tasks_.reset();
+    slots_.clear();
+  }
+
+  void record_position() {
+    if (is_finished_) return;
+    is_finished_ = next_step_ == steps();
+    if (is_finished_) stop_threads();
+    const std::scoped_lock lock(Shared::mutex());
+    if (!is_finished_) {
+      shared_->position.advance(pass_, order_.schedule().positions(next_step_).first);
+      return;
+    }
+    shared_->position.finish(pass_);
+    if (shared_->pass_under_way == pass_.number) shared_->pass_under_way = 0;
+  }
+
+  std::shared_ptr<Shared> shared_;
+  std::shared_ptr<const detail::BatchSource> source_;
+  detail::EpochOrder order_;
+  LoaderPosition::Pass pass_;
+  std::int64_t next_step_ = 0;
+  bool is_finished_ = false;
+
+  int threads_ = 0;
+  std::vector<Batch> slots_;
+  std::optional<detail::OrderedTasks> tasks_;
+  Clock::time_point last_return_;
+};
+
+Loader::Pass::Pass(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Loader::Pass::Pass(Pass&&) noexcept = default;
+Loader::Pass& Loader::Pass::operator=(Pass&&) noexcept = default;
+Loader::Pass::~Pass() = default;
+
+bool Loader::Pass::next(Batch& batch) { return impl_ && impl_->next(batch); }
+
+Loader::Loader(const Dataset& data, LoaderOptions options) {
+  const auto source = std::make_shared<const detail::BatchSource>(data, std::move(options));
+  const LoaderState first = source->state_at(source->options().epoch, source->options().start);
+  shared_ = std::make_shared<Shared>(Shared{source, LoaderPosition(first)});
+}
+
+Loader::Pass Loader::start_pass() {
+  std::unique_lock lock(Shared::mutex());
+  auto pass = std::make_unique<Pass::Impl>(shared_);
+  lock.unlock();
+  pass->start_threads();
+  return Pass(std::move(pass));
 }
 
 std::int64_t Loader::size() const {
-  const Shared now = shared_->snapshot();
-  return now.steps_under_way ? *now.steps_under_way : now.source->schedule(now.next.start).steps();
+  const std::scoped_lock lock(Shared::mutex());
+  if (shared_->pass_under_way != 0) return shared_->steps_under_way;
+  return shared_->source->steps_from(shared_->position.next().start);
 }
 
 void Loader::set_epoch(std::uint64_t epoch) {
   const std::scoped_lock lock(Shared::mutex());
-  if (shared_->next.epoch != epoch) shared_->next = {epoch, 0};
-  shared_->next_is_chosen = true;
-  shared_->reached = shared_->next;
+  shared_->position.set_epoch(epoch);
 }
 
 LoaderState Loader::state() const {
-  const Shared now = shared_->snapshot();
-  const LoaderOptions& options = now.source->options();
-  const bool blocks = options.shuffle == Shuffle::blocks;
-  return {.seed = options.seed,
-          .epoch = now.reached.epoch,
-          .start = now.reached.start,
-          .shuffle = options.shuffle,
-          .samples = now.source->data().size(),
-          .world_size = options.world_size,
-          .run_samples = blocks ? options.run_samples : 0,
-          .window_runs = blocks ? options.window_runs : 0};
+  const std::scoped_lock lock(Shared::mutex());
+  return shared_->position.state();
 }
 
 void Loader::restore(const LoaderState& state) {
-  if (state.start != 0) require_same_order(state, this->state());
-  const auto old_source = shared_->snapshot().source;
+  if (state.start != 0) detail::require_same_order(state, this->state());
+  // Destroying a source takes other locks, so this reference outlives the lock below.
+  const auto old_source = shared_->current_source();
   LoaderOptions options = old_source->options();
   options.seed = state.seed;
   if (options.shuffle == Shuffle::blocks && state.shuffle == Shuffle::blocks) {
@@ -77,28 +354,27 @@ void Loader::restore(const LoaderState& state) {
     options.window_runs = state.window_runs;
   }
   auto source = std::make_shared<const detail::BatchSource>(old_source->data(), std::move(options));
-  source->schedule(state.start);  // Refuses a pass that the ranks cannot share.
+  const LoaderState restored = source->state_at(state.epoch, state.start);
 
   const std::scoped_lock lock(Shared::mutex());
   shared_->source = std::move(source);
-  shared_->next = shared_->reached = {state.epoch, state.start};
-  ++shared_->latest_pass;
-  shared_->steps_under_way.reset();
+  shared_->position.restore(restored);
+  shared_->pass_under_way = 0;
 }
 
 std::int64_t Loader::steps_from(std::int64_t start) const {
-  return shared_->snapshot().source->schedule(start).steps();
+  return shared_->current_source()->steps_from(start);
 }
 
 std::vector<std::int64_t> Loader::rows_at(std::uint64_t epoch, std::int64_t start,
                                           std::int64_t step) const {
   std::vector<std::int64_t> rows;
-  shared_->snapshot().source->order(epoch, start).rows_at(step, rows);
+  shared_->current_source()->order(epoch, start).rows_at(step, rows);
   return rows;
 }
 
 Batch Loader::batch_at(std::uint64_t epoch, std::int64_t start, std::int64_t step) const {
-  const auto source = shared_->snapshot().source;
+  const auto source = shared_->current_source();
   Batch batch;
   source->make(source->order(epoch, start), step, batch);
   return batch;

@@ -1,11 +1,16 @@
+// The classes Loader, Pass and Position.
+
 #include "spmap/loader.hpp"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <cstring>
 #include <memory>
+#include <tuple>
 
 #include "batches.hpp"
 #include "gil.hpp"
@@ -122,9 +127,55 @@ class BoundPass {
   bool busy_ = false;  // Guarded by the GIL.
 };
 
+/// A LoaderPosition::Pass: its number, epoch and start.
+using PassTuple = std::tuple<std::uint64_t, std::uint64_t, std::int64_t>;
+
+void init_position(LoaderPosition* self, const nb::dict& first, std::string_view repeat) {
+  using Repeat = LoaderPosition::Repeat;
+  new (self) LoaderPosition(
+      state_from_dict(first),
+      choose<Repeat>("repeat", repeat,
+                     {{"none", Repeat::none}, {"resumed", Repeat::resumed}, {"all", Repeat::all}}));
+}
+
+LoaderPosition position_from_bytes(const nb::bytes& bytes) {
+  LoaderPosition position(LoaderState{});
+  if (bytes.size() != sizeof position) {
+    detail::fail(ErrorCode::invalid_argument, "the position is of another version of spmap");
+  }
+  std::memcpy(&position, bytes.c_str(), sizeof position);
+  return position;
+}
+
+/// No method releases the GIL, so threads may share a position.
+void bind_position(nb::module_& module) {
+  nb::class_<LoaderPosition>(module, "Position", "Which epoch comes next.")
+      .def("__init__", init_position)
+      .def_prop_ro("next", [](const LoaderPosition& self) { return state_to_dict(self.next()); })
+      .def("repeats", &LoaderPosition::repeats)
+      .def("begin",
+           [](LoaderPosition& self) {
+             const LoaderPosition::Pass pass = self.begin();
+             return PassTuple(pass.number, pass.epoch, pass.start);
+           })
+      .def("finish",
+           [](LoaderPosition& self, const PassTuple& pass) {
+             return self.finish({std::get<0>(pass), std::get<1>(pass), std::get<2>(pass)});
+           })
+      .def("set_epoch", &LoaderPosition::set_epoch)
+      .def("restore", [](LoaderPosition& self,
+                         const nb::dict& state) { self.restore(state_from_dict(state)); })
+      // The bytes are for other processes of one run. What is kept for longer is a state_dict().
+      .def("__getstate__", [](const LoaderPosition& self) { return nb::bytes(&self, sizeof self); })
+      .def("__setstate__", [](LoaderPosition* self, const nb::bytes& bytes) {
+        new (self) LoaderPosition(position_from_bytes(bytes));
+      });
+}
+
 }  // namespace
 
 void bind_loader(nb::module_& module) {
+  bind_position(module);
   nb::class_<BoundPass>(module, "Pass", "One pass of a Loader over its data.")
       .def("__iter__", [](nb::handle self) { return nb::borrow(self); })
       .def("__next__", &BoundPass::next);

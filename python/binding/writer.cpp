@@ -265,6 +265,10 @@ void bind_writer(nb::module_& module) {
   bind_writer_class(module);
   bind_job(module);
   module.def("save", save_tensors);
+  module.def("save_dataset",
+             [](const Path& path, const BoundDataset& dataset, const WriteOptions& options) {
+               without_gil([&] { save(path, dataset.data, options); });
+             });
   module.def("serialize", serialize_tensors);
   module.def("clean", [](const Path& path) { return without_gil([&] { return clean(path); }); });
 }

@@ -1,6 +1,5 @@
 """Opening files, and the views and batches of what was opened."""
 
-import importlib
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,7 +11,7 @@ from numpy.typing import DTypeLike
 from . import _core
 from ._errors import CorruptError, make_error, with_parts
 from ._field import Field, describe, sample_shape_of
-from ._loader import Loader, as_seed
+from ._loader import Loader, SampleList, as_seed
 from ._recipe import FromBuffer, Recipe, join, split_part, view
 from ._schema import FieldSchema
 from ._types import Io, Rows, Shuffle, StrPath
@@ -103,7 +102,7 @@ class Dataset:
             field = self._fields[key] = Field(self._native, key, self._recipe)
         return field
 
-    def __getitems__(self, rows: Sequence[int]) -> "SampleList":
+    def __getitems__(self, rows: Sequence[int]) -> SampleList:
         """Lets PyTorch's DataLoader fetch a whole batch in one call."""
         return SampleList(self, rows)
 
@@ -114,8 +113,8 @@ class Dataset:
     def subset(self, rows: Rows) -> "Dataset":
         """A view of these samples, chosen as by `data[rows]`. No sample is copied."""
         if isinstance(rows, slice) and rows.step in (None, 1):
-            first, last, _ = rows.indices(len(self))
-            return self._view("slice", first, max(first, last))
+            first, end, _ = rows.indices(len(self))
+            return self._view("slice", first, max(first, end))
         return self._view("subset", self._native.rows(rows))
 
     def split(self, shares: Sequence[float], seed: int | None = 0) -> list["Dataset"]:
@@ -157,7 +156,7 @@ class Dataset:
         run_samples: int | None = None,
         window_runs: int | None = None,
     ) -> Loader:
-        """A Loader, which yields dicts as `data[rows]` does. Each pass over it is a new epoch.
+        """A Loader, which yields dicts as `data[rows]` does. Each loop over it uses a new order.
 
         Args:
             batch_size: Samples in a batch, on each rank.
@@ -214,7 +213,9 @@ class Dataset:
         `x` and `y` are a field's name or a list of names. `batch_size=None` yields single samples.
         A tf.distribute `input_context` sets the rank. The other options are those of `batches`.
         """
-        return importlib.import_module("spmap.tensorflow._dataset").make_dataset(
+        from .tensorflow._dataset import make_dataset
+
+        return make_dataset(
             self, batch_size, x, y, sample_weight, input_context=input_context, **loader_options
         )
 
@@ -227,9 +228,9 @@ class Dataset:
         **loader_options: Any,
     ) -> Any:
         """What `fit`, `evaluate` and `predict` take on any Keras 3 backend; see `to_tensorflow`."""
-        return importlib.import_module("spmap.keras")._make_dataset(
-            self, batch_size, x, y, sample_weight, **loader_options
-        )
+        from .keras import _make_dataset
+
+        return _make_dataset(self, batch_size, x, y, sample_weight, **loader_options)
 
     def to_torch(
         self,
@@ -245,9 +246,9 @@ class Dataset:
 
         `layout` is the form of sparse fields. Rank and world size come from torch.distributed.
         """
-        return importlib.import_module("spmap.torch").Batches(
-            self, batch_size, x, y, sample_weight, layout=layout, **loader_options
-        )
+        from .torch import Batches
+
+        return Batches(self, batch_size, x, y, sample_weight, layout=layout, **loader_options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _remake, (self._recipe, self._source)
@@ -266,25 +267,6 @@ class Dataset:
         if len(names) > _FIELDS_IN_REPR:
             lines.append(f"  and {len(names) - _FIELDS_IN_REPR} more fields")
         return "\n".join([f"<spmap.Dataset of {self._source}: {len(self):,} samples", *lines]) + ">"
-
-
-class SampleList(Sequence[dict[str, Any]]):
-    """Samples that are read on demand: singly by any collate function, or at once by spmap's."""
-
-    def __init__(self, data: Dataset, rows: Sequence[int]) -> None:
-        self._data = data
-        self._rows = list(rows)
-
-    def gather(self) -> dict[str, Any]:
-        return self._data[self._rows]
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return SampleList(self._data, self._rows[index])
-        return self._data[self._rows[index]]
 
 
 def _remake(recipe: Recipe, source: str) -> Dataset:

@@ -1,12 +1,14 @@
-"""What the framework adapters share: which fields a model gets, and in which epoch."""
+"""What the framework adapters share: which fields a model gets, and batches by position."""
 
-import threading
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from ._dataset import Dataset
+from . import _core
 from ._errors import make_error
-from ._loader import Loader, _resolve_formats
+from ._loader import Loader, resolve_formats
+
+if TYPE_CHECKING:
+    from ._dataset import Dataset
 
 Names: TypeAlias = str | Sequence[str] | None
 
@@ -15,11 +17,36 @@ def listed(names: Names) -> list[str]:
     return [] if names is None else [names] if isinstance(names, str) else list(names)
 
 
+class Feed(Loader):
+    """A Loader for a framework that asks for batches by position, on any thread or process.
+
+    Which epoch comes next is then kept in a `new_position()`, wherever the adapter needs it.
+    """
+
+    #: The batches of a pass that begins at `start`.
+    steps_from = Loader._steps_from
+    #: The batch of (epoch, start, step).
+    batch_at = Loader._batch_at
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        """The arguments as they were checked. "formats" has the output of each field."""
+        return self._options
+
+    def new_position(self, repeat: Literal["resumed", "all"]) -> _core.Position:
+        """A position that begins where this loader stands.
+
+        `repeat` says which passes come again if they stop early: one that resumes an epoch, whose
+        rest a peek must not use up, or all of them. With several ranks, all do.
+        """
+        return _core.Position(self.state_dict(), repeat)
+
+
 class Selection:
     """The fields named as `x`, `y` and `sample_weight`, or else all of them."""
 
     def __init__(
-        self, data: Dataset, x: Names, y: Names, sample_weight: Names, options: Mapping[str, Any]
+        self, data: "Dataset", x: Names, y: Names, sample_weight: Names, options: Mapping[str, Any]
     ) -> None:
         if x is None and (y is not None or sample_weight is not None):
             raise make_error(ValueError, "y and sample_weight need x, the name of the input field")
@@ -45,23 +72,23 @@ class Selection:
 
     def make_loader(
         self,
-        data: Dataset,
+        data: "Dataset",
         batch_size: int,
         options: Mapping[str, Any],
         *,
         coo: Iterable[str] = (),
         dense: Iterable[str] = (),
-    ) -> Loader:
+    ) -> Feed:
         """A loader that reads only these fields. `dense` and the options overrule `coo`."""
         rest = dict(options)
         # Resolved on all of the data, so that the options may name fields that are left out.
-        chosen = _resolve_formats(data, rest.pop("dense", False), False, None, None)
+        chosen = resolve_formats(data, rest.pop("dense", False), False, None, None)
         dense = {*dense, *(name for name, (layout, *_) in chosen.items() if layout == "dense")}
-        formats = _resolve_formats(
+        formats = resolve_formats(
             data, dense, False, rest.pop("dtype", None), rest.pop("axes", None)
         )
         names = list(self.fields) or list(data.fields)[:1]
-        return Loader(
+        return Feed(
             data.select(names),
             batch_size,
             dense=[name for name in names if name in dense],
@@ -91,36 +118,3 @@ def _pick(batch: Mapping[str, Any], role: Names) -> Any:
     if role is None:
         return None
     return batch[role] if isinstance(role, str) else tuple(batch[name] for name in role)
-
-
-def survives_peek(state: Mapping[str, Any]) -> bool:
-    """Whether a pass from this loader state is repeated unless it is finished.
-
-    A peek must neither put one rank out of step, nor use up the rest of a resumed epoch.
-    """
-    return bool(state["world_size"] > 1 or state["start"] > 0)
-
-
-class Epochs:
-    """Counts the passes of a framework that asks for batches by position. Safe on any thread."""
-
-    def __init__(self, loader: Loader, *, expect_peeks: bool) -> None:
-        self._next = loader.state_dict()
-        self._expect_peeks = expect_peeks
-        self._lock = threading.Lock()
-
-    def survives_peek(self) -> bool:
-        return self._expect_peeks or survives_peek(self._next)
-
-    def begin(self) -> tuple[int, int]:
-        """The epoch and start of a new pass."""
-        with self._lock:
-            epoch, start = self._next["epoch"], self._next["start"]
-            if not self.survives_peek():
-                self._next["epoch"] += 1
-            return epoch, start
-
-    def finish(self, epoch: int) -> None:
-        with self._lock:
-            if self._next["epoch"] == epoch:
-                self._next.update(epoch=epoch + 1, start=0)

@@ -46,7 +46,7 @@ class Field(_core.Field):
         bits, and overflow is a ValueError. Floats are added as float64, and returned in their own
         type, or as float32 if that has 16 bits.
         """
-        if self.kind == "sparse" and (len(self.shape) > 1 or not self._data.has_sample_axis):
+        if self.kind == "sparse" and (len(self.shape) > 1 or not has_sample_axis(self)):
             from . import _scipy
 
             return _scipy.from_coo(self._sum())
@@ -99,13 +99,14 @@ def describe(field: Field) -> str:
     return f"{field.kind} {field._schema.dtype} {field.shape}{packed}"
 
 
-def samples_in_bytes(fields: Sequence[Field], size_bytes: int) -> int:
-    """How many average samples of these fields fill `size_bytes` in memory; at least 1."""
-    total = 1
-    for field in fields:
-        coordinate_bytes = 8 * len(field.shape) if field.kind == "sparse" else 0
-        total += field.nnz * (field.dtype.itemsize + coordinate_bytes) + 8 * len(field)
-    return max(1, size_bytes * len(fields[0]) // total)
+def has_sample_axis(field: Field) -> bool:
+    """False for a lone tensor of rank 1, whose one axis does not count samples."""
+    return field._data.has_sample_axis
+
+
+def read_chunk(field: Field, first: int, end: int) -> Any:
+    """`field[first:end]`, or the whole of a lone tensor of rank 1, which has no such slices."""
+    return field[first:end] if has_sample_axis(field) else field._load(True)
 
 
 def _squeezed_axis(shape: tuple[int | None, ...], axis: int) -> int:

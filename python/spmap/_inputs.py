@@ -1,6 +1,5 @@
 """Turns other libraries' tensors into what the binding reads. It calls these when it must."""
 
-import importlib
 import sys
 from typing import Any
 
@@ -59,8 +58,14 @@ def simplify(value: Any) -> Any:
         return from_scipy(value)
     if library == "sparse":
         return from_pydata(value)
-    if library is not None:
-        return importlib.import_module(f"spmap.{library}._tensors").from_tensor(value)
+    if library == "torch":
+        from .torch._storing import from_tensor as from_torch
+
+        return from_torch(value)
+    if library == "tensorflow":
+        from .tensorflow._tensors import from_tensor as from_tensorflow
+
+        return from_tensorflow(value)
     if isinstance(value, _core.Field):
         return value._load(True)
     if isinstance(value, np.ma.MaskedArray):

@@ -1,7 +1,6 @@
 """Whole tensors from a file."""
 
 import functools
-import importlib
 import warnings
 from collections.abc import Sequence
 from types import ModuleType
@@ -49,8 +48,14 @@ def load(
 
 def _load_field(field: _core.Field, to: str, verify: bool | None) -> Any:
     verify_copy = verify is not False
-    if to in ("tensorflow", "torch"):
-        return _adapter(f"{to}._tensors").to_tensor(field._load(verify_copy))
+    if to == "tensorflow":
+        from .tensorflow._tensors import to_tensor as to_tensorflow
+
+        return to_tensorflow(field._load(verify_copy))
+    if to == "torch":
+        from .torch._tensors import to_tensor as to_torch
+
+        return to_torch(field._load(verify_copy))
     if field.kind != "sparse":
         return field._load(verify)
     if to == "dense":
@@ -59,13 +64,15 @@ def _load_field(field: _core.Field, to: str, verify: bool | None) -> Any:
 
 
 @functools.cache
-def _adapter(name: str) -> ModuleType:
+def _scipy_adapter() -> ModuleType:
     """Imports on first use. An import statement would cost time at every load."""
-    return importlib.import_module(f"spmap.{name}")
+    from . import _scipy
+
+    return _scipy
 
 
 def _load_for_scipy(field: _core.Field, verify: bool | None) -> Any:
-    scipy, verify_copy = _adapter("_scipy"), verify is not False
+    scipy, verify_copy = _scipy_adapter(), verify is not False
     if not scipy.holds(field.dtype):
         _warn(f"SciPy has no {field.dtype}, so field {field.name!r} is copied to float32")
         return field._load(verify_copy).to_scipy()

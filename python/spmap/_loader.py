@@ -2,16 +2,13 @@
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from . import _core
 from ._errors import make_error
+from ._field import Field
 from ._schema import dtype_name
 from ._types import Format, Shuffle
-
-if TYPE_CHECKING:
-    from ._dataset import Dataset
-    from ._field import Field
 
 _STATE_KEYS = (
     "seed",
@@ -23,6 +20,17 @@ _STATE_KEYS = (
     "run_samples",
     "window_runs",
 )
+
+
+class Samples(Protocol):
+    """What this module needs of a Dataset, whose own module imports this one."""
+
+    @property
+    def _native(self) -> _core.Dataset: ...
+    @property
+    def fields(self) -> Mapping[str, Field]: ...
+    def __getitem__(self, key: Any) -> Any: ...
+    def __copy__(self) -> "Samples": ...
 
 
 def as_integer(name: str, value: Any, lowest: int = 0, bits: int = 63) -> int:
@@ -47,7 +55,7 @@ def _shuffle_name(shuffle: Any) -> str:
     return "blocks" if shuffle == "blocks" else "full" if shuffle else "none"
 
 
-def _chosen(data: "Dataset", choice: Any) -> set[str]:
+def _chosen(data: Samples, choice: Any) -> set[str]:
     """The fields that `choice` names: all sparse ones, one, several, or by a dict of flags."""
     if isinstance(choice, str):
         choice = [choice]
@@ -57,15 +65,16 @@ def _chosen(data: "Dataset", choice: Any) -> set[str]:
     return {name for name in names if choice[name]} if isinstance(choice, Mapping) else names
 
 
-def _by_name(data: "Dataset", option: Any, defaults: Iterable["Field"]) -> dict[str, Any]:
+def _by_name(data: Samples, option: Any, defaults: Iterable[Field]) -> dict[str, Any]:
     if isinstance(option, Mapping):
         return {data[name].name: value for name, value in option.items() if value is not None}
     return {} if option is None else {field.name: option for field in defaults}
 
 
-def _resolve_formats(
-    data: "Dataset", dense: Any, coo: Any, dtype: Any, axes: Any
+def resolve_formats(
+    data: Samples, dense: Any, coo: Any, dtype: Any, axes: Any
 ) -> dict[str, Format]:
+    """The output of each field, from options that may name all fields, some, or each apart."""
     fields = data.fields.values()
     layouts = dict.fromkeys(_chosen(data, coo), "coo") | dict.fromkeys(
         _chosen(data, dense), "dense"
@@ -94,16 +103,16 @@ def _resolve_formats(
 class Loader(_core.Loader):
     """Batches of a dataset; get one from `Dataset.batches`.
 
-    Each pass over it is a new epoch. With several ranks only a finished pass is, so that a peek
-    on one rank cannot put it out of step. `len(loader)` counts this rank's batches in the pass
-    under way, or else in the next.
+    Each loop over it uses a new order. With several ranks, a loop that stops early repeats its
+    order next time, so that a peek on one rank cannot put it out of step; call `set_epoch` to move
+    on. `len(loader)` counts this rank's batches in the loop under way, or else in the next.
     """
 
     __module__ = "spmap"
 
     def __init__(
         self,
-        data: "Dataset",
+        data: Samples,
         batch_size: int,
         *,
         shuffle: Shuffle = False,
@@ -128,7 +137,7 @@ class Loader(_core.Loader):
                 TypeError, f"sample_numbers must name the added field, not {sample_numbers!r}"
             )
         self._data = data.__copy__()
-        self._formats = _resolve_formats(data, dense, coo, dtype, axes)
+        formats = resolve_formats(data, dense, coo, dtype, axes)
         self._options: dict[str, Any] = {
             "batch_size": as_integer("batch_size", batch_size, 1),
             "shuffle": _shuffle_name(shuffle),
@@ -138,7 +147,7 @@ class Loader(_core.Loader):
             "drop_last": bool(drop_last),
             "rank": as_integer("rank", rank, bits=31),
             "world_size": as_integer("world_size", world_size, 1, bits=31),
-            "formats": self._formats,
+            "formats": formats,
             "sample_numbers": sample_numbers or "",
             "threads": as_integer("threads", threads, bits=31),
             "queue_size": as_integer("queue_size", queue_size or 0, bits=31),
@@ -170,7 +179,7 @@ class Loader(_core.Loader):
         self._restore({**numbers, "shuffle": state["shuffle"]})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _remake, (self._data, self._options, self._state())
+        return _remake, (self._data, self._options, self._state(), type(self))
 
     def __repr__(self) -> str:
         state = self._state()
@@ -180,9 +189,32 @@ class Loader(_core.Loader):
         )
 
 
-def _remake(data: "Dataset", options: dict[str, Any], state: dict[str, Any]) -> Loader:
-    loader = Loader.__new__(Loader)
-    loader._data, loader._options, loader._formats = data, options, options["formats"]
+def _remake(
+    data: Samples, options: dict[str, Any], state: dict[str, Any], kind: type[Loader] = Loader
+) -> Loader:
+    loader = Loader.__new__(kind)
+    loader._data, loader._options = data, options
     _core.Loader.__init__(loader, data._native, **options)
     loader._restore(state)
     return loader
+
+
+class SampleList(Sequence[dict[str, Any]]):
+    """Samples that are read on demand: singly by any collate function, or at once by spmap's."""
+
+    def __init__(self, data: Samples, rows: Sequence[int]) -> None:
+        self._data = data
+        self._rows = list(rows)
+
+    def gather(self) -> dict[str, Any]:
+        """All the samples as one batch."""
+        batch: dict[str, Any] = self._data[self._rows]
+        return batch
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return SampleList(self._data, self._rows[index])
+        return self._data[self._rows[index]]

@@ -1,4 +1,7 @@
-"""How to make a dataset again in another process: what a pickle holds in place of the samples."""
+"""How to make a dataset again in another process: what a pickle holds in place of the samples.
+
+Stored pickles refer to these names, so they must stay in this module.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

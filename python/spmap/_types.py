@@ -17,6 +17,8 @@ Encoding: TypeAlias = Literal["plain", "packed"]
 Duplicates: TypeAlias = Literal["sum", "error"]
 Io: TypeAlias = Literal["mmap", "pread"]
 Shuffle: TypeAlias = bool | Literal["blocks"]
+#: A pass over the data: its number, epoch and start.
+PassId: TypeAlias = tuple[int, int, int]
 #: Coordinates as int64 [entries, rank], values and shape.
 Coo: TypeAlias = tuple[Array, Array, tuple[int, ...]]
 #: A loader's output for one field: layout, value type and the order of a sample's axes.

@@ -15,13 +15,11 @@ from numpy.typing import DTypeLike
 from . import _core
 from ._dataset import Dataset, native_path
 from ._errors import make_error, with_parts
-from ._field import Field, samples_in_bytes
+from ._field import Field
 from ._inputs import is_list_of_numbers, is_tensor
 from ._loader import as_integer
 from ._schema import FieldSchema, dtype_name, native_schema
 from ._types import Duplicates, Encoding, StrPath
-
-_COPY_CHUNK_BYTES = 16 << 20
 
 
 def _jsonable(value: object) -> Any:
@@ -70,15 +68,14 @@ def write_options(
     attrs: Mapping[str, Any] | None = None,
     sync: bool = True,
     job_part: int | None = None,
-    like: Dataset | None = None,
+    no_attributes: str = "",
 ) -> _core.WriteOptions:
-    """`like` gives its schema, with what FieldSchema leaves out."""
     return _core.WriteOptions(
-        schema=native_schema(schema) if like is None else [f._schema for f in like.fields.values()],
+        schema=native_schema(schema),
         encoding=str(encoding),
         duplicates=str(duplicates),
         index_dtype=None if index_dtype is None else dtype_name(index_dtype),
-        attributes=_attributes(attrs),
+        attributes=_attributes(attrs) or no_attributes,
         sync=bool(sync),
         shard_size_bytes=0 if shard_size is None else size_in_bytes("shard_size", shard_size),
         append=bool(append),
@@ -227,9 +224,9 @@ def save(
     if tensors is not None:
         _core.save(native_path(path), tensors, write_options(**options))
     elif isinstance(data, Field):
-        _copy(path, Dataset(data._data, data._recipe, "").select(data.name), options)
+        _copy(path, data._data.select([data.name]), options)
     elif isinstance(data, Dataset):
-        _copy(path, data, options)
+        _copy(path, data._native, options)
     else:
         with Writer(path, **options) as writer:
             for sample in data:
@@ -276,24 +273,30 @@ def _whole_tensors(data: Any, shape: Sequence[int] | None, file: StrPath | None 
     return None
 
 
-def _copy(path: StrPath, data: Dataset, options: dict[str, Any]) -> None:
-    """Streams a dataset into a file, with its names and, unless others are given, attributes."""
-    if options["attrs"] is None:
-        options = {**options, "attrs": data.attrs}
-    if not data._native.has_sample_axis:
-        _core.save(native_path(path), dict(data.fields), write_options(**options))
-        return
-    writer = _core.Writer(native_path(path), write_options(**options, like=data))
+def _copy(path: StrPath, data: _core.Dataset, options: dict[str, Any]) -> None:
+    """Saves a dataset with its names and, unless others are given, its attributes."""
+    attrs = json.loads(data.attributes or "{}") if options["attrs"] is None else options["attrs"]
+    # An empty text would make the library keep the dataset's attributes.
+    native_options = write_options(**{**options, "attrs": attrs}, no_attributes="{}")
+    _core.save_dataset(native_path(path), data, native_options)
+
+
+def write_job_part(
+    directory: str,
+    options: dict[str, Any],
+    part: int,
+    samples: Iterable[Any] = (),
+    tensors: dict[str, Any] | None = None,
+) -> list[str]:
+    """Writes shards for a DatasetJob that is open on `directory`, and returns their names."""
+    writer = _core.Writer(directory, write_options(**options, job_part=part))
     try:
-        step = samples_in_bytes(list(data.fields.values()), _COPY_CHUNK_BYTES)
-        for first in range(0, len(data), step):
-            writer.extend(data[first : first + step])
-        for name, field in data.fields.items():
-            if field.column_names:
-                writer._set_column_names(name, field.column_names)
-            if field.category_names:
-                writer._set_category_names(name, field.category_names)
-        writer._finish()
+        for sample in samples:
+            writer.append(sample)
+        if tensors is not None:
+            writer.extend(tensors)
+        # An empty partition of a bag has nothing to tell its fields by.
+        return writer._finish() if writer._samples or tensors or options["schema"] else []
     finally:
         writer._abandon()
 

@@ -16,10 +16,10 @@ from numpy.typing import DTypeLike
 
 from . import _core, _dataset, _types
 from ._errors import make_error, with_parts
-from ._field import Field, samples_in_bytes
+from ._field import Field, has_sample_axis, read_chunk
 from ._loader import as_integer
 from ._schema import FieldSchema
-from ._writer import make_parents, write_options
+from ._writer import make_parents, write_job_part, write_options
 
 try:
     import dask.array
@@ -72,7 +72,7 @@ def save(
         "index_dtype": index_dtype,
         "sync": sync,
     }
-    write = functools.partial(_write_shard, directory, options)
+    write = functools.partial(write_job_part, directory, options)
     tasks = _bag_tasks(data, write) if isinstance(data, dask.bag.Bag) else _array_tasks(data, write)
     job_options = write_options(**options, attrs=attrs)
     make_parents(directory, sync)
@@ -82,25 +82,6 @@ def save(
         job.commit(list(itertools.chain(*dask.compute(*tasks, **compute_options))))
     finally:
         job.end()
-
-
-def _write_shard(
-    directory: str,
-    options: dict[str, Any],
-    part: int,
-    samples: Iterable[Any] = (),
-    tensors: dict[str, Any] | None = None,
-) -> list[str]:
-    writer = _core.Writer(directory, write_options(**options, job_part=part))
-    try:
-        for sample in samples:
-            writer.append(sample)
-        if tensors is not None:
-            writer.extend(tensors)
-        # An empty partition of a bag has nothing to tell its fields by.
-        return writer._finish() if writer._samples or tensors or options["schema"] else []
-    finally:
-        writer._abandon()
 
 
 def _bag_tasks(bag: Any, write: _WriteShard) -> list[Any]:
@@ -166,10 +147,8 @@ def load(
             TypeError(f"field {field!r} is ragged, which a Dask array cannot hold"), field=field
         )
     if chunks is None:
-        chunks = samples_in_bytes(
-            [source], dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
-        )
-    step = as_integer("chunks", chunks, 1) if source._data.has_sample_axis else source.shape[0] or 1
+        chunks = _samples_in(source, dask.utils.parse_bytes(dask.config.get("array.chunk-size")))
+    step = as_integer("chunks", chunks, 1) if has_sample_axis(source) else source.shape[0] or 1
     length, *sample_shape = source.shape
     rows = tuple(min(step, length - first) for first in range(0, length, step)) or (0,)
     meta = np.empty((0,) * len(source.shape), source.dtype)
@@ -180,6 +159,13 @@ def load(
         meta=meta if source.kind == "dense" else _pydata().COO.from_numpy(meta),
         name=f"spmap-load-{dask.base.tokenize(pickle.dumps(source), step)}",
     )
+
+
+def _samples_in(field: Field, size_bytes: int) -> int:
+    """How many average samples fill a chunk of `size_bytes` in memory; at least 1."""
+    coordinate_bytes = 8 * len(field.shape) if field.kind == "sparse" else 0
+    total_bytes = 1 + field.nnz * (field.dtype.itemsize + coordinate_bytes) + 8 * len(field)
+    return max(1, size_bytes * len(field) // total_bytes)
 
 
 def _pydata() -> Any:
@@ -199,8 +185,7 @@ class _ChunkReader:
 
     def __call__(self, block_id: tuple[int, ...] = ()) -> Any:
         field, first = self._field, block_id[0] * self._step
-        has_rows = field._data.has_sample_axis
-        chunk = field[first : first + self._step] if has_rows else field._load(True)
+        chunk = read_chunk(field, first, first + self._step)
         if field.kind == "dense":
             return chunk
         coordinates, values, shape = _core.to_coo(chunk)

@@ -2,21 +2,22 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
 
-from ._dataset import Dataset
 from ._errors import make_error, with_parts
-from ._feed import Names, Selection, listed
-from ._loader import Loader
+from ._feed import Feed, Names, Selection, listed
+
+if TYPE_CHECKING:
+    from ._dataset import Dataset
 
 __all__: list[str] = []
 
 
 def _make_dataset(
-    data: Dataset,
+    data: "Dataset",
     batch_size: int | None,
     x: Names,
     y: Names,
@@ -57,21 +58,25 @@ def _may_read_ahead(options: dict[str, Any]) -> bool:
 class _DenseBatches(keras.utils.PyDataset):  # type: ignore[misc]
     """Batches of ndarrays. The epoch ends once all were fetched, since Keras peeks at some."""
 
-    def __init__(self, loader: Loader, selection: Selection) -> None:
+    def __init__(self, loader: Feed, selection: Selection) -> None:
         super().__init__()
         self._loader = loader
         self._selection = selection
         self._is_beginning = False
-        state = loader.state_dict()
-        self._needs_order = state["shuffle"] == "blocks"
-        if len(loader):
-            self._go_to(state["epoch"], state["start"])
-        else:
-            self._go_to(state["epoch"] + 1, 0)
+        self._needs_order = loader.options["shuffle"] == "blocks"
+        self._position = loader.new_position("all")
+        self._begin_pass()
+        if not len(self):  # The run resumes at the very end of an epoch.
+            self._finish_pass()
 
-    def _go_to(self, epoch: int, start: int) -> None:
-        self._epoch, self._start = epoch, start
-        self._fetched = np.zeros(self._loader._steps_from(start), dtype=bool)
+    def _begin_pass(self) -> None:
+        self._pass = self._position.begin()
+        _, self._epoch, self._start = self._pass
+        self._fetched = np.zeros(self._loader.steps_from(self._start), dtype=bool)
+
+    def _finish_pass(self) -> None:
+        self._position.finish(self._pass)
+        self._begin_pass()
 
     def __len__(self) -> int:
         return len(self._fetched)
@@ -80,7 +85,7 @@ class _DenseBatches(keras.utils.PyDataset):  # type: ignore[misc]
     def num_batches(self) -> int:
         # Keras asks once for all epochs, and again as each begins. Only the second answer may be
         # that of a resumed epoch, or every later epoch would be cut as short.
-        return len(self) if self._is_beginning else self._loader._steps_from(0)
+        return len(self) if self._is_beginning else self._loader.steps_from(0)
 
     def __getitem__(self, index: int) -> Any:
         if not -len(self) <= index < len(self):
@@ -94,7 +99,7 @@ class _DenseBatches(keras.utils.PyDataset):  # type: ignore[misc]
             warnings.warn(message + "shuffle=False", stacklevel=2)
         self._is_beginning = False
         self._fetched[step] = True
-        return self._selection.arrange(self._loader._batch_at(self._epoch, self._start, step))
+        return self._selection.arrange(self._loader.batch_at(self._epoch, self._start, step))
 
     def __iter__(self) -> Iterator[Any]:
         yield from map(self.__getitem__, range(len(self)))
@@ -106,4 +111,4 @@ class _DenseBatches(keras.utils.PyDataset):  # type: ignore[misc]
     def on_epoch_end(self) -> None:
         self._is_beginning = False
         if self._fetched.all() or self.use_multiprocessing:  # Other processes leave no marks.
-            self._go_to(self._epoch + 1, 0)
+            self._finish_pass()

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <set>
 
-#include "loader/block_order.hpp"
+#include "loader/order.hpp"
 #include "support.hpp"
 
 namespace spmap::test {
@@ -26,11 +26,11 @@ TEST(Blocks, EachWindowShufflesAFewRunsThatAreKnownAhead) {
     EXPECT_LE(window.size(), 72);
 
     std::vector<Numbers> runs;
-    for (const Interval run : order.ranges(window)) runs.push_back(range(run.first, run.last));
+    for (const Interval run : order.ranges(window)) runs.push_back(range(run.first, run.end));
     EXPECT_LE(runs.size(), 10U);
     EXPECT_EQ(sorted(delivered(order, window)), sorted(joined(runs)));
     EXPECT_NE(delivered(order, window), joined(runs));
-    place = window.last;
+    place = window.end;
   }
 }
 

@@ -40,6 +40,51 @@ TEST(Position, WithSeveralRanksOnlyAFinishedPassIsAnEpoch) {
   EXPECT_POSITION(loader, 2, 0);
 }
 
+TEST(Position, APeekDuringAPassDoesNotMakeARankRepeatIt) {
+  Loader loader(numbered(50), {.batch_size = 8, .world_size = 2});
+  Loader::Pass pass = loader.start_pass();
+  take_batches(pass, 1);
+  loader.begin();
+  take_batches(pass, 100);
+  EXPECT_POSITION(loader, 1, 0);
+}
+
+TEST(Position, RepeatsThePassesThatItIsToldTo) {
+  using Repeat = LoaderPosition::Repeat;
+  const auto repeats = [](Repeat repeat, const LoaderState& first) {
+    LoaderPosition position(first, repeat);
+    position.begin();
+    const bool repeated = position.next() == first;
+    const LoaderPosition::Pass pass = position.begin();
+    EXPECT_TRUE(position.finish(pass));
+    EXPECT_EQ(position.state(),
+              (LoaderState{.epoch = pass.epoch + 1, .world_size = first.world_size}));
+    EXPECT_EQ(position.repeats(first.start), repeated);
+    return repeated;
+  };
+  EXPECT_FALSE(repeats(Repeat::none, {.start = 5}));
+  EXPECT_TRUE(repeats(Repeat::none, {.world_size = 2}));
+  EXPECT_FALSE(repeats(Repeat::resumed, {}));
+  EXPECT_TRUE(repeats(Repeat::resumed, {.start = 5}));
+  EXPECT_TRUE(repeats(Repeat::all, {}));
+}
+
+TEST(Position, AnOlderPassLeavesAChosenEpochAlone) {
+  LoaderPosition position({.epoch = 3}, LoaderPosition::Repeat::all);
+  LoaderPosition::Pass pass = position.begin();
+  position.set_epoch(3);
+  position.finish(pass);
+  EXPECT_EQ(position.next().epoch, 3U);
+
+  pass = position.begin();
+  const LoaderState restored{.seed = 1, .epoch = 3, .start = 4};
+  position.restore(restored);
+  position.advance(pass, 8);
+  EXPECT_FALSE(position.finish(pass));
+  EXPECT_EQ(position.state(), restored);
+  EXPECT_EQ(position.next(), restored);
+}
+
 TEST(Position, FollowsTheBatchesDeliveredNotThoseMadeAhead) {
   Loader loader(numbered(20), {.batch_size = 8, .epoch = 4, .threads = 2});
   Loader::Pass pass = loader.start_pass();

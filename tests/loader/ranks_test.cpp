@@ -2,7 +2,7 @@
 #include <array>
 #include <limits>
 
-#include "loader/epoch_order.hpp"
+#include "loader/order.hpp"
 #include "support.hpp"
 
 namespace spmap::test {

@@ -8,38 +8,38 @@
 namespace spmap::test {
 namespace {
 
-using detail::Interval;
-
 constexpr std::int64_t kCachedSamples = 6000;
 constexpr std::uint64_t kCachedBytes = kCachedSamples << 14;
 
 /// Runs a pass against a model of the page cache, in which each sample is held or not.
-class ReadAheadModel : public testing::Test {
+class ReadAheadModel : public testing::Test, private detail::Prefetcher {
  protected:
+  ReadAheadModel() : Prefetcher(numbered(0)) {}
+
   void run_pass(const LoaderOptions& options, std::int64_t most_steps = kCachedSamples) {
-    const detail::ReadAhead read_ahead(cache(), options);
+    const auto read_ahead = detail::make_read_ahead(*this, kCachedSamples, options);
     const detail::EpochOrder order(kCachedSamples, options.epoch, options.start, options);
     Numbers rows;
     for (std::int64_t step = 0; step < std::min(most_steps, order.schedule().steps()); ++step) {
-      read_ahead.before(order, step);
+      read_ahead->before(order, step);
       order.rows_at(step, rows);
       for (const std::int64_t row : rows) misses_ += hold(row, true) ? 1 : 0;
-      read_ahead.after(order, step);
+      read_ahead->after(order, step);
     }
   }
 
   bool cold_ = true;
-  std::uint64_t room_bytes_ = kCachedBytes;
+  bool fits_ = false;
   std::int64_t misses_ = 0;
-  std::int64_t held_ = 0;
-  std::int64_t most_held_ = 0;
-  std::int64_t fetched_singly_ = 0;
-  std::int64_t fetched_in_ranges_ = 0;
-  std::int64_t evicted_ = 0;
+  mutable std::int64_t held_ = 0;
+  mutable std::int64_t most_held_ = 0;
+  mutable std::int64_t fetched_singly_ = 0;
+  mutable std::int64_t fetched_in_ranges_ = 0;
+  mutable std::int64_t evicted_ = 0;
 
  private:
   /// Whether that changes anything.
-  bool hold(std::int64_t row, bool held) {
+  bool hold(std::int64_t row, bool held) const {
     const std::scoped_lock lock(mutex_);
     if (is_held_.at(row) == held) return false;
     is_held_[row] = held;
@@ -48,38 +48,31 @@ class ReadAheadModel : public testing::Test {
     return true;
   }
 
-  detail::PageCache cache() {
-    const auto fetch_rows = [this](Rows rows) {
-      for (const std::int64_t row : rows) hold(row, true);
-      fetched_singly_ += std::ssize(rows);
-    };
-    const auto fetch_range = [this](Interval range) {
-      for (std::int64_t row = range.first; row < range.last; ++row) hold(row, true);
-      fetched_in_ranges_ += range.size();
-    };
-    const auto ignore = [](Interval /*range*/) {};
-    const auto release_range = [this](Interval range, bool evict) {
-      for (std::int64_t row = range.first; row < range.last; ++row) hold(row, false);
-      evicted_ += evict ? range.size() : 0;
-    };
-    return {kCachedSamples,
-            kCachedBytes,
-            [this] { return room_bytes_; },
-            [this] { return cold_; },
-            fetch_rows,
-            ignore,
-            fetch_range,
-            ignore,
-            release_range};
+  bool is_cold() const noexcept override { return cold_; }
+  std::uint64_t size_bytes() const noexcept override { return kCachedBytes; }
+  bool fits_in_memory() const override { return fits_; }
+  void fetch_rows(Rows rows) const noexcept override {
+    for (const std::int64_t row : rows) hold(row, true);
+    fetched_singly_ += std::ssize(rows);
+  }
+  void fetch_pointers(std::int64_t /*first*/, std::int64_t /*end*/) const noexcept override {}
+  void fetch(std::int64_t first, std::int64_t end) const noexcept override {
+    for (std::int64_t row = first; row < end; ++row) hold(row, true);
+    fetched_in_ranges_ += end - first;
+  }
+  void prepare(std::int64_t /*first*/, std::int64_t /*end*/) const noexcept override {}
+  void release(std::int64_t first, std::int64_t end, bool evict) const noexcept override {
+    for (std::int64_t row = first; row < end; ++row) hold(row, false);
+    evicted_ += evict ? end - first : 0;
   }
 
-  std::mutex mutex_;
-  std::vector<bool> is_held_ = std::vector<bool>(kCachedSamples);
+  mutable std::mutex mutex_;
+  mutable std::vector<bool> is_held_ = std::vector<bool>(kCachedSamples);
 };
 
 TEST_F(ReadAheadModel, AsksForNothingWhenWarm) {
   cold_ = false;
-  room_bytes_ = 2 * kCachedBytes;
+  fits_ = true;
   run_pass({.shuffle = Shuffle::none});
   run_pass({.shuffle = Shuffle::full});
   EXPECT_EQ(fetched_singly_ + fetched_in_ranges_, 0);
@@ -93,14 +86,14 @@ TEST_F(ReadAheadModel, FetchesTheNextBatchesButNoMoreIfTheDataDoesNotFit) {
 }
 
 TEST_F(ReadAheadModel, ReadsDataThatFitsOnceAndEarlyInTheEpoch) {
-  room_bytes_ = 2 * kCachedBytes;
+  fits_ = true;
   run_pass({.batch_size = 10, .shuffle = Shuffle::full}, 100);
   EXPECT_EQ(fetched_in_ranges_, kCachedSamples);
   EXPECT_EQ(held_, kCachedSamples);
 }
 
 TEST_F(ReadAheadModel, ReadsLittleForAPeekOrTheEndOfAnEpoch) {
-  room_bytes_ = 2 * kCachedBytes;
+  fits_ = true;
   run_pass({.batch_size = 10, .shuffle = Shuffle::full, .start = kCachedSamples - 50});
   EXPECT_EQ(fetched_in_ranges_, 0);
   run_pass({.batch_size = 10, .shuffle = Shuffle::full}, 1);
@@ -131,7 +124,7 @@ TEST_F(ReadAheadModel, BlocksFetchEachSampleOnceAheadAndHoldTwoWindows) {
 }
 
 TEST_F(ReadAheadModel, BlocksResumeOnARankWithoutMissesAndEvictNothingThatFits) {
-  room_bytes_ = 2 * kCachedBytes;
+  fits_ = true;
   run_pass({.batch_size = 8,
             .shuffle = Shuffle::blocks,
             .start = 2500,

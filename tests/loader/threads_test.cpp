@@ -1,10 +1,10 @@
-#include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <optional>
 #include <thread>
 
-#include "loader/batch_queue.hpp"
 #include "support.hpp"
+#include "support/intercepted_calls.hpp"
 
 namespace spmap::test {
 namespace {
@@ -25,18 +25,22 @@ TEST(Threads, KeepTheOrderForAnyCountAndQueueSize) {
 }
 
 TEST(Threads, FillTheQueueUnaskedAndGoNoFurther) {
-  std::atomic<std::int64_t> made = 0;
-  const auto count = [&](std::int64_t /*step*/, Batch& /*batch*/) { ++made; };
+  const TempDir directory;
+  const auto path = directory / "numbers.spmap";
+  save(path, Batch{{"y", Tensor::dense({1000}, range(0, 1000))}}, {.sync = false});
+  // Opened like this, a batch of one sample is one system call.
+  const Dataset data = open(path, {.verify = false, .io = Io::pread});
+  data.gather(Numbers{999});
+  const InterceptedCalls made;
   {
-    detail::BatchQueue queue(count, {0, 1000}, 3, 4);
-    Batch batch;
-    for (std::int64_t taken = 0; taken < 10; ++taken) {
-      while (made < taken + 4) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-      EXPECT_EQ(made, taken + 4);
-      queue.take(batch);
+    Loader::Pass pass = Loader(data, {.batch_size = 1, .threads = 3, .queue_size = 4}).start_pass();
+    for (int taken = 0; taken < 10; ++taken) {
+      while (made.count() < taken + 4) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      EXPECT_EQ(made.count(), taken + 4);
+      EXPECT_EQ(take_batches(pass, 1), Numbers{taken});
     }
   }
-  EXPECT_LE(made, 14);
+  EXPECT_LE(made.count(), 14);
 }
 
 TEST(Threads, RaiseAnErrorAtItsBatchAndGoOn) {

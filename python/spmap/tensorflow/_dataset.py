@@ -1,25 +1,27 @@
 """Dataset.to_tensorflow."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tensorflow as tf
 
-from .._dataset import Dataset
 from .._errors import make_error
-from .._feed import Epochs, Names, Selection
+from .._feed import Names, Selection
 from .._field import Field
 from .._types import Format
 from ._parts import Form
 from ._pipeline import Pipeline
+
+if TYPE_CHECKING:
+    from .._dataset import Dataset
 
 #: Single samples are read in batches of this size.
 _UNBATCHED_SAMPLES = 64
 
 
 def make_dataset(
-    data: Dataset,
+    data: "Dataset",
     batch_size: int | None,
     x: Names,
     y: Names,
@@ -31,7 +33,7 @@ def make_dataset(
 
 
 def build(
-    data: Dataset,
+    data: "Dataset",
     batch_size: int | None,
     selection: Selection,
     options: dict[str, Any],
@@ -51,22 +53,22 @@ def build(
         if read_size != 1:
             options["drop_last"] = False
     loader = selection.make_loader(data, read_size, options, coo=sparse, dense=dense)
-    epochs = Epochs(loader, expect_peeks=for_keras)
+    position = loader.new_position("all" if for_keras else "resumed")
     forms = {
-        name: _form(selection.fields[name], loader._formats[name])
+        name: _form(selection.fields[name], loader.options["formats"][name])
         if name in selection.fields
         else Form("dense", np.int64, (None,))
         for name in selection.names
     }
-    dataset = Pipeline(loader, epochs, forms, selection.arrange).dataset()
+    dataset = Pipeline(loader, position, forms, selection.arrange).dataset()
     if batch_size is None:
         dataset = dataset.unbatch()
     # A resumed first pass is shorter than the others, so there is no one length. But Keras, unless
     # it is told the whole length, would cut every later epoch to that of the first.
     if for_keras or not options.get("start"):
         is_unbatched = batch_size is None and read_size != 1
-        dataset = _with_length(dataset, len(data) if is_unbatched else loader._steps_from(0))
-    return dataset.with_options(_data_options(is_shared, epochs.survives_peek()))
+        dataset = _with_length(dataset, len(data) if is_unbatched else loader.steps_from(0))
+    return dataset.with_options(_data_options(is_shared, position.repeats(loader.options["start"])))
 
 
 def _with_rank(input_context: Any = None, **options: Any) -> dict[str, Any]:
@@ -92,12 +94,12 @@ def _form(field: Field, chosen: Format) -> Form:
     return Form(layout or field.kind, dtype or field.dtype, shape)
 
 
-def _data_options(is_shared: bool, survives_peek: bool) -> Any:
+def _data_options(is_shared: bool, repeats: bool) -> Any:
     options = tf.data.Options()
     # What the loader has shared out must not be sharded again, and there are no files to shard by.
     policies = tf.data.experimental.AutoShardPolicy
     options.experimental_distribute.auto_shard_policy = policies.OFF if is_shared else policies.DATA
-    if survives_peek:
+    if repeats:  # Reading ahead could turn a peek into a finished pass.
         options.experimental_optimization.inject_prefetch = False
     return options
 

@@ -91,7 +91,7 @@ def parts_of(value: Any) -> Sequence[Array]:
         return value.values, value.offsets.astype(np.int64, copy=False)
     text = value.values.tobytes()
     # As objects: NumPy's own strings would lose the NULs at their ends.
-    strings = [text[first:last] for first, last in itertools.pairwise(value.offsets.tolist())]
+    strings = [text[first:end] for first, end in itertools.pairwise(value.offsets.tolist())]
     return (np.array(strings, dtype=object),)
 
 

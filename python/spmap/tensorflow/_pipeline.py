@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._feed import Epochs
-from .._loader import Loader
+from .._core import Position
+from .._feed import Feed
 from .._types import Array
 from ._callbacks import call_python
 from ._parts import Form, parts_of
@@ -35,23 +35,23 @@ class Pipeline:
 
     def __init__(
         self,
-        loader: Loader,
-        epochs: Epochs,
+        loader: Feed,
+        position: Position,
         forms: Mapping[str, Form],
         arrange: Callable[[Mapping[str, Any]], Any],
     ) -> None:
         self._loader = loader
-        self._epochs = epochs
+        self._position = position
         self._forms = forms
         self._arrange = arrange
         self._dtypes = [spec.dtype for form in forms.values() for spec in form.part_specs()]
         self._filler = [part for form in forms.values() for part in form.empty_parts()]
-        by_samples = _GROUP_SAMPLES // loader._options["batch_size"]
+        by_samples = _GROUP_SAMPLES // loader.options["batch_size"]
         self._group = max(1, min(by_samples, _GROUP_BATCHES, _GROUP_PARTS // len(self._dtypes)))
 
     def dataset(self) -> Any:
         groups = tf.data.Dataset.range(1).flat_map(_plain(self._plan_pass))
-        options = self._loader._options
+        options = self._loader.options
         if options["threads"]:
             groups = groups.map(_plain(self._fetch_group), num_parallel_calls=options["threads"])
             if options["queue_size"]:
@@ -62,21 +62,24 @@ class Pipeline:
     # The graph.
 
     def _plan_pass(self, zero: Any) -> Any:
-        """The first step, epoch and start of each group."""
-        epoch, start, steps = map(_scalar, call_python(self._begin, [zero], [tf.int64] * 3))
-        position = (tf.data.Dataset.from_tensors(number).repeat() for number in (epoch, start))
-        return tf.data.Dataset.zip((tf.data.Dataset.range(0, steps, self._group), *position))
+        """The first step of each group, with the pass's number, epoch and start."""
+        *pass_id, steps = map(_scalar, call_python(self._begin, [zero], [tf.int64] * 4))
+        repeated = (tf.data.Dataset.from_tensors(each).repeat() for each in pass_id)
+        return tf.data.Dataset.zip((tf.data.Dataset.range(0, steps, self._group), *repeated))
 
-    def _fetch_group(self, *position: Any) -> tuple[Any, ...]:
+    def _fetch_group(self, first: Any, number: Any, epoch: Any, start: Any) -> tuple[Any, ...]:
         dtypes = [tf.int64, tf.int64, *self._dtypes * self._group]
-        return *position, *call_python(self._read_group, position, dtypes)
+        group = call_python(self._read_group, [first, epoch, start], dtypes)
+        return first, number, epoch, start, *group
 
-    def _ungroup(self, first: Any, epoch: Any, start: Any, read: Any, end: Any, *parts: Any) -> Any:
+    def _ungroup(
+        self, first: Any, number: Any, epoch: Any, start: Any, read: Any, end: Any, *parts: Any
+    ) -> Any:
         """The steps from `first` to `read` are in `parts`. Those up to `end` are fetched singly."""
         read, end, size = _scalar(read), _scalar(end), len(self._dtypes)
 
         def fetch(step: Any) -> Any:
-            batch = call_python(self._read_batch, [step, epoch, start], self._dtypes)
+            batch = call_python(self._read_batch, [step, number, epoch, start], self._dtypes)
             return self._element(Form.assemble, batch)
 
         rest = tf.data.Dataset.range(read, end).map(_plain(fetch))
@@ -106,19 +109,19 @@ class Pipeline:
     # The callbacks. An epoch has 64 bits, and travels as an int64.
 
     def _begin(self, _: int) -> tuple[Any, ...]:
-        epoch, start = self._epochs.begin()
-        steps = self._loader._steps_from(start)
+        number, epoch, start = pass_id = self._position.begin()
+        steps = self._loader.steps_from(start)
         if steps == 0:
-            self._epochs.finish(epoch)
-        return np.uint64(epoch).view(np.int64), np.int64(start), np.int64(steps)
+            self._position.finish(pass_id)
+        return np.int64(number), np.uint64(epoch).view(np.int64), np.int64(start), np.int64(steps)
 
     def _parts_at(self, step: int, epoch: int, start: int) -> list[Array]:
-        batch = self._loader._batch_at(epoch % 2**64, start, step)
+        batch = self._loader.batch_at(epoch % 2**64, start, step)
         return [part for name in self._forms for part in parts_of(batch[name])]
 
-    def _read_batch(self, step: int, epoch: int, start: int) -> list[Array]:
-        if step == self._loader._steps_from(start) - 1:
-            self._epochs.finish(epoch % 2**64)
+    def _read_batch(self, step: int, number: int, epoch: int, start: int) -> list[Array]:
+        if step == self._loader.steps_from(start) - 1:
+            self._position.finish((number, epoch % 2**64, start))
         return self._parts_at(step, epoch, start)
 
     def _read_group(self, first: int, epoch: int, start: int) -> list[Any]:
@@ -127,8 +130,8 @@ class Pipeline:
         Some batches are left for their own turn: one that fails, so that its error costs no other;
         those past the memory limit; and the last of a pass that a peek must not finish.
         """
-        steps = self._loader._steps_from(start)
-        stop = min(first + self._group, steps - 1 if self._epochs.survives_peek() else steps)
+        steps = self._loader.steps_from(start)
+        stop = min(first + self._group, steps - 1 if self._position.repeats(start) else steps)
         parts: list[Array] = []
         step, size_bytes = first, 0
         with contextlib.suppress(Exception):

@@ -1,17 +1,19 @@
 """Dataset.to_torch."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch.distributed
 import torch.utils.data
 
-from .._dataset import Dataset
 from .._errors import make_error
 from .._feed import Names, Selection
 from .._loader import as_integer
-from ._position import Position, State
+from ._position import Pass, SharedPosition
 from ._tensors import layouts_by_field, to_sample, to_tensor
+
+if TYPE_CHECKING:
+    from .._dataset import Dataset
 
 
 def _distributed_rank() -> dict[str, int]:
@@ -25,13 +27,13 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
     """Batches of tensors, epoch after epoch; get one from `Dataset.to_torch`.
 
     Iterate it directly, which is fastest, or through `DataLoader(batches, batch_size=None)`, whose
-    workers then share out the batches and keep their order. Each pass is a new epoch; with several
-    ranks, or in a resumed epoch, only a finished pass is.
+    workers then share out the batches and keep their order. Each loop uses a new order. With
+    several ranks, or in a resumed epoch, a loop that stops early repeats its order next time.
     """
 
     def __init__(
         self,
-        data: Dataset,
+        data: "Dataset",
         batch_size: int | None,
         x: Names = None,
         y: Names = None,
@@ -55,7 +57,7 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
             coo=[] if self._is_single else self._read_as("coo"),
             dense=self._read_as("dense"),
         )
-        self._position = Position(self._loader.state_dict())
+        self._position = SharedPosition(self._loader.new_position("resumed"))
         self._passes_in_worker = 0
 
     def _read_as(self, layout: str) -> list[str]:
@@ -70,38 +72,39 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def __len__(self) -> int:
         """This rank's batches in the pass under way, or else in the next."""
-        return self._loader._steps_from(self._position.read()["next"]["start"])
+        return self._loader.steps_from(self._position.read().position.next["start"])
 
     def __iter__(self) -> Iterator[Any]:
         self._require_same_world()
         worker = torch.utils.data.get_worker_info()
         if worker is None:
-            state, serial = self._position.begin()
-            self._loader.load_state_dict(state)
-            return self._deliver(iter(self._loader), len(self._loader), state, serial)
+            begun = self._position.begin()
+            self._loader.load_state_dict(begun.state)
+            return self._deliver(iter(self._loader), len(self._loader), begun)
 
         # The workers of one pass have seeds that differ by their ids. Persistent ones keep them.
         self._passes_in_worker += 1
         key = f"{worker.seed - worker.id} {worker.num_workers} {self._passes_in_worker}"
-        state, serial = self._position.join(key, worker.id)
-        self._loader.load_state_dict(state)
+        begun = self._position.join(key, worker.id)
+        self._loader.load_state_dict(begun.state)
         if len(self._loader) == 0:
-            self._position.finish(state, serial)
+            self._position.finish(begun)
         steps = range(worker.id, len(self._loader), worker.num_workers)
-        batches = (self._loader._batch_at(state["epoch"], state["start"], step) for step in steps)
-        return self._deliver(batches, len(steps), state, serial) if steps else iter(())
+        _, epoch, start = begun.id
+        batches = (self._loader.batch_at(epoch, start, step) for step in steps)
+        return self._deliver(batches, len(steps), begun) if steps else iter(())
 
     def _deliver(
-        self, batches: Iterable[Mapping[str, Any]], count: int, state: State, serial: int
+        self, batches: Iterable[Mapping[str, Any]], count: int, begun: Pass
     ) -> Iterator[Any]:
         convert = to_sample if self._is_single else to_tensor
         names = self._selection.names
         if count == 0:
-            self._position.finish(state, serial)
+            self._position.finish(begun)
         for number, batch in enumerate(batches, start=1):
             tensors = {name: convert(batch[name], self._layouts.get(name)) for name in names}
             if number == count:  # Not after it: a loop that counts its steps never asks again.
-                self._position.finish(state, serial)
+                self._position.finish(begun)
             yield self._selection.arrange(tensors)
 
     def _require_same_world(self) -> None:
@@ -116,11 +119,7 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass this epoch, from its start unless it was to resume in it."""
-        epoch = as_integer("epoch", epoch, bits=64)
-        state = self._position.read()["next"]
-        if state["epoch"] != epoch:
-            state.update(epoch=epoch, start=0)
-        self._position.jump(state)
+        self._position.set_epoch(as_integer("epoch", epoch, bits=64))
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was delivered, the same on every rank.
@@ -128,18 +127,19 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         DataLoader workers run ahead of the training loop, so with them ask only between epochs.
         """
         record = self._position.read()
-        if record["reader"] == "workers":
+        if record.reader == "workers":
             raise make_error(
                 RuntimeError,
                 "DataLoader workers run ahead, so the position within their pass is not known; "
                 "count the samples that all ranks have had, and resume with epoch and start",
             )
-        return self._loader.state_dict() if record["reader"] else dict(record["next"])
+        # Writing the file at each batch would be slow, so within a pass only the loader knows.
+        return self._loader.state_dict() if record.reader else record.position.next
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`, also with another batch size or world size."""
         self._loader.load_state_dict(state)
-        self._position.jump(self._loader.state_dict())
+        self._position.restore(self._loader.state_dict())
 
     def __repr__(self) -> str:
         return f"<spmap.torch.Batches: {len(self):,} batches of {', '.join(self._selection.names)}>"

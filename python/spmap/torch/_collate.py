@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._core import SparseBatch
-from .._dataset import SampleList
 from .._errors import make_error, with_parts
+from .._loader import SampleList
 from ._tensors import layouts_by_field, to_tensor
 
 

@@ -1,4 +1,4 @@
-"""Which epoch comes next, known alike to a process and to its DataLoader workers.
+"""Keeps a position where a process and its DataLoader workers all see it.
 
 Workers hold copies of the dataset, so by themselves they would repeat one epoch for ever, and
 persistent ones would miss set_epoch. So the position lies in a nameless file that they all share.
@@ -6,38 +6,61 @@ persistent ones would miss set_epoch. So the position lies in a nameless file th
 
 import contextlib
 import fcntl
-import json
 import multiprocessing.context
 import multiprocessing.reduction
 import os
+import pickle
 import tempfile
 import weakref
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import torch.utils.data
 
-from .._feed import survives_peek
+from .._core import Position
+from .._types import PassId
 
-#: What Loader.state_dict() returns.
-State: TypeAlias = dict[str, Any]
 #: A worker may be so slow to start that other passes have begun since its own.
 _REMEMBERED_PASSES = 16
 
 
-class Position:
-    """The record holds:
+class Pass(NamedTuple):
+    id: PassId
+    #: Where it begins, as from Loader.state_dict(). A worker's own loader may have an older seed.
+    state: dict[str, Any]
 
-    - next: the state from which the next pass begins.
-    - serial: counts passes and jumps, so that a pass can tell that it has been overtaken.
-    - reader: "process" or "workers" while a pass is unfinished, and else None.
-    - passes: the latest passes of workers, with the workers that have joined each.
-    """
 
-    def __init__(self, state: State) -> None:
-        self._create({"next": state, "serial": 0, "reader": None, "passes": []})
+class _PassOfWorkers(NamedTuple):
+    key: str
+    begun: Pass
+    #: The workers that have joined it.
+    workers: list[int]
 
-    def _create(self, record: dict[str, Any]) -> None:
+
+@dataclass
+class Record:
+    """What the file holds."""
+
+    position: Position
+    #: Who reads the latest pass, until that is finished or the next epoch is chosen.
+    reader: Literal["process", "workers"] | None = None
+    #: The latest first.
+    passes_of_workers: list[_PassOfWorkers] = field(default_factory=list)
+
+    def begin(self, reader: Literal["process", "workers"]) -> Pass:
+        self.reader = reader
+        state = self.position.next
+        return Pass(self.position.begin(), state)
+
+
+class SharedPosition:
+    """A Position behind a file lock. Copies and other children than workers get their own."""
+
+    def __init__(self, position: Position) -> None:
+        self._create(Record(position))
+
+    def _create(self, record: Record) -> None:
         with tempfile.TemporaryFile() as file:
             self._own(os.dup(file.fileno()), os.getpid())
         self._write(record)
@@ -46,55 +69,61 @@ class Position:
         self._descriptor, self._process = descriptor, process
         weakref.finalize(self, os.close, descriptor).atexit = False
 
-    def _write(self, record: dict[str, Any]) -> None:
-        text = json.dumps(record).encode()
-        os.pwrite(self._descriptor, text, 0)
-        os.ftruncate(self._descriptor, len(text))
+    def _write(self, record: Record) -> None:
+        content = pickle.dumps(record)
+        os.pwrite(self._descriptor, content, 0)
+        os.ftruncate(self._descriptor, len(content))
 
     @contextlib.contextmanager
-    def _locked(self) -> Iterator[dict[str, Any]]:
+    def _locked(self) -> Iterator[Record]:
         fcntl.lockf(self._descriptor, fcntl.LOCK_EX)
         try:
-            yield json.loads(os.pread(self._descriptor, os.fstat(self._descriptor).st_size, 0))
+            yield pickle.loads(os.pread(self._descriptor, os.fstat(self._descriptor).st_size, 0))
         finally:
             fcntl.lockf(self._descriptor, fcntl.LOCK_UN)
 
-    def read(self) -> dict[str, Any]:
+    def read(self) -> Record:
         with self._locked() as record:
             return record
 
     @contextlib.contextmanager
-    def _changing(self) -> Iterator[dict[str, Any]]:
+    def _changing(self) -> Iterator[Record]:
         if os.getpid() != self._process and torch.utils.data.get_worker_info() is None:
             self._create(self.read())  # Any other child, such as a rank, counts for itself.
         with self._locked() as record:
             yield record
             self._write(record)
 
-    def jump(self, state: State) -> None:
+    def set_epoch(self, epoch: int) -> None:
         with self._changing() as record:
-            record.update(next=state, serial=record["serial"] + 1, reader=None)
+            record.position.set_epoch(epoch)
+            record.reader = None
 
-    def begin(self) -> tuple[State, int]:
-        """The state and the serial number of a new pass in this process."""
+    def restore(self, state: dict[str, Any]) -> None:
         with self._changing() as record:
-            return _begin(record, "process")
+            record.position.restore(state)
+            record.reader = None
 
-    def join(self, key: str, worker: int) -> tuple[State, int]:
+    def begin(self) -> Pass:
+        """A new pass in this process."""
+        with self._changing() as record:
+            return record.begin("process")
+
+    def join(self, key: str, worker: int) -> Pass:
         """As `begin`, for one of the workers that share `key`. The first begins the pass."""
         with self._changing() as record:
-            joined = next((each for each in record["passes"] if each["key"] == key), None)
-            if joined is None or worker in joined["workers"]:
-                state, serial = _begin(record, "workers")
-                joined = {"key": key, "state": state, "serial": serial, "workers": []}
-                record["passes"] = [joined, *record["passes"]][:_REMEMBERED_PASSES]
-            joined["workers"].append(worker)
-            return joined["state"], joined["serial"]
+            passes = record.passes_of_workers
+            joined = next((each for each in passes if each.key == key), None)
+            if joined is None or worker in joined.workers:
+                joined = _PassOfWorkers(key, record.begin("workers"), [])
+                record.passes_of_workers = [joined, *passes][:_REMEMBERED_PASSES]
+            joined.workers.append(worker)
+            return joined.begun
 
-    def finish(self, state: State, serial: int) -> None:
+    def finish(self, finished: Pass) -> None:
         with self._changing() as record:
-            if record["serial"] == serial:
-                record.update(next=_following(state), reader=None)
+            if record.position.finish(finished.id):
+                record.reader = None
 
     def __getstate__(self) -> tuple[Any, ...]:
         if multiprocessing.context.get_spawning_popen() is None:
@@ -106,15 +135,3 @@ class Position:
             self._create(pickled[0])
         else:
             self._own(pickled[0].detach(), pickled[1])
-
-
-def _following(state: State) -> State:
-    return {**state, "epoch": state["epoch"] + 1, "start": 0}
-
-
-def _begin(record: dict[str, Any], reader: str) -> tuple[State, int]:
-    state = record["next"]
-    record.update(serial=record["serial"] + 1, reader=reader)
-    if not survives_peek(state):
-        record["next"] = _following(state)
-    return state, record["serial"]

@@ -10,7 +10,6 @@ import torch
 from .._core import RaggedBatch, SparseBatch, as_matrix, has_sample_axis, to_coo
 from .._errors import make_error, with_parts
 from .._types import Array, Coo
-from ._storing import from_tensor as from_tensor
 
 _LAYOUTS = ("csr", "coo", "dense", "bag")
 _LAYOUT_NAMES = {torch.sparse_csr: "csr", torch.sparse_coo: "coo", torch.strided: "dense"}

@@ -70,6 +70,14 @@ def test_passes_peeks_and_set_epoch_follow_the_loader(mixed):
             assert batches.state_dict() == loader.state_dict()
 
 
+def test_a_peek_during_a_pass_does_not_make_a_rank_repeat_it(mixed):
+    batches = mixed.data.to_torch(10, x="id", shuffle=True, rank=1, world_size=2)
+    for step, _ in enumerate(batches):
+        if step == 1:
+            next(iter(batches))
+    assert (batches.state_dict()["epoch"], batches.state_dict()["start"]) == (1, 0)
+
+
 def test_a_saved_state_resumes_with_its_seed_and_survives_set_epoch_and_a_peek(mixed):
     batches = mixed.data.to_torch(10, x="id", shuffle=True, seed=5, epoch=2, threads=2)
     had = joined(rows_of(itertools.islice(batches, 3)))
