@@ -104,23 +104,6 @@ class SPMAP_API ImportSink {
   virtual std::size_t batch_bytes() const noexcept;
 };
 
-struct Findings {
-  bool index_zero = false;
-  bool labels = false;
-  bool multi_label = false;
-  bool fractional_labels = false;
-  bool text_labels = false;
-  bool blank_lines_are_rows = false;
-  bool unordered_rows = false;
-  std::optional<Shape> declared_shape{};
-  std::int64_t next_query = 0;
-  Shape repeated{};
-  std::string first_place_of_repeated{};
-};
-struct StartOver {
-  bool Findings::*flag = nullptr;
-};
-
 /// The import of one input.
 struct ImportJob {
   const Input& input;
@@ -130,12 +113,12 @@ struct ImportJob {
   ImportSink& sink;
   /// The dataset that is appended to, else that of --like, else null. Labels are read as in it.
   const Dataset* earlier = nullptr;
+  /// Whether the samples follow those of `earlier`.
+  bool appends = false;
   /// The inputs that follow this one.
-  std::vector<const Input*> later_inputs{};
+  std::span<const Input* const> later_inputs{};
   /// Shared by the jobs of one conversion; use state().
   std::shared_ptr<std::any> shared_state = std::make_shared<std::any>();
-  mutable Findings own_findings{.unordered_rows = true};
-  Findings& findings = own_findings;
 
   /// What the format keeps from one input to the next. It starts as `initial`.
   template <class State>

@@ -5,8 +5,8 @@
 #include <array>
 
 #include "convert/limits.hpp"
+#include "convert/parse_text.hpp"
 #include "convert/support.hpp"
-#include "convert/text/parse_text.hpp"
 
 namespace spmap::test {
 namespace {

@@ -2,7 +2,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "convert/text/parse_text.hpp"
+#include "convert/parse_text.hpp"
 #include "core/fail.hpp"
 #include "fuzz/targets.hpp"
 #include "spmap/convert.hpp"

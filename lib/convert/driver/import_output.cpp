@@ -4,14 +4,13 @@
 #include <utility>
 
 #include "convert/driver/entries.hpp"
+#include "core/fail.hpp"
+#include "core/schema.hpp"
 #include "core/structure.hpp"
-#include "spmap/progress.hpp"
+#include "dataset/destination.hpp"
 
 namespace spmap::detail {
 namespace {
-
-// No field has this name, so it tells entries from batches in the spool.
-constexpr std::string_view kSpooledEntries;
 
 WriteOptions write_options_of(const ConvertOptions& options) {
   return {.encoding = options.pack ? Encoding::packed : Encoding::plain,
@@ -26,89 +25,122 @@ WriteOptions write_options_of(const ConvertOptions& options) {
 
 }  // namespace
 
-ImportOutput::ImportOutput(const Conversion& conversion, Order order, Schema schema,
-                           std::size_t tensor, std::optional<std::int64_t> samples)
-    : target_(conversion.target),
-      order_(order),
-      tensor_(tensor),
-      options_(write_options_of(conversion.options)) {
-  options_.schema = std::move(schema);
-  if (order == Order::entries) options_.samples = samples;
-  if (order != Order::rows) options_.unordered_fields = {options_.schema[tensor].name};
-  if (order == Order::spooled_entries || order == Order::vector) spool_.emplace(target_);
+Shape stored_sample_shape(const Shape& given, const std::optional<Shape>& wanted) {
+  if (!is_fully_known(given)) return wanted.value_or(given);
+  const auto size = try_product(given);
+  if (!size) {
+    fail(ErrorCode::invalid_argument,
+         "a sample of the shape {} is past the limit of 2^63 positions", shape_text(given));
+  }
+  if (!wanted) return given;
+  const bool is_open = !is_fully_known(*wanted);
+  const std::int64_t wanted_size = product(is_open ? inner_sizes(*wanted) : ShapeSpan(*wanted));
+  if (is_open ? wanted_size == 0 || *size % wanted_size != 0 : *size != wanted_size) {
+    fail(ErrorCode::invalid_argument, "samples of the shape {} cannot be given the shape {}",
+         shape_text(given), shape_text(*wanted));
+  }
+  return resolve_shape(*wanted, given);
 }
 
-// Made late, since importers often start over before their first batch.
+Schema target_schema(Schema schema, std::size_t tensor, const std::optional<Shape>& wanted,
+                     const Conversion& conversion) {
+  FieldSchema& field = schema[tensor];
+  field.dtype = conversion.options.dtype.value_or(field.dtype);
+  if (field.kind != FieldKind::ragged) {
+    field.sample_shape = stored_sample_shape(field.sample_shape, wanted);
+  } else if (wanted && wanted != field.sample_shape) {
+    fail(ErrorCode::wrong_type, "the ragged field {} cannot be reshaped", in_quotes(field.name));
+  }
+  if (!conversion.appended_to) return schema;
+
+  const Dataset& dataset = *conversion.appended_to;
+  for (FieldSchema& given : schema) {
+    if (!dataset.contains(given.name)) continue;
+    const Field stored = dataset[given.name];
+    if (&given != &field) given.dtype = stored.dtype();  // The writer refuses what does not fit.
+    given.index_base = stored.schema().index_base;
+    if (stored.has_open_width() && !given.sample_shape.empty()) given.sample_shape[0] = kAnySize;
+  }
+  Schema stored_schema;
+  for (const Field& stored : dataset.fields()) {
+    stored_schema.push_back(stored.schema());
+    stored_schema.back().sample_shape = growing_shape(stored);
+  }
+  require_same_fields(schema, stored_schema, "the dataset");
+  return stored_schema;
+}
+
+void require_same_fields(const Schema& given, const Schema& stored, std::string_view where) {
+  const auto is_stored = [&](const FieldSchema& field) {
+    return find_field(stored, field.name) != nullptr;
+  };
+  if (given.size() != stored.size() || !std::ranges::all_of(given, is_stored)) {
+    fail(ErrorCode::invalid_argument, "has the fields {}, but {} has {}", names_text(given), where,
+         names_text(stored));
+  }
+  for (FieldSchema field : given) {
+    const FieldSchema& other = *find_field(stored, field.name);
+    field.index_base = other.index_base;
+    if (field == other) continue;
+    const bool only_dtype_differs =
+        field.kind == other.kind && field.sample_shape == other.sample_shape;
+    fail(ErrorCode::invalid_argument, "field {} is {}, but in {} it is {}{}", in_quotes(field.name),
+         describe(field), where, describe(other),
+         only_dtype_differs && field.name == kTensorField ? "; give --dtype" : "");
+  }
+}
+
+ImportOutput::ImportOutput(const Conversion& conversion)
+    : conversion_(conversion), options_(write_options_of(conversion.options)) {}
+
 Writer& ImportOutput::writer() {
-  if (!writer_) writer_.emplace(target_, options_);
+  if (!writer_) writer_.emplace(conversion_.target, options_);
   return *writer_;
 }
 
-void ImportOutput::extend(const Batch& batch) {
-  if (spool_) {
-    spool_->push(batch);
-  } else {
-    writer().extend(batch);
+void ImportOutput::add(const Batch& batch) {
+  if (spool_) return spool_->push(batch);
+  const Tensor* entries = batch.find(kEntriesField);
+  if (entries == nullptr) return writer().extend(batch);
+  const FieldSchema& tensor = *find_field(options_.schema, options_.unordered_fields.front());
+  writer().add_entries(tensor.name, coordinates_in(*entries, tensor.sample_shape), entries->values);
+}
+
+BatchSpool ImportOutput::take_back() {
+  BatchSpool added = std::exchange(spool_, std::nullopt).value_or(BatchSpool(conversion_.target));
+  if (writer_) {
+    // The rows wait in the spool because a dataset has only one writer at a time.
+    const auto keep = [&](std::int64_t, const Batch& batch) { added.push(batch); };
+    scan(open_unpublished(*writer_), keep, copying_options(conversion_.options));
+    writer_.reset();
   }
+  return added;
 }
 
-void ImportOutput::add_entries(const Tensor& entries) {
-  if (spool_) {
-    spool_->push({{std::string(kSpooledEntries), entries}});
-  } else {
-    write_entries(entries);
-  }
-}
-
-void ImportOutput::write_entries(const Tensor& entries) {
-  writer().add_entries(tensor().name, coordinates_in(entries, tensor().sample_shape),
-                       entries.values);
-}
-
-void ImportOutput::settle(std::int64_t samples, const Shape& sample_shape, const Shape& extent) {
-  tensor().sample_shape = sample_shape;
-  if (order_ == Order::vector || !spool_) return;
-  options_.samples = samples;
-  std::uint64_t done = 0;
-  for (Batch batch; spool_->pop(batch);) {
-    auto& [name, entries] = batch.fields.front();
-    if (name != kSpooledEntries) {
-      writer().extend(batch);
-      continue;
-    }
-    if (entries.shape.size() > 2 && entries.shape.size() != sample_shape.size() + 1 &&
-        !is_fully_known(inner_sizes(entries.shape))) {
-      entries.shape = extent;
-    }
-    write_entries(entries);
-    done += entries.values.size();
-    ProgressScope::report({"sorting", done, 0});
-  }
-  spool_.reset();
-}
-
-WriteSummary ImportOutput::finish(NameBook& names, const std::string& attributes) {
+WriteSummary ImportOutput::finish(NameMerger& names, const std::string& attributes) {
   options_.attributes = attributes;
-  if (order_ == Order::vector) return save_vector();
   names.write_to(writer());
   if (!attributes.empty()) writer().set_attributes(attributes);
   return writer().finish();
 }
 
-// A tensor without a sample axis is one sample, which the writer too needs whole in memory.
-WriteSummary ImportOutput::save_vector() {
+// The tensor is one sample, which the writer too needs whole in memory.
+WriteSummary ImportOutput::finish_without_sample_axis(const std::string& attributes) {
+  const FieldSchema& tensor = options_.schema.front();
   std::vector<std::int64_t> places;
   std::vector<std::byte> value_bytes;
-  for (Batch batch; spool_ && spool_->pop(batch);) {
-    const Tensor& entries = batch.fields.front().second;
+  BatchSpool added = take_back();
+  for (Batch batch; added.pop(batch);) {
+    const Tensor& entries = batch[kEntriesField];
     const auto coordinates = entries.indices.as<std::int64_t>();
     for (std::size_t i = 1; i < coordinates.size(); i += 2) places.push_back(coordinates[i]);
-    const Array values = cast(entries.values, tensor().dtype);
+    const Array values = cast(entries.values, tensor.dtype);
     value_bytes.insert(value_bytes.end(), values.data(), values.data() + values.size_bytes());
   }
   options_.unordered_fields.clear();
-  const Array values = Array::borrow(tensor().dtype, value_bytes.data(), places.size());
-  return save(target_, Tensor::coo(tensor().sample_shape, places, values), options_);
+  options_.attributes = attributes;
+  const Array values = Array::borrow(tensor.dtype, value_bytes.data(), places.size());
+  return save(conversion_.target, Tensor::coo(tensor.sample_shape, places, values), options_);
 }
 
 }  // namespace spmap::detail

@@ -1,54 +1,65 @@
 #pragma once
 
+// The target of an import: the fields that it stores, and the writer with the spool in front of it.
+
 #include <cstdint>
 #include <optional>
 #include <string>
 
-#include "convert/driver/conversion.hpp"
-#include "convert/driver/name_book.hpp"
+#include "convert/driver/import.hpp"
+#include "convert/driver/name_merger.hpp"
 #include "write/spill.hpp"
 
 namespace spmap::detail {
 
-/// The writer, or until the tensor's shape is known, a spool in front of it.
+/// The shape in which samples of the shape `given` are stored. Either may hold kAnySize.
+Shape stored_sample_shape(const Shape& given, const std::optional<Shape>& wanted);
+
+/// The fields that the writer gets for an input's, whose tensor is `schema[tensor]`.
+Schema target_schema(Schema schema, std::size_t tensor, const std::optional<Shape>& wanted,
+                     const Conversion& conversion);
+
+/// An error unless samples with the fields `given` can follow those with `stored`. `where` names
+/// the latter.
+void require_same_fields(const Schema& given, const Schema& stored, std::string_view where);
+
+/// A batch whose only field has this name, which no real field can have, holds entries of the
+/// tensor as entries.hpp describes them.
+inline const std::string kEntriesField;
+
+/// Takes the batches and entries of an import. They go to the writer, or to a spool on disk while
+/// the writer's options are not known. Either way they can be taken back, so that the options can
+/// change.
 class ImportOutput {
  public:
-  enum class Order : std::uint8_t {
-    rows,
-    entries,
-    /// Entries whose shape or number of samples shows only at the end.
-    spooled_entries,
-    /// The entries of a lone rank-1 tensor.
-    vector,
-  };
+  explicit ImportOutput(const Conversion& conversion);
 
-  ImportOutput(const Conversion& conversion, Order order, Schema schema, std::size_t tensor,
-               std::optional<std::int64_t> samples);
+  /// Change them only while nothing has been added, or while spooling.
+  WriteOptions& options() noexcept { return options_; }
+  const WriteOptions& options() const noexcept { return options_; }
 
-  Order order() const noexcept { return order_; }
-  const Schema& schema() const noexcept { return options_.schema; }
+  bool is_spooling() const noexcept { return spool_.has_value(); }
+  /// Call it only while nothing has been added.
+  void start_spooling() { spool_.emplace(conversion_.target); }
 
-  void extend(const Batch& batch);
-  /// See entries.hpp.
-  void add_entries(const Tensor& entries);
+  /// Entries go to the one field of options().unordered_fields.
+  void add(const Batch& batch);
+  /// Returns all that was added, and leaves this object empty and not spooling. What was spooled
+  /// comes back as it was given. What was written comes back as batches of the stored rows.
+  BatchSpool take_back();
 
-  /// For spooled entries: the number of samples, the shape to store them in, and the sizes that
-  /// their own shapes leave open.
-  void settle(std::int64_t samples, const Shape& sample_shape, const Shape& extent);
-  WriteSummary finish(NameBook& names, const std::string& attributes);
+  /// Publishes what was written.
+  WriteSummary finish(NameMerger& names, const std::string& attributes);
+  /// Publishes the spooled entries of one sample as a tensor of rank 1.
+  WriteSummary finish_without_sample_axis(const std::string& attributes);
 
  private:
   Writer& writer();
-  FieldSchema& tensor() { return options_.schema[tensor_]; }
-  void write_entries(const Tensor& entries);
-  WriteSummary save_vector();
 
-  std::filesystem::path target_;
-  Order order_;
-  std::size_t tensor_;
+  const Conversion& conversion_;
   WriteOptions options_;
   std::optional<BatchSpool> spool_;
-  std::optional<Writer> writer_;
+  std::optional<Writer> writer_;  // Made on first use, since the first lines often change a plan.
 };
 
 }  // namespace spmap::detail

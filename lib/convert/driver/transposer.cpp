@@ -16,27 +16,32 @@ bool holds_sample_names(const FieldSchema& field) {
 }  // namespace
 
 void Transposer::begin(ImportPlan plan) {
-  const FieldSchema& tensor = plan.schema.at(0);
+  std::swap(plan.schema.at(0), plan.schema.at(std::exchange(plan.tensor, 0)));
+  const FieldSchema& tensor = plan.schema[0];
   if (!plan.has_sample_axis || tensor.sample_shape.size() != 1 ||
       tensor.kind == FieldKind::ragged) {
-    fail(ErrorCode::format, "{}: only a matrix can be transposed, and this is {} of rank {}",
-         input_name_, tensor.kind == FieldKind::ragged ? "a ragged field" : "a tensor",
+    fail(ErrorCode::format, {.file = input_name_},
+         "only a matrix can be transposed, and this is {} of rank {}",
+         tensor.kind == FieldKind::ragged ? "a ragged field" : "a tensor",
          tensor.sample_shape.size() + (plan.has_sample_axis ? 1 : 0));
   }
   for (const FieldSchema& field : std::span(plan.schema).subspan(1)) {
-    if (holds_sample_names(field)) continue;
-    note_left_out(
-        fmt::format("the field {}, whose samples are now columns", in_quotes(field.name)));
+    if (!holds_sample_names(field)) leave_out(field.name);
   }
   given_ = std::move(plan);
 }
 
+void Transposer::leave_out(std::string_view field) {
+  note_left_out(fmt::format("the field {}, whose samples are now columns", in_quotes(field)));
+}
+
 const ImportPlan& Transposer::given() const {
-  if (!given_) fail(ErrorCode::format, "{}: an importer must call begin() first", input_name_);
+  if (!given_)
+    fail(ErrorCode::format, {.file = input_name_}, "an importer must call begin() first");
   return *given_;
 }
 
-// This waits for the first data, since column names become a field.
+// The plan is held back until the first data, because column names become a field of it.
 void Transposer::pass_on_plan() {
   if (std::exchange(has_passed_on_plan_, true)) return;
   ImportPlan plan = given();
@@ -44,9 +49,9 @@ void Transposer::pass_on_plan() {
   plan.schema[0].kind = FieldKind::sparse;
   const std::int64_t columns =
       std::exchange(plan.schema[0].sample_shape[0], plan.samples.value_or(kAnySize));
-  if (!plan.samples && !plan.shares_samples) writer_.expect_width_at_end();
   plan.samples = columns == kAnySize ? std::nullopt : std::optional(columns);
   plan.unordered = true;
+  plan.may_be_in_row_order = false;
   if (!column_names_.empty()) {
     plan.schema.push_back({std::string(kSampleNameField),
                            FieldKind::ragged,
@@ -54,9 +59,9 @@ void Transposer::pass_on_plan() {
                            {kAnySize},
                            Content::utf8});
   }
-  writer_.begin(std::move(plan));
+  next_.begin(std::move(plan));
   if (column_names_.empty()) return;
-  writer_.extend({{std::string(kSampleNameField), Tensor::strings(column_names_)}});
+  next_.extend({{std::string(kSampleNameField), Tensor::strings(column_names_)}});
   column_names_ = {};
 }
 
@@ -68,7 +73,7 @@ void Transposer::extend(const Batch& batch) {
     try {
       coordinates = coordinates_of(tensor, rows_);
     } catch (const Error& error) {
-      fail(ErrorCode::format, "{}: {}", input_name_, error.what());
+      throw placed({.file = input_name_}, Error(ErrorCode::format, error.place(), error.cause()));
     }
     add_entries(coordinates, tensor.values);
   }
@@ -90,7 +95,7 @@ void Transposer::add_entries(const Array& coordinates, const Array& values) {
     out[i] = pairs[i + 1];
     out[i + 1] = pairs[i];
   }
-  writer_.add_entries(swapped, values);
+  next_.add_entries(swapped, values);
 }
 
 void Transposer::set_column_names(std::vector<std::string> names) {
@@ -101,12 +106,17 @@ void Transposer::set_column_names(std::vector<std::string> names) {
   }
 }
 
-void Transposer::end_input() {
-  if (!given_) return;
+void Transposer::start_indices_at_zero() {
+  if (given_) pass_on_plan();
+  next_.start_indices_at_zero();
+}
+
+std::optional<std::int64_t> Transposer::finish() {
+  if (!given_) return std::nullopt;
   pass_on_plan();
-  writer_.set_column_names(std::move(row_names_));
+  next_.set_column_names(std::move(row_names_));
   const bool has_counted_rows = !given_->samples && !given_->shares_samples;
-  writer_.end_input(has_counted_rows ? std::optional(rows_) : std::nullopt);
+  return has_counted_rows ? std::optional(rows_) : std::nullopt;
 }
 
 }  // namespace spmap::detail

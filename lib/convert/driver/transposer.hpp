@@ -1,11 +1,14 @@
 #pragma once
 
+// --transpose, as a sink between an importer and the driver.
+
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "convert/driver/import_writer.hpp"
+#include "convert/format.hpp"
 
 namespace spmap::detail {
 
@@ -13,27 +16,30 @@ namespace spmap::detail {
 /// describe what are now columns, and are left out.
 class Transposer final : public ImportSink {
  public:
-  Transposer(ImportWriter& writer, std::string input_name)
-      : writer_(writer), input_name_(std::move(input_name)) {}
+  Transposer(ImportSink& next, std::string input_name)
+      : next_(next), input_name_(std::move(input_name)) {}
 
   void begin(ImportPlan plan) override;
   void extend(const Batch& batch) override;
   void add_entries(const Array& coordinates, const Array& values) override;
   void set_column_names(std::vector<std::string> names) override;
-  void set_category_names(std::string_view /*field*/, std::vector<std::string> /*names*/) override {
-  }
-  void note_assumed(std::string phrase) override { writer_.note_assumed(std::move(phrase)); }
-  void note_left_out(std::string phrase) override { writer_.note_left_out(std::move(phrase)); }
-  std::size_t batch_bytes() const noexcept override { return writer_.batch_bytes(); }
+  void add_attributes(const std::string& json) override { next_.add_attributes(json); }
+  void start_indices_at_zero() override;
+  void make_label_lists(DType /*dtype*/) override { leave_out(kLabelField); }
+  void note_lost(const Damage& damage) override { next_.note_lost(damage); }
+  void note_assumed(std::string phrase) override { next_.note_assumed(std::move(phrase)); }
+  void note_left_out(std::string phrase) override { next_.note_left_out(std::move(phrase)); }
+  std::size_t batch_bytes() const noexcept override { return next_.batch_bytes(); }
 
-  /// In place of ImportWriter::end_input().
-  void end_input();
+  /// Call it after the importer. Returns the width of the result, if the plan could not give it.
+  std::optional<std::int64_t> finish();
 
  private:
   const ImportPlan& given() const;
+  void leave_out(std::string_view field);
   void pass_on_plan();
 
-  ImportWriter& writer_;
+  ImportSink& next_;
   std::string input_name_;
   std::optional<ImportPlan> given_;
   bool has_passed_on_plan_ = false;

@@ -1,15 +1,81 @@
-// FROSTT .tns files and triplets, which differ in rank and in the rule for the first index.
+// FROSTT .tns files and triplets: a line of coordinates and a value for each entry. They differ in
+// their rank, their headers and the rule for the first index.
 
 #include <algorithm>
+#include <optional>
+#include <span>
 
 #include "convert/export/export.hpp"
 #include "convert/format.hpp"
 #include "convert/text/dialect.hpp"
 #include "convert/text/entry_reader.hpp"
-#include "convert/text/tns_header.hpp"
 
 namespace spmap::detail {
 namespace {
+
+/// Plain FROSTT has none. Dialects start with "RANK" or "RANK ENTRIES" and a line of sizes, and
+/// spmap's exporter with the comment "# shape: SIZES".
+struct TnsHeader {
+  Shape shape;
+  std::optional<std::int64_t> entries;
+  std::int64_t last_line = 0;
+};
+
+Cells short_line_cells(std::string_view line) {
+  Cells cells;
+  if (line.size() < 4096) split_cells(line, kSpaces, cells);
+  return cells;
+}
+
+/// Empty unless the line holds nothing but counts.
+Shape counts_in(std::string_view line) {
+  Shape counts;
+  for (const std::string_view cell : short_line_cells(line)) {
+    const auto count = to_count(cell);
+    if (!count) return {};
+    counts.push_back(*count);
+  }
+  return counts;
+}
+
+std::optional<TnsHeader> header_in_comment(const TextHead& head) {
+  constexpr std::string_view kMark = "# shape:";
+  for (const Line& comment : head.comments) {
+    if (!head.lines.empty() && comment.number > head.lines.front().number) break;
+    const std::string_view text = trimmed(comment.text);
+    if (lower_case(text.substr(0, kMark.size())) != kMark) continue;
+    const Shape shape = counts_in(text.substr(kMark.size()));
+    if (shape.empty()) continue;
+    // A table may have such a comment too.
+    if (head.lines.empty() || short_line_cells(head.lines[0].text).size() == shape.size() + 1) {
+      return TnsHeader{shape, std::nullopt, comment.number};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<TnsHeader> find_tns_header(const TextHead& head) {
+  if (auto header = header_in_comment(head)) return header;
+  const auto past_title = std::ranges::find_if(head.lines, [](const Line& line) {
+    std::string_view text = line.text;
+    return is_number(take_cell(text, kSpaces), DecimalMark::point);
+  });
+  const std::span<const Line> lines(past_title, head.lines.end());
+  if (lines.size() < 2) return std::nullopt;
+
+  const Shape first = counts_in(lines[0].text);
+  TnsHeader header{counts_in(lines[1].text), std::nullopt, lines[1].number};
+  const std::size_t rank = header.shape.size();
+  if (first.empty() || first.size() > 2 || rank == 0 ||
+      first[0] != static_cast<std::int64_t>(rank)) {
+    return std::nullopt;
+  }
+  if (first.size() == 2) header.entries = first[1];
+  const bool is_like_entries = first.size() == rank;
+  const bool fits_what_follows =
+      lines.size() > 2 ? short_line_cells(lines[2].text).size() == rank + 1 : !is_like_entries;
+  return fits_what_follows || (!is_like_entries && rank > 2) ? std::optional(header) : std::nullopt;
+}
 
 /// The sizes that the wanted shape of a sample sets for the axes of the input.
 Shape wanted_sizes(std::size_t rank, const ConvertOptions& options) {
@@ -29,7 +95,7 @@ std::string index_name(std::size_t axis, std::size_t rank) {
 
 /// `shape` is the declared one, or kAnySize for each axis.
 void read_coordinates(const ImportJob& job, TextReader& reader, const Shape& shape, IndexBase base,
-                      EntrySyntax syntax) {
+                      EntrySyntax syntax, BaseGuess* guess = nullptr) {
   const std::size_t rank = shape.size();
   const bool is_declared = shape[0] != kAnySize;
   const Shape sizes = is_declared ? shape : wanted_sizes(rank, job.options);
@@ -45,12 +111,14 @@ void read_coordinates(const ImportJob& job, TextReader& reader, const Shape& sha
                   .index_base = base.base}},
       .unordered = true,
       .shares_samples = !is_declared && rank > 1,
-      .has_sample_axis = rank > 1};
+      .has_sample_axis = rank > 1,
+      .guesses_index_base = base.is_guess};
   if (rank == 1 || is_declared) plan.samples = rank == 1 ? 1 : shape[0];
   job.sink.begin(plan);
-  read_entries(reader, syntax, job.options, [&](const Entries& entries, const auto& line_of) {
-    deliver_entries(job, reader, syntax.values, entries, line_of);
-  });
+  const auto take = [&](const Entries& entries, const LineOfEntry& line_of) {
+    deliver_entries(job.sink, syntax.values, entries, line_of);
+  };
+  read_entries(job, reader, syntax, take, base.is_guess ? guess : nullptr);
 }
 
 void require_rank(const TextReader& reader, std::int64_t line, std::size_t rank) {
@@ -134,12 +202,10 @@ void note_triplet_places(ImportSink& sink, const Dialect& dialect,
   }
 }
 
-}  // namespace
-
 void import_tns(const ImportJob& job) {
-  TextReader reader(job.input.open(), job.options);
+  TextReader reader = open_entry_text(job);
   const TextHead head = reader.head();
-  const IndexBase base = IndexBase::of(job, 1);
+  const IndexBase base = prescribed_base(job, 1);
   const auto header = job.options.header == false ? std::nullopt : find_tns_header(head);
   if (!header) {
     const std::int64_t last_line = head.lines.empty() ? 1 : head.lines.back().number;
@@ -159,7 +225,7 @@ void import_tns(const ImportJob& job) {
 }
 
 void import_triplets(const ImportJob& job) {
-  TextReader reader(job.input.open(), job.options);
+  TextReader reader = open_entry_text(job);
   const Dialect dialect = start_delimited(job, reader, reader.head());
   EntrySyntax syntax = delimited_syntax(job, dialect);
   if (dialect.width > kMaxRank + 3) {
@@ -173,9 +239,12 @@ void import_triplets(const ImportJob& job) {
   syntax.value_cells = places.size() - 2;
   syntax.other_cells = std::max(dialect.width, places.size()) - places.size();
   if (syntax.other_cells != 0 || !std::ranges::is_sorted(places)) syntax.places = places;
-  read_coordinates(job, reader, Shape(2, kAnySize), IndexBase::of(job, std::nullopt),
-                   std::move(syntax));
+  BaseGuess& guess = job.state(BaseGuess());
+  read_coordinates(job, reader, Shape(2, kAnySize), guess.current(job), std::move(syntax), &guess);
+  guess.end_input(job);
 }
+
+}  // namespace
 
 Format tns_format() {
   const auto detect = [](const TextHead& head, std::string_view extension) {

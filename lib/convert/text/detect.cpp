@@ -1,11 +1,11 @@
+// Tells the text formats apart: first by asking each registered one, and then, for plain columns of
+// numbers, by what the numbers look like.
+
 #include <algorithm>
 
 #include "convert/format.hpp"
 #include "convert/text/dialect.hpp"
-#include "convert/text/index_rule.hpp"
-#include "convert/text/libsvm_head.hpp"
-#include "convert/text/matrix_market_header.hpp"
-#include "convert/text/tns_header.hpp"
+#include "convert/text/sparse_text.hpp"
 
 namespace spmap::detail {
 namespace {

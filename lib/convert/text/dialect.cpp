@@ -8,7 +8,7 @@
 #include <map>
 #include <optional>
 
-#include "convert/text/matrix_market_header.hpp"
+#include "convert/text/sparse_text.hpp"
 
 namespace spmap::detail {
 namespace {

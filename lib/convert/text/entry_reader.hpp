@@ -10,8 +10,8 @@
 
 #include "convert/format.hpp"
 #include "convert/text/cells.hpp"
-#include "convert/text/index_rule.hpp"
 #include "convert/text/numbers.hpp"
+#include "convert/text/sparse_text.hpp"
 #include "convert/text/text_reader.hpp"
 
 namespace spmap::detail {
@@ -38,16 +38,18 @@ struct Entries {
   std::size_t count = 0;
 };
 
-/// The line on which an entry of the current chunk stands.
-using LineOfEntry = std::function<std::int64_t(std::size_t entry)>;
 using TakeEntries = std::function<void(const Entries& entries, const LineOfEntry& line_of)>;
 
-/// Passes the rest of `reader` to `take`, in order and on this thread.
-void read_entries(TextReader& reader, const EntrySyntax& syntax, const ConvertOptions& options,
-                  const TakeEntries& take);
+/// Opens the job's input. A pipe is copied only if a duplicate may call for a second reading.
+TextReader open_entry_text(const ImportJob& job);
 
-/// Gives entries to the job's sink or, if Findings::repeated is set, refuses the second of those.
-void deliver_entries(const ImportJob& job, const TextReader& reader, const ValueParser& values,
-                     const Entries& entries, const LineOfEntry& line_of);
+/// Passes the rest of `reader` to `take`, in order and on this thread. `guess` is needed if the
+/// base of the axes is a guess.
+void read_entries(const ImportJob& job, TextReader& reader, const EntrySyntax& syntax,
+                  const TakeEntries& take, BaseGuess* guess = nullptr);
+
+/// Gives entries to the sink. Those of rank 1 are the entries of sample 0.
+void deliver_entries(ImportSink& sink, const ValueParser& values, const Entries& entries,
+                     const LineOfEntry& line_of);
 
 }  // namespace spmap::detail

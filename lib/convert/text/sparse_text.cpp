@@ -1,4 +1,4 @@
-#include "convert/text/index_rule.hpp"
+#include "convert/text/sparse_text.hpp"
 
 #include <functional>
 #include <limits>
@@ -11,18 +11,28 @@
 
 namespace spmap::detail {
 
-IndexBase IndexBase::of(const ImportJob& job, std::optional<int> format_rule) {
+IndexBase prescribed_base(const ImportJob& job, int format_rule) {
   if (job.options.index_base) return {*job.options.index_base};
-  if (format_rule) {
-    job.sink.note_assumed(fmt::format("indices start at {}, as the format says", *format_rule));
-    return {*format_rule};
-  }
-  if (job.findings.index_zero) {
-    job.sink.note_assumed("indices start at 0, because an index 0 occurs");
-    return {0};
-  }
-  job.sink.note_assumed("indices start at 1, because no index 0 occurs");
-  return {1, true};
+  job.sink.note_assumed(fmt::format("indices start at {}, as the format says", format_rule));
+  return {format_rule};
+}
+
+IndexBase BaseGuess::current(const ImportJob& job) {
+  if (job.options.index_base) return {*job.options.index_base};
+  is_used_ = true;
+  return has_zero_ ? IndexBase{0} : IndexBase{1, true};
+}
+
+void BaseGuess::found_zero(ImportSink& sink) {
+  if (fault_from_zero_) throw Error(*fault_from_zero_);
+  has_zero_ = true;
+  sink.start_indices_at_zero();
+}
+
+void BaseGuess::end_input(const ImportJob& job) const {
+  if (!is_used_ || !job.later_inputs.empty()) return;
+  job.sink.note_assumed(has_zero_ ? "indices start at 0, because an index 0 occurs"
+                                  : "indices start at 1, because no index 0 occurs");
 }
 
 IndexRule::IndexRule(IndexBase base, std::int64_t size, std::string what, std::string_view source)
@@ -32,6 +42,11 @@ IndexRule::IndexRule(IndexBase base, std::int64_t size, std::string what, std::s
       is_guess_(base.is_guess),
       what_(std::move(what)),
       source_(size == kAnySize ? "the limit" : source) {}
+
+void IndexRule::set_base(IndexBase base) {
+  range_.base = static_cast<std::uint64_t>(base.base);
+  is_guess_ = base.is_guess;
+}
 
 std::int64_t IndexRule::parse(std::string_view cell) const {
   if (unquoted(cell).ends_with(",000")) {
@@ -44,7 +59,7 @@ std::int64_t IndexRule::parse(std::string_view cell) const {
     fail(ErrorCode::format, "the {} {} is out of range: {} is {}, and indices start at {}", what_,
          written, source_, range_.size, range_.base);
   }
-  if (is_guess_) throw StartOver{&Findings::index_zero};
+  if (is_guess_) return kZeroAgainstGuess;
   fail(ErrorCode::format, "the {} is 0, but indices start at 1; if not, give --index-base 0",
        what_);
 }

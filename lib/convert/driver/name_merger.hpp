@@ -1,5 +1,8 @@
 #pragma once
 
+// What the inputs of an import say about their data, made into one: the names of columns and
+// categories, and the attributes.
+
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -15,7 +18,7 @@ namespace spmap::detail {
 
 /// Keeps the names of all inputs in agreement: columns must be the same, and categories are merged
 /// into one numbering.
-class NameBook {
+class NameMerger {
  public:
   using Names = std::vector<std::string>;
 
@@ -24,6 +27,8 @@ class NameBook {
   void start_from(const Dataset& earlier, bool is_continued);
 
   void set_columns(std::string_view field, Names names);
+  /// Forgets the field's column names unless there are `count`. Returns whether it forgot any.
+  bool drop_columns_unless(std::string_view field, std::int64_t count);
   void set_categories(std::string_view field, const Names& names);
   /// Changes the input's category codes to the common ones.
   void recode(Batch& batch) const;
@@ -33,7 +38,7 @@ class NameBook {
   void write_to(Writer& writer);
 
  private:
-  struct FieldBook {
+  struct FieldNames {
     Names columns;
     Names categories;
     std::unordered_map<std::string, std::int64_t> codes;
@@ -44,9 +49,13 @@ class NameBook {
     bool stores_numbers = false;
   };
 
-  FieldBook& book_of(std::string_view field) { return books_[std::string(field)]; }
+  FieldNames& names_of(std::string_view field) { return fields_[std::string(field)]; }
 
-  std::map<std::string, FieldBook, std::less<>> books_;
+  std::map<std::string, FieldNames, std::less<>> fields_;
 };
+
+/// Adds the keys of the JSON object `more` to `attributes`, which may be empty. Returns the keys
+/// that were there already with another value.
+std::vector<std::string> merge_attributes(std::string& attributes, const std::string& more);
 
 }  // namespace spmap::detail

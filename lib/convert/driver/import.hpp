@@ -1,5 +1,7 @@
 #pragma once
 
+// An import as the driver sees it: inputs of one format, read into an spmap file or dataset.
+
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -8,10 +10,10 @@
 #include "convert/format.hpp"
 #include "convert/input/input.hpp"
 #include "spmap/convert.hpp"
+#include "spmap/scan.hpp"
 
 namespace spmap::detail {
 
-/// What stays the same while inputs are imported, however often they are read.
 struct Conversion {
   std::vector<Input> inputs;
   const Format* format = nullptr;
@@ -19,13 +21,14 @@ struct Conversion {
   const Format* reader = nullptr;
   /// An spmap file or dataset.
   std::filesystem::path target;
-  /// With what --like and the dataset that is appended to give.
+  /// With the defaults that --like and the dataset that is appended to give.
   ConvertOptions options;
   std::optional<Dataset> like{};
   std::optional<Dataset> appended_to{};
 };
 
-/// Reads the inputs into the target, and fills in the summary.
+/// Reads each input once into the target, and fills in the summary. A failure leaves the target as
+/// it was.
 void run_import(const Conversion& conversion, ConvertSummary& summary);
 
 /// Adds `phrase` unless it is there, or the list is too long to be read.
@@ -37,5 +40,10 @@ Field tensor_field(const Dataset& data, const std::optional<std::string>& matrix
 
 /// The field's sample shape, with kAnySize where it may grow.
 Shape growing_shape(const Field& field);
+
+/// For copying a dataset within the importer's part of the memory budget.
+ScanOptions copying_options(const ConvertOptions& options);
+
+bool is_dataset_directory(const std::filesystem::path& path);
 
 }  // namespace spmap::detail

@@ -1,0 +1,127 @@
+// spmap files and datasets as input: copies every field, name and attribute to the sink, which is
+// how they are packed, merged, resharded and salvaged.
+
+#include <algorithm>
+#include <utility>
+
+#include "convert/driver/import.hpp"
+#include "core/fail.hpp"
+#include "core/threads.hpp"
+#include "dataset/manifest.hpp"
+
+namespace spmap::detail {
+namespace {
+
+Evidence detect_spmap(const Input& input, std::string_view head) {
+  if (input.is_directory()) {
+    return is_dataset_directory(input.path()) ? Evidence::likely : Evidence::none;
+  }
+  if (head.starts_with("\x89SPM")) return Evidence::certain;
+  // The reader tells a damaged file from a foreign one.
+  return format_extension(input.path()) == ".spmap" ? Evidence::weak : Evidence::none;
+}
+
+Dataset open_spmap(const Input& input, Io io) {
+  std::optional<Dataset> data;
+  with_seekable_path(input, [&](const auto& path) { data = open(path, {.io = io}); });
+  return std::move(data).value();
+}
+
+/// The damage that costs samples, in their order. The rest is only noted.
+std::vector<Damage> find_lost_samples(const Dataset& data, ImportSink& sink) {
+  std::vector<Damage> damage = data.check().damage;
+  std::erase_if(damage, [&](const Damage& part) {
+    const bool is_harmless = part.first_sample == part.last_sample;
+    if (is_harmless) sink.note_assumed("no sample is lost through this: " + part.message);
+    return is_harmless;
+  });
+  std::ranges::stable_sort(damage, {}, &Damage::first_sample);
+  return damage;
+}
+
+void copy_names(const Field& field, bool is_tensor, const ImportJob& job) {
+  try {
+    if (is_tensor) {
+      job.sink.set_column_names(field.column_names());
+    } else if (!job.options.transpose) {
+      job.sink.set_other_column_names(field.name(), field.column_names());
+    }
+    job.sink.set_category_names(field.name(), field.category_names());
+  } catch (const Error& error) {
+    if (!job.options.skip_damaged || error.code() != ErrorCode::corrupt) throw;
+    job.sink.note_left_out(fmt::format("the damaged names of {}", in_quotes(field.name())));
+  }
+}
+
+void import_spmap(const ImportJob& job) {
+  const Dataset data = open_spmap(job.input, job.options.io);
+  const Field tensor = tensor_field(data, job.options.matrix);
+  std::vector<Damage> lost;
+  if (job.options.skip_damaged) lost = find_lost_samples(data, job.sink);
+
+  ImportPlan plan{.has_sample_axis = data.has_sample_axis()};
+  if (lost.empty()) plan.samples = data.size();
+  for (const Field& field : data.fields()) {
+    if (field.name() == tensor.name()) plan.tensor = plan.schema.size();
+    plan.schema.push_back(field.schema());
+    if (!job.options.transpose) plan.schema.back().sample_shape = growing_shape(field);
+  }
+  job.sink.begin(std::move(plan));
+  for (const Field& field : data.fields()) copy_names(field, field.name() == tensor.name(), job);
+  job.sink.add_attributes(data.attributes());
+
+  const auto copy = [&](const Dataset& samples) {
+    const auto pass_on = [&](std::int64_t, const Batch& batch) { job.sink.extend(batch); };
+    scan(samples, pass_on, copying_options(job.options));
+  };
+  // A lone tensor of rank 1 has no intact part, so its damage is an error all the same.
+  if (lost.empty() || !data.has_sample_axis()) return copy(data);
+  std::int64_t next = 0;
+  for (const Damage& part : lost) {
+    if (next < part.first_sample) copy(data.slice(next, part.first_sample));
+    next = std::max(next, part.last_sample);
+    job.sink.note_lost(part);
+  }
+  copy(data.slice(next, data.size()));
+}
+
+}  // namespace
+
+Format spmap_format() {
+  return {.name = "spmap",
+          .detect = detect_spmap,
+          .import = import_spmap,
+          .input_options = kMatrixOption | kSkipDamagedOption,
+          .extensions = ".spmap",
+          .output_options = kIndexDtypeOption | kStorageOptions,
+          .open = open_spmap};
+}
+
+Field tensor_field(const Dataset& data, const std::optional<std::string>& matrix) {
+  if (matrix) return data[*matrix];
+  const std::vector<Field> fields = data.fields();
+  if (data.contains(kTensorField) || fields.empty()) return data[kTensorField];
+  const auto sparse = std::ranges::find(fields, FieldKind::sparse, &Field::kind);
+  return sparse != fields.end() ? *sparse : fields.front();
+}
+
+Shape growing_shape(const Field& field) {
+  Shape shape = field.schema().sample_shape;
+  if (field.has_open_width()) shape[0] = kAnySize;
+  return shape;
+}
+
+ScanOptions copying_options(const ConvertOptions& options) {
+  // A scan holds two chunks for each thread, and a chunk may be four times the size asked for.
+  const auto threads = static_cast<std::size_t>(thread_count(options.threads));
+  const std::size_t chunk_bytes = options.memory_bytes / 4 / (2 * threads) / 4;
+  return {.chunk_bytes = std::clamp<std::size_t>(chunk_bytes, 4 << 10, 1 << 20),
+          .threads = options.threads,
+          .activity = "copying"};
+}
+
+bool is_dataset_directory(const std::filesystem::path& path) {
+  return kind_of(path) == PathKind::directory && kind_of(path / kManifestName) != PathKind::missing;
+}
+
+}  // namespace spmap::detail
