@@ -45,15 +45,22 @@ void BlockWriter::add_pieces(std::span<const std::byte> bytes) {
   }
   block_.size_bytes += bytes.size();
   checksums_.clear();
-  const auto hash_or_write = [&](std::size_t task) {
-    if (task == 0) return output(bytes);
+  const auto hash = [&](std::int64_t /*task*/) {
     for (std::size_t first = 0; first < bytes.size(); first += kPieceBytes) {
       checksums_.push_back(
           checksum(bytes.subspan(first, std::min(kPieceBytes, bytes.size() - first))));
     }
   };
-  // Many pieces are hashed on another thread while they are written.
-  parallel_for(2, bytes.size() >= 4U << 20U ? threads_ : 1, hash_or_write);
+  if (threads_ == 1 || bytes.size() < 4U << 20U) {
+    output(bytes);
+    hash(0);
+  } else {
+    // This thread writes, so that its buffers do not spread over other threads' malloc arenas.
+    OrderedTasks hasher(1, hash, /*consumer_works=*/false);
+    hasher.add();
+    output(bytes);
+    hasher.finish_next();
+  }
   const auto table = std::as_bytes(std::span(checksums_));
   table_hash_.add(table);
   tables_.append_copy(DType::uint8, table);

@@ -88,13 +88,14 @@ EncodedField encode_field(Tensor tensor, const FieldSchema& field, const WriteOp
   return encoded;
 }
 
-EncodedBatch encode_part(const Batch& part, const Schema& schema, const WriteOptions& options,
+EncodedBatch encode_part(Batch part, const Schema& schema, const WriteOptions& options,
                          std::int64_t first_sample) {
   EncodedBatch encoded;
   encoded.reserve(schema.size());
   for (std::size_t i = 0; i < schema.size(); ++i) {
     try {
-      encoded.push_back(encode_field(part.fields[i].second, schema[i], options, {first_sample}));
+      encoded.push_back(
+          encode_field(std::move(part.fields[i].second), schema[i], options, {first_sample}));
     } catch (const Error& error) {
       throw placed({.field = schema[i].name}, error);
     }
@@ -145,11 +146,11 @@ Batch arrange_batch(const Batch& batch, const Schema& schema, std::int64_t first
 std::vector<EncodedBatch> encode_batch(const Batch& batch, const Schema& schema,
                                        const WriteOptions& options, std::int64_t first_sample) {
   constexpr std::uint64_t kLeastPartBytes = 1 << 20;
-  const Batch arranged = arrange_batch(batch, schema, first_sample);
+  Batch arranged = arrange_batch(batch, schema, first_sample);
   const std::uint64_t size_bytes = size_bytes_of(arranged, 0, arranged.samples());
   std::vector<EncodedBatch> parts;
   if (options.threads == 1 || size_bytes < 2 * kLeastPartBytes) {
-    parts.push_back(encode_part(arranged, schema, options, first_sample));
+    parts.push_back(encode_part(std::move(arranged), schema, options, first_sample));
     return parts;
   }
   const std::uint64_t part_bytes =

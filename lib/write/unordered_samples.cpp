@@ -399,16 +399,22 @@ Batch UnorderedSamples::join_from(std::int64_t first, std::int64_t samples) {
 
 void UnorderedSamples::replay(std::int64_t samples, const std::function<void(const Batch&)>& take) {
   Batch next = samples == 0 ? Batch() : join_from(0, samples);
-  for (std::int64_t done = 0; done < samples;) {
+  std::int64_t done = 0;
+  // The next batch is merged on another thread while this one is written.
+  OrderedTasks merger(
+      1, [&](std::int64_t /*task*/) { next = join_from(done, samples); }, /*consumer_works=*/false);
+  while (done < samples) {
     const Batch current = std::exchange(next, {});
     done += current.samples();
-    // The next batch is merged while this one is written.
-    const bool worth_a_thread = size_bytes_of(current, 0, current.samples()) >= 512U << 10U;
-    parallel_for(done < samples ? 2 : 1, worth_a_thread ? plan_.options.threads : 1,
-                 [&](std::size_t task) {
-                   if (task == 0) return take(current);
-                   next = join_from(done, samples);
-                 });
+    const bool worth_a_thread = done < samples && plan_.options.threads > 1 &&
+                                size_bytes_of(current, 0, current.samples()) >= 512U << 10U;
+    if (worth_a_thread) merger.add();
+    take(current);
+    if (worth_a_thread) {
+      merger.finish_next();
+    } else if (done < samples) {
+      next = join_from(done, samples);
+    }
     ProgressScope::report(
         {"sorting", static_cast<std::uint64_t>(done), static_cast<std::uint64_t>(samples)});
   }

@@ -43,7 +43,7 @@ class UnorderedSamples {
 
   /// The samples that the entries so far need.
   std::int64_t least_samples() const;
-  /// Passes on samples 0 to `samples` with all fields, in order but not always on this thread.
+  /// Passes on samples 0 to `samples` with all fields, in order and on this thread.
   void replay(std::int64_t samples, const std::function<void(const Batch&)>& take);
 
  private:
