@@ -1,5 +1,7 @@
 #pragma once
 
+// The pseudo-random permutation behind every shuffle and split.
+
 #include <array>
 #include <cstddef>
 #include <cstdint>

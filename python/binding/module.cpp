@@ -57,6 +57,7 @@ void set_parts(nb::handle exception, const Error& error) {
   // Kept so that the error is whole if it returns to C++.
   if (!place.part.empty()) exception.attr("_part") = decoded(place.part);
   if (!place.duplicate.empty()) exception.attr("_duplicate") = place.duplicate;
+  if (place.sample_count != 1) exception.attr("_sample_count") = place.sample_count;
 }
 
 nb::handle exception_class(ErrorCode code) {
@@ -135,13 +136,15 @@ Error to_error(nb::handle exception, ErrorCode code) {
     return {code, encoded_text(exception)};
   }
   using Number = std::optional<std::int64_t>;
-  ErrorPlace place{.file = encoded_path(exception.attr("file")),
-                   .field = encoded_text(exception.attr("field")),
-                   .sample = nb::cast<Number>(exception.attr("sample")),
-                   .line = nb::cast<Number>(exception.attr("line")),
-                   .part = encoded_text(nb::getattr(exception, "_part", nb::none())),
-                   .duplicate = nb::cast<std::vector<std::int64_t>>(
-                       nb::getattr(exception, "_duplicate", nb::list()))};
+  ErrorPlace place{
+      .file = encoded_path(exception.attr("file")),
+      .field = encoded_text(exception.attr("field")),
+      .sample = nb::cast<Number>(exception.attr("sample")),
+      .line = nb::cast<Number>(exception.attr("line")),
+      .part = encoded_text(nb::getattr(exception, "_part", nb::none())),
+      .duplicate =
+          nb::cast<std::vector<std::int64_t>>(nb::getattr(exception, "_duplicate", nb::list())),
+      .sample_count = nb::cast<std::int64_t>(nb::getattr(exception, "_sample_count", nb::int_(1)))};
   const nb::object cause = exception.attr("cause");
   const Number number = nb::cast<Number>(nb::getattr(exception, "errno", nb::none()));
   return {code, std::move(place), encoded_text(cause.is_none() ? exception : nb::handle(cause)),

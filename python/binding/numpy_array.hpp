@@ -1,5 +1,8 @@
 #pragma once
 
+// All use of NumPy's C API. It makes an array several times faster than nanobind's ndarray does,
+// and knows bfloat16.
+
 #include <nanobind/nanobind.h>
 
 #include <cstdint>
@@ -7,8 +10,6 @@
 
 #include "spmap/tensor.hpp"
 
-// All use of NumPy's C API. It makes an array several times faster than nanobind's ndarray does,
-// and knows bfloat16.
 namespace spmap::python {
 
 namespace nb = nanobind;

@@ -40,12 +40,12 @@ std::int64_t row_of_int(PyObject* integer, std::int64_t samples) {
 
 Numbers rows_of_slice(nb::handle slice, std::int64_t samples) {
   Py_ssize_t first = 0;
-  Py_ssize_t last = samples;
+  Py_ssize_t end = samples;
   Py_ssize_t step = 1;
-  if (slice.ptr() != Py_Ellipsis && PySlice_Unpack(slice.ptr(), &first, &last, &step) != 0) {
+  if (slice.ptr() != Py_Ellipsis && PySlice_Unpack(slice.ptr(), &first, &end, &step) != 0) {
     throw nb::python_error();
   }
-  Numbers rows(PySlice_AdjustIndices(samples, &first, &last, step));
+  Numbers rows(PySlice_AdjustIndices(samples, &first, &end, step));
   for (std::int64_t place = 0; place < std::ssize(rows); ++place) {
     rows[place] = first + place * step;
   }

@@ -91,6 +91,16 @@ def test_an_error_of_python_keeps_its_class_and_gets_the_place(path):
     assert (error.file, error.field) == (str(path), "v")
 
 
+def test_damage_names_its_file_and_field(path):
+    content = bytearray(spmap.serialize({"v": np.full((4, 1024), 7, np.int32)}))
+    content[content.index(np.full(1024, 7, np.int32).tobytes())] ^= 1
+    path.write_bytes(content)
+    data = spmap.open(path)
+    for call in (lambda: data[0], lambda: list(data.batches(2, threads=2))):
+        error = raised(spmap.CorruptError, call)
+        assert (error.file, error.field) == (str(path), "v")
+
+
 def test_a_wrong_shape_names_the_field(data, path):
     error = raised(ValueError, lambda: spmap.save(path, np.ones((2, 3)), shape=(4, 4)))
     assert str(error) == f"{path}: field 'x': {error.cause}"
