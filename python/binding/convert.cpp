@@ -62,11 +62,14 @@ void call_importer(const std::string& module, const std::string& function,
         .attr(function.c_str())(path, ConvertOptions(job.options), bound);
   } catch (const nb::python_error& error) {
     nb::cast<BoundSink&>(bound).end();
-    // The driver may reword a fault of the input.
+    // A fault of the input becomes an Error, in which the driver can correct the file's name.
     static Imported format_error("spmap._errors", "FormatError");
     if (!runs_command && !error.matches(format_error.get())) throw;
-    const nb::object text = nb::str(error.value()).attr("encode")("utf-8", "backslashreplace");
-    throw Error(ErrorCode::format, detail::escaped(nb::bytes(text).c_str()));
+    // Names from the file may hold characters that steer a terminal.
+    const Error fault = to_error(error.value(), ErrorCode::format);
+    ErrorPlace place = fault.place();
+    place.part = detail::escaped(place.part);
+    throw Error(ErrorCode::format, std::move(place), detail::escaped(fault.cause()));
   }
   nb::cast<BoundSink&>(bound).end();
 }

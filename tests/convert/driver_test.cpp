@@ -82,6 +82,33 @@ TEST_F(Driver, StacksInputsThatDeclareTheirRows) {
   EXPECT_ERROR(run({ordered, dir / "out.spmap"}), format, "format differs");
 }
 
+TEST_F(Driver, ALateRowOutOfOrderKeepsWhatWasWritten) {
+  std::string entries;
+  for (int row = 1; row <= 3000; ++row) entries += std::to_string(row) + " 2 1\n";
+  const std::string head = kRealBanner + "3001 2 3001\n";
+  const ConvertOptions tiny{.memory_bytes = kTinyMemory};
+  const std::string in_order = read(head + "1 2 5\n" + entries, tiny).digest();
+  EXPECT_EQ(read(head + entries + "1 2 5\n", tiny).digest(), in_order);
+  EXPECT_THAT(names_in(dir.path()), ElementsAre("in", "out.spmap"));
+
+  const auto error = error_of(
+      [&] { run({dir / "in"}, {.duplicates = Duplicates::error, .memory_bytes = kTinyMemory}); });
+  ASSERT_TRUE(error);
+  EXPECT_EQ(error->file(), dir / "in");
+  EXPECT_EQ(error->line(), 3003);
+  EXPECT_THAT(error->place().duplicate, ElementsAre(1));
+  EXPECT_THAT(error->cause(), testing::EndsWith("line 3"));
+}
+
+TEST_F(Driver, ALateZeroMovesBothAxesOfTriplets) {
+  std::string text;
+  for (int row = 1; row <= 3000; ++row) text += std::to_string(row) + ",2,1\n";
+  ConvertOptions options{.format = "triplets", .memory_bytes = kTinyMemory};
+  const std::string guessed = read(text + "5,0,3\n", options).digest();
+  options.index_base = 0;
+  EXPECT_EQ(read(text + "5,0,3\n", options).digest(), guessed);
+}
+
 TEST_F(Driver, ExpandsAGlobInNaturalOrder) {
   file("part-10", "10 1:1\n");
   file("part-2", "2 1:1\n");

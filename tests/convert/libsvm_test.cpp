@@ -54,6 +54,44 @@ TEST_F(Libsvm, FindsListsOfLabels) {
   EXPECT_EQ(show(read("0.5,2 1:1\n")["y"]), "0.5,2");
 }
 
+TEST_F(Libsvm, ALateZeroGivesTheBytesOfADeclaredBase) {
+  const std::vector inputs{file("a", many_plain_rows() + "0 1:7\n"),
+                           file("b", many_plain_rows() + "0 0:7\n")};
+  for (ConvertOptions options : {ConvertOptions{},
+                                 {.shape = Shape{2, 2}},
+                                 {.transpose = true},
+                                 {.pack = true, .shard_size_bytes = 8 << 10}}) {
+    options.memory_bytes = kTinyMemory;
+    const std::string name = options.pack ? "set" : "one";
+    const std::string guessed = run(inputs, options, name).digest();
+    options.index_base = 0;
+    EXPECT_EQ(run(inputs, options, name).digest(), guessed);
+  }
+}
+
+TEST_F(Libsvm, ALateLineCanPutAnEarlyOneAtFault) {
+  const ConvertOptions narrow{.shape = Shape{2}, .memory_bytes = kTinyMemory};
+  EXPECT_TRUE(refuses(many_plain_rows() + "0 0:7\n", {"line 1:", "index 2", "start at 0"}, narrow));
+  const ConvertOptions tiny{.memory_bytes = kTinyMemory};
+  std::string unlabelled;
+  for (int row = 0; row < 2000; ++row) unlabelled += " 2:1\n";
+  EXPECT_TRUE(refuses("1:1\n" + unlabelled + "1 1:1\n", {"line 1:", "label is missing"}, tiny));
+  EXPECT_EQ(show(read(unlabelled + "5 1:1\n", tiny).slice(1999, 2001)["y"]), "|5");
+}
+
+TEST_F(Libsvm, LateListsChangeHowEarlyLinesAreRead) {
+  const auto labels_of = [&](const std::string& first, const std::string& last) {
+    const Dataset data =
+        run({file("a", first + many_plain_rows()), file("b", last)}, {.memory_bytes = kTinyMemory});
+    return show(data.slice(0, 3)["y"]) + " " + std::string(name_of(data["y"].dtype()));
+  };
+  EXPECT_EQ(labels_of("7\n \n", "1,2 1:1\n"), "7||1 int64");
+  EXPECT_EQ(labels_of("7\n \n", "1 1:1\n"), "7 1 1 float64");
+  EXPECT_EQ(labels_of("9007199254740993\n", "1,2 1:1\n"), "9007199254740993|1|1 int64");
+  EXPECT_EQ(labels_of("0.5\n", "1,2 1:1\n"), "0.5|1|1 float64");
+  EXPECT_EQ(labels_of("3,4\n", "0.5 1:1\n"), "3,4|1|1 float64");
+}
+
 TEST_F(Libsvm, RowsMayHaveNoLabels) {
   const Dataset data = read("1:2 3:4\n2:1\n");
   EXPECT_FALSE(data.contains("y"));

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from numpy.typing import DTypeLike
 
 from .. import _core
+from .._errors import make_error
 from .._loader import as_integer
 from .._schema import ANY_SIZE, dtype_name
 from .._types import Duplicates, Io, StrPath
@@ -157,14 +158,16 @@ def _count(name: str, number: int | None, least: int) -> int | None:
 
 def _text(name: str, text: str | None) -> str | None:
     if not isinstance(text, str | None):
-        raise TypeError(f"{name} must be a string, not {type(text).__name__}")
+        raise make_error(TypeError, f"{name} must be a string, not {type(text).__name__}")
     return text
 
 
 def _delimiter(text: str) -> str:
     character = _NAMED_DELIMITERS.get(text, text)
     if not (isinstance(character, str) and len(character) == 1 and character.isascii()):
-        raise ValueError(f"delimiter must be one ASCII character, 'tab' or 'space', not {text!r}")
+        raise make_error(
+            ValueError, f"delimiter must be one ASCII character, 'tab' or 'space', not {text!r}"
+        )
     return character
 
 
@@ -175,4 +178,6 @@ def _sample_shape(shape: int | str | Sequence[int | None]) -> list[int]:
         sizes = shape if isinstance(shape, Iterable) else [shape]
         return [ANY_SIZE if size is None else operator.index(size) for size in sizes]
     except (TypeError, ValueError):
-        raise ValueError(f"shape must be sizes such as (3, 31, 31), not {shape!r}") from None
+        raise make_error(
+            ValueError, f"shape must be sizes such as (3, 31, 31), not {shape!r}"
+        ) from None

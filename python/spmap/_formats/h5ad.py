@@ -77,7 +77,7 @@ def _layout(job: Job, node: Node) -> str:
         return "dense"
     encoding = arrays.text_of(node.attrs.get("h5sparse_format", node.attrs.get("encoding-type")))
     if encoding not in ("csr", "csc", "csr_matrix", "csc_matrix"):
-        raise job.fault(f"{node.name}: its encoding {encoding!r} is not that of a matrix")
+        raise job.fault(f"its encoding {encoding!r} is not that of a matrix", node.name)
     return encoding[:3]
 
 

@@ -32,25 +32,25 @@ def text_of(value: object) -> str:
 def open_array(job: Job, group: Node, name: str, rank: int = 1) -> Node:
     node = group.get(name)
     if not isinstance(node, h5py.Dataset):
-        raise job.fault(f"{group.name}: has no array {name!r}")
+        raise job.fault(f"has no array {name!r}", group.name)
     return checked_array(job, node, rank)
 
 
 def checked_array(job: Job, array: Node, rank: int = 1) -> Node:
     if array.shape is None or len(array.shape) != rank:
-        raise job.fault(f"{array.name}: has the shape {array.shape}, but should have rank {rank}")
+        raise job.fault(f"has the shape {array.shape}, but should have rank {rank}", array.name)
     size_bytes = math.prod(array.shape) * array.dtype.itemsize
     if size_bytes > _FREE_BYTES and not array.is_virtual:
         stored_bytes = array.id.get_storage_size()
         if size_bytes > _MAX_COMPRESSION * stored_bytes:
             cause = f"is out of all proportion to the {stored_bytes} bytes that are stored"
-            raise job.fault(f"{array.name}: the shape {array.shape} {cause}")
+            raise job.fault(f"the shape {array.shape} {cause}", array.name)
     return array
 
 
 def number_dtype(job: Job, place: str, dtype: np.dtype[Any]) -> np.dtype[Any]:
     if dtype.str[1:] not in _NUMBER_CODES:
-        raise job.fault(f"{place}: has the type {dtype}, but numbers are needed")
+        raise job.fault(f"has the type {dtype}, but numbers are needed", place)
     return np.dtype(dtype.str[1:])
 
 
@@ -64,7 +64,7 @@ def read(job: Job, array: Node, where: slice | tuple[slice, ...]) -> Array:
     except OSError as error:
         first = (where if isinstance(where, slice) else where[0]).start
         hint = " (its compression may need: pip install hdf5plugin)" * ("plugin" in str(error))
-        raise job.fault(f"{array.name}: cannot be read from row {first}: {error}{hint}") from error
+        raise job.fault(f"cannot be read from row {first}: {error}{hint}", array.name) from error
 
 
 def read_integers(job: Job, array: Node, first: int, last: int) -> Array:
@@ -75,7 +75,7 @@ def read_integers(job: Job, array: Node, first: int, last: int) -> Array:
     with np.errstate(invalid="ignore"):
         integers = stored.astype(np.int64)
     if (wrong := np.flatnonzero(integers != stored)).size:
-        raise job.fault(f"{array.name}: item {first + wrong[0]} is {stored[wrong[0]]}: no index")
+        raise job.fault(f"item {first + wrong[0]} is {stored[wrong[0]]}: no index", array.name)
     return integers
 
 
@@ -83,4 +83,4 @@ def decode(job: Job, place: str, items: Array) -> list[str]:
     try:
         return [text_of(item) for item in items.tolist()]
     except UnicodeDecodeError as error:
-        raise job.fault(f"{place}: {error.object[:40]!r} is not UTF-8") from None
+        raise job.fault(f"{error.object[:40]!r} is not UTF-8", place) from None

@@ -50,9 +50,7 @@ class Column:
 
     def require_length(self, count: int, what: str) -> "Column":
         if len(self) != count:
-            raise self.job.fault(
-                f"{self.place}: has {len(self)} items, but there are {count} {what}"
-            )
+            raise self.job.fault(f"has {len(self)} items, but there are {count} {what}", self.place)
         return self
 
     def read(self, first: int, last: int) -> Array:
@@ -93,14 +91,14 @@ class Column:
     def _read_with_nan(self, first: int, last: int) -> Array:
         numbers = np.where(self._missing(first, last), np.nan, self.read(first, last))
         if self.dtype.kind in "iu" and (np.abs(numbers) >= _EXACT_IN_FLOAT64).any():
-            raise self.job.fault(f"{self.place}: has gaps, and labels that float64 cannot hold")
+            raise self.job.fault("has gaps, and labels that float64 cannot hold", self.place)
         return numbers.astype(np.float64)
 
     def _read_codes(self, first: int, last: int) -> Array:
         codes, count = self.read(first, last), len(self.categories or ())
         if (wrong := np.flatnonzero((codes < -1) | (codes >= count))).size:
             cause = f"is category {codes[wrong[0]]}, but there are {count}"
-            raise self.job.fault(f"{self.place}: item {first + wrong[0]} {cause}")
+            raise self.job.fault(f"item {first + wrong[0]} {cause}", self.place)
         return codes.astype(np.int32)
 
     def _text_reader(self) -> Callable[[int, int], list[str | None]]:
@@ -156,7 +154,7 @@ class Frame:
         node = self._node
         if name not in (node if arrays.is_group(node) else node.dtype.names or ()):
             known = name_list(self.column_names)
-            raise self._job.fault(f"{node.name}: has no column {name!r}; it has {known}")
+            raise self._job.fault(f"has no column {name!r}; it has {known}", node.name)
         if arrays.is_group(node):
             return open_column(self._job, node[name])
         column = Column(self._job, node, name)

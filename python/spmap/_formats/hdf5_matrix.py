@@ -125,14 +125,14 @@ class _Lines:
         self.dtype = arrays.number_dtype(job, self._data.name, self._data.dtype)
         if len(self._indices) != len(self._data):
             cause = f"has {len(self._indices)} entries, but the data has {len(self._data)}"
-            raise job.fault(f"{self._indices.name}: {cause}")
+            raise job.fault(cause, self._indices.name)
         if len(self._indptr) != count + 1:
             cause = f"has {len(self._indptr)} pointers, but the shape calls for {count + 1}"
-            raise job.fault(f"{self._indptr.name}: {cause}")
+            raise job.fault(cause, self._indptr.name)
         ends = [int(arrays.read_integers(job, self._indptr, i, i + 1)[0]) for i in (0, count)]
         if ends != [0, len(self._data)]:
             cause = f"runs from {ends[0]} to {ends[1]}, but there are {len(self._data)} entries"
-            raise job.fault(f"{self._indptr.name}: {cause}")
+            raise job.fault(cause, self._indptr.name)
 
     def runs(self) -> Iterator[tuple[int, Array]]:
         """The first line and the pointers of runs that fit a batch, or are one line."""
@@ -145,9 +145,7 @@ class _Lines:
             if wrong.size:
                 low, pointer = pointers[wrong[0] : wrong[0] + 2]
                 cause = f"is {pointer}, but must be from {low} to {len(self._data)}"
-                raise self._job.fault(
-                    f"{self._indptr.name}: pointer {first + wrong[0] + 1} {cause}"
-                )
+                raise self._job.fault(f"pointer {first + wrong[0] + 1} {cause}", self._indptr.name)
             start = 0
             while start < last - first:
                 bound = pointers[start] + self._job.batch_entries
@@ -160,14 +158,14 @@ class _Lines:
         if indices.size and not (indices.min() >= 0 and int(indices.max()) < self._size):
             entry = np.flatnonzero((indices < 0) | (indices >= self._size))[0]
             cause = f"the index {indices[entry]} is out of range for a size of {self._size}"
-            raise self._job.fault(f"{self._indices.name}: entry {first + entry}: {cause}")
+            raise self._job.fault(f"entry {first + entry}: {cause}", self._indices.name)
         return indices, arrays.read(self._job, self._data, slice(first, last))
 
 
 def matrix_shape(job: Job, place: str, sizes: object) -> tuple[int, int]:
     shape = np.asarray(sizes)
     if shape.shape != (2,) or shape.dtype.kind not in "iuf" or not (shape % 1 == 0).all():
-        raise job.fault(f"{place}: the shape {sizes} is not that of a matrix")
+        raise job.fault(f"the shape {sizes} is not that of a matrix", place)
     if not all(0 <= int(size) < 2**63 for size in shape):
-        raise job.fault(f"{place}: the shape {sizes} is out of range")
+        raise job.fault(f"the shape {sizes} is out of range", place)
     return int(shape[0]), int(shape[1])

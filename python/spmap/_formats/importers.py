@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .. import _core
+from .._errors import make_error, with_parts
 from .job import Job
 
 # How h5py and pyarrow answer a damaged file, or one that is not laid out as its format says.
@@ -45,7 +46,9 @@ def _require(job: Job, package: str, extra: str) -> None:
         importlib.import_module(package)
     except ImportError as error:
         advice = f"reading it needs {package}: pip install 'spmap[{extra}]'"
-        raise ImportError(f"{job.path}: {advice}", name=package) from error
+        missing = make_error(ImportError, advice, file=job.path)
+        missing.name = package
+        raise missing from error
 
 
 @contextlib.contextmanager
@@ -54,6 +57,7 @@ def _refusing_damage(job: Job, container: str) -> Iterator[None]:
         yield
     except _LIBRARY_ERRORS as error:
         if isinstance(error, OSError) and error.errno:
+            with_parts(error, file=job.path)
             raise
         cause = " ".join(str(error).split())
         raise job.fault(f"cannot be read as {container}: {cause}") from error

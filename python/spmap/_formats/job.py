@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from .. import _core
-from .._errors import FormatError
+from .._errors import FormatError, make_error
 from .._schema import FieldSchema, native_schema
 from .._types import Array
 
@@ -47,8 +47,9 @@ class Job:
         #: Allows for a Python string or two.
         self.batch_samples = max(1, self.batch_bytes // 256)
 
-    def fault(self, cause: str) -> FormatError:
-        return FormatError(f"{self.path}: {cause}")
+    def fault(self, cause: str, part: str | None = None) -> FormatError:
+        """An error to raise. `part` names the array or column that is at fault."""
+        return make_error(FormatError, cause, file=self.path, part=part)
 
     def begin(
         self,

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .._errors import FormatError
+from .._errors import FormatError, make_error
 from .._schema import FieldSchema
 from .job import LABEL, TENSOR, Job, name_list
 from .parquet_columns import (
@@ -78,7 +78,8 @@ def _read_file(job: Job, path: Path, schema: Arrow, used: list[str]) -> Iterator
         own = file.schema_arrow
         for name in used:
             if name not in own.names or own.field(name).type != schema.field(name).type:
-                raise FormatError(f"{path}: the column {name!r} is not as in the first file")
+                cause = f"the column {name!r} is not as in the first file"
+                raise make_error(FormatError, cause, file=path)
         first = 0
         for group in range(file.num_row_groups):
             size = _batch_rows(job, file.metadata.row_group(group), used)
@@ -87,8 +88,8 @@ def _read_file(job: Job, path: Path, schema: Arrow, used: list[str]) -> Iterator
                     yield Rows(job, str(path), first, batch)
                     first += len(batch)
             except (OSError, pa.ArrowInvalid) as error:
-                cause = " ".join(str(error).split())
-                raise FormatError(f"{path}: cannot be read from row {first}: {cause}") from error
+                cause = f"cannot be read from row {first}: {' '.join(str(error).split())}"
+                raise make_error(FormatError, cause, file=path) from error
 
 
 def _batch_rows(job: Job, group: Arrow, used: list[str]) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from .. import _core
-from .._errors import FormatError
+from .._errors import FormatError, make_error
 from .._schema import FieldSchema
 from .._types import Array
 from .job import Job, LabelCodes
@@ -52,7 +52,8 @@ class Rows:
     batch: Arrow
 
     def fault(self, row: int, path: tuple[str, ...], cause: str) -> FormatError:
-        return FormatError(f"{self.file}: row {self.first + row}: {'.'.join(path)!r} {cause}")
+        cause = f"{'.'.join(path)!r} {cause}"
+        return make_error(FormatError, cause, file=self.file, part=f"row {self.first + row}")
 
     def column(self, path: tuple[str, ...]) -> Arrow:
         column = _plain(self.batch.column(path[0]))

@@ -114,7 +114,6 @@ def test_the_package_raises_no_exception_without_the_parts():
     bare = [
         f"{file.name}:{node.lineno}"
         for file in package.rglob("*.py")
-        if "_formats" not in file.parts
         for node in ast.walk(ast.parse(file.read_text()))
         if isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call)
         if ast.unparse(node.exc.func).endswith("Error")

@@ -1,5 +1,7 @@
 """`spmap.convert` and the `spmap` command themselves, whatever the format."""
 
+import gzip
+import os
 import subprocess
 import sys
 
@@ -94,3 +96,46 @@ def test_a_missing_extra_is_named(h5ad, tmp_path, monkeypatch):
     (tmp_path / "a.parquet").write_bytes(b"PAR1\0\0\0\0PAR1")
     with pytest.raises(ImportError, match=r"spmap\[parquet\]"):
         spmap.convert(tmp_path / "a.parquet", tmp_path / "a.spmap")
+
+
+def test_a_fault_has_its_parts(tmp_path):
+    source = tmp_path / "bad.libsvm"
+    source.write_text("1 1:1\n1 2:x\n")
+    with pytest.raises(spmap.FormatError) as caught:
+        spmap.convert(source, tmp_path / "a.spmap")
+    assert (caught.value.file, caught.value.line) == (str(source), 2)
+    assert str(caught.value) == f"{source}: line 2: {caught.value.cause}"
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_a_fault_that_python_finds_names_the_input(tmp_path, compress):
+    pytest.importorskip("h5py")
+    source = tmp_path / "cut.h5"
+    source.write_bytes(compress(b"\x89HDF\r\n\x1a\n" + bytes(50)))
+    with pytest.raises(spmap.FormatError) as caught:
+        spmap.convert(source, tmp_path / "a.spmap")
+    assert caught.value.file == str(source)
+    assert caught.value.cause.startswith("cannot be read as HDF5")
+
+
+def test_python_registers_a_format(tmp_path):
+    (tmp_path / "toy.py").write_text(
+        "import numpy, spmap\n"
+        "from spmap._formats.job import Job\n"
+        "def read(path, options, sink):\n"
+        "    row = numpy.frombuffer(path.read_bytes()[4:], 'u1')[None]\n"
+        "    field = spmap.FieldSchema('sparse', row.shape[1:], row.dtype)\n"
+        "    Job(path, options, sink).begin('', {'x': field}, 1)\n"
+        "    sink.extend({'x': row})\n"
+    )
+    (tmp_path / "in").write_bytes(b"\1TOY\0\7")
+    # In a process of its own, since a registration lasts.
+    script = (
+        "import spmap\n"
+        "spmap._core.register_importer('toy', 'toy', 'read', b'\\1TOY')\n"
+        "assert spmap.convert('in', 'a.spmap', sync=False).format == 'toy'\n"
+    )
+    package = os.path.dirname(spmap.__path__[0])
+    environment = {**os.environ, "PYTHONPATH": package}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+    assert spmap.load(tmp_path / "a.spmap").toarray().tolist() == [[0, 7]]
