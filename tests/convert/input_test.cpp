@@ -160,7 +160,9 @@ TEST_F(TextInput, TheCharsetAppliesToEveryTextFormat) {
             "[1, 1] 0,0=2");
   EXPECT_EQ(x_of_wide(u"1 1 2\n", "tns"), "[1, 1] 0,0=2");
   EXPECT_EQ(x_of_wide(u"1 1 2\n", "triplets"), "[1, 1] 0,0=2");
+  file("in.query", widened(u"# запросы\n1\n", true));
   EXPECT_EQ(x_of_wide(u"1 1:2\n", "libsvm"), "[1, 1] 0,0=2");
+  EXPECT_TRUE(open(dir / "out.spmap").contains("qid"));
 }
 
 TEST_F(TextInput, ACharacterMayStraddleThePortionsThatAreDecoded) {

@@ -55,8 +55,9 @@ char* write_number(char* out, Number number) {
   return std::to_chars(out, out + kMaxRealChars, number).ptr;
 }
 
+// Without flatten, GCC calls to_chars out of line, which adds 4% to the instructions of an export.
 template <class Number>
-char* write_real(char* out, const std::byte* values, std::int64_t position) {
+[[gnu::flatten]] char* write_real(char* out, const std::byte* values, std::int64_t position) {
   return write_number(out, reinterpret_cast<const Number*>(values)[position]);
 }
 
