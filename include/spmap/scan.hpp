@@ -20,6 +20,9 @@ struct ScanOptions {
   int threads = 0;
   /// By field name. They do not count towards chunk_bytes.
   std::map<std::string, TensorFormat> formats{};
+  /// Leave the pages mapped, which is quicker if they will be read again. They then count as the
+  /// process's resident memory, though the system may take them back.
+  bool keep_mapped = false;
   /// What progress reports call the work.
   std::string activity = "scanning";
 };

@@ -64,11 +64,6 @@ Error placed(const ErrorPlace& outer, const Error& error) {
   return {error.code(), std::move(place), error.cause(), error.system_error_number()};
 }
 
-void fail_within(std::string_view context, const Error& error) {
-  throw Error(error.code(), fmt::format("{}: {}", context, error.what()),
-              error.system_error_number());
-}
-
 std::string escaped(std::string_view text) {
   std::string result;
   while (!text.empty()) {

@@ -49,9 +49,6 @@ decltype(auto) at_place(const ErrorPlace& place, Step&& step) {
   }
 }
 
-/// To be removed: it pastes messages together.
-[[noreturn]] void fail_within(std::string_view context, const Error& error);
-
 /// `text` with control characters and invalid UTF-8 written as \xNN, safe for a terminal.
 std::string escaped(std::string_view text);
 /// Escaped, cut to a length that suits a message, and in quotes.

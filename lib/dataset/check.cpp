@@ -80,7 +80,7 @@ class Checker {
   Dataset as_dataset() const { return open_file({file_, file_->name()}); }
 
   /// Whether every sample of one field of the file is whole. `view` is that of as_dataset().
-  bool check_samples(const View& view, const ViewField& field) {
+  bool check_samples(const View& view, const ViewField& field, const ScanOptions& options = {}) {
     const FieldReader& reader = view.set->reader(field.stored, 0);
     if (reader.pointers == nullptr && reader.info->entries == 0) return true;
     const std::size_t known = faults_.size();
@@ -91,7 +91,7 @@ class Checker {
     const auto check = [&](std::int64_t first, std::int64_t end, Batch& batch) -> ChunkFinish {
       std::optional<Error> fault;
       try {
-        if (!gather_chunk(ViewAccess::view(data), first, end, {}, batch)) return nullptr;
+        if (!gather_chunk(ViewAccess::view(data), first, end, options, batch)) return nullptr;
         check_content(batch.fields[0].second, field.schema, first);
       } catch (const Error& error) {
         if (end - first > 1) return nullptr;
@@ -105,7 +105,7 @@ class Checker {
                                        static_cast<double>(data.size())));
       };
     };
-    scan_ranges(data, check, {});
+    scan_ranges(data, check, options);
     done_bytes_ += size_bytes;
     name_lost_samples(known);
     return faults_.size() == known &&
@@ -259,7 +259,8 @@ void verify_field_of_one_file(const View& view, const ViewField& field) {
   if (checker.turn_to(file, 0, 0)) {
     const Dataset data = checker.as_dataset();
     const View& own = ViewAccess::view(data);
-    checker.check_samples(own, own.fields[own.position_of(field.schema.name)]);
+    checker.check_samples(own, own.fields[own.position_of(field.schema.name)],
+                          {.keep_mapped = true});
   }
   throw_if_any(checker.faults(), 1);
 }

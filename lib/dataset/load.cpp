@@ -149,7 +149,7 @@ Tensor copy_whole_field(const View& view, const ViewField& field) {
     moves.add();
     values += part.values.size();
   };
-  scan(only_field(view, field), move_into_place, {.activity = "loading"});
+  scan(only_field(view, field), move_into_place, {.keep_mapped = true, .activity = "loading"});
   while (moves.pending() > 0) moves.finish_next();
   if (values != whole.values.size()) refuse_count();
   return whole;

@@ -136,7 +136,7 @@ void scan_ranges(const Dataset& data, const RangeWorker& work, const ScanOptions
       work_in_parts(work, slot.first, slot.end, slot.batch);
     }
     held_bytes += options.chunk_bytes;
-    if (gives_hints() &&
+    if (gives_hints() && !options.keep_mapped &&
         (held_bytes > kReleasedBytes || (slot.end == data.size() && released > 0))) {
       prefetcher.release(std::exchange(released, slot.end), slot.end, false);
       held_bytes = 0;

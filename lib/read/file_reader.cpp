@@ -35,6 +35,10 @@ Extent FieldReader::extent_of(std::int64_t first, std::int64_t end) const {
   const auto first_row = static_cast<std::uint64_t>(first);
   const auto end_row = static_cast<std::uint64_t>(end);
   if (pointers == nullptr) return {first_row, end_row - first_row};
+  if (pointers->is_ready()) {
+    return extent_between(mapped_pointers + first_row * pointer_bytes,
+                          mapped_pointers + end_row * pointer_bytes);
+  }
   const std::byte* stored[2] = {};
   Fetcher fetcher;
   fetcher.add(*pointers, first_row * pointer_bytes, pointer_bytes, stored[0]);
