@@ -23,13 +23,16 @@ endif
 public_include = include_directories('include')
 
 # For the archives of which the libraries are made.
-archive_settings = {'pic': true}
+archive_settings = {'pic': true, 'gnu_symbol_visibility': 'inlineshidden'}
 
 # For both installed libraries. The soversion rises when a program must be built again.
 library_settings = {
   'version': meson.project_version(),
   'soversion': '1',
   'install_rpath': '$ORIGIN',
+  # With nodelete, dlclose() cannot unmap the code that the pool's idle threads wait in.
+  'link_args': ['-Wl,--version-script=' + meson.current_source_dir() / 'lib/exports.map', '-Wl,-z,nodelete'],
+  'link_depends': files('lib/exports.map'),
 }
 
 subdir('format')

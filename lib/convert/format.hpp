@@ -60,7 +60,7 @@ using LineOfEntry = std::function<std::int64_t(std::size_t entry)>;
 /// Takes what an importer reads from one input. Call begin() first, or nothing for an empty input.
 /// Arguments are not referred to after a call returns. Exceptions from it must be let through.
 /// This base class discards everything, which serves to read an input only for its faults.
-class SPMAP_API ImportSink {
+class SPMAP_PRIVATE_API ImportSink {
  public:
   virtual ~ImportSink() = default;
 
@@ -188,9 +188,9 @@ struct Format {
 };
 
 /// Adds `format`, or puts it in the place of the one that has its name. Any thread may call it.
-SPMAP_API void register_format(Format format);
+SPMAP_PRIVATE_API void register_format(Format format);
 /// In the order of registration. The formats stay valid until the process ends.
-SPMAP_API std::vector<const Format*> registered_formats();
+SPMAP_PRIVATE_API std::vector<const Format*> registered_formats();
 /// A listed format that can be read. An unknown name is ErrorCode::invalid_argument.
 const Format& find_input_format(std::string_view name);
 /// By the target's extension; spmap if that is not one of another format.
@@ -207,8 +207,8 @@ std::string compression_extension(const std::filesystem::path& path);
 
 /// Calls `read` with a path that another library can open and seek in: the input's own, or that of
 /// a scratch copy. Errors about the copy are changed to name the input.
-SPMAP_API void with_seekable_path(const Input& input,
-                                  const std::function<void(const std::filesystem::path&)>& read);
+SPMAP_PRIVATE_API void with_seekable_path(
+    const Input& input, const std::function<void(const std::filesystem::path&)>& read);
 
 /// Gives the matrix to the sink as entries of the one field "x", with its declared shape. It is
 /// declared here because a 10x folder holds such a file.

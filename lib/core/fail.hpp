@@ -14,8 +14,8 @@
 
 namespace spmap::detail {
 
-[[noreturn]] void fail_formatted(ErrorCode code, const ErrorPlace& place, fmt::string_view format,
-                                 fmt::format_args args);
+[[noreturn]] SPMAP_PRIVATE_API void fail_formatted(ErrorCode code, const ErrorPlace& place,
+                                                   fmt::string_view format, fmt::format_args args);
 
 template <class... Args>
 [[noreturn]] void fail(ErrorCode code, const ErrorPlace& place,
@@ -34,10 +34,11 @@ template <class... Args>
 }
 
 /// Throws ErrorCode::io for `path`, with the cause "cannot <action>: <reason>".
-[[noreturn]] void fail_system(std::string_view path, std::string_view action, int error_number);
+[[noreturn]] SPMAP_PRIVATE_API void fail_system(std::string_view path, std::string_view action,
+                                                int error_number);
 
 /// `error` with the gaps in its place filled from `outer`. Of two parts, the outer comes first.
-Error placed(const ErrorPlace& outer, const Error& error);
+SPMAP_PRIVATE_API Error placed(const ErrorPlace& outer, const Error& error);
 
 /// Returns `step()`, and adds `place` to its errors.
 template <class Step>
@@ -50,11 +51,11 @@ decltype(auto) at_place(const ErrorPlace& place, Step&& step) {
 }
 
 /// `text` with control characters and invalid UTF-8 written as \xNN, safe for a terminal.
-std::string escaped(std::string_view text);
+SPMAP_PRIVATE_API std::string escaped(std::string_view text);
 /// Escaped, cut to a length that suits a message, and in quotes.
-std::string in_quotes(std::string_view text);
-bool is_utf8(std::string_view text) noexcept;
+SPMAP_PRIVATE_API std::string in_quotes(std::string_view text);
+SPMAP_PRIVATE_API bool is_utf8(std::string_view text) noexcept;
 /// "[2, None, 3]"
-std::string shape_text(std::span<const std::int64_t> shape);
+SPMAP_PRIVATE_API std::string shape_text(std::span<const std::int64_t> shape);
 
 }  // namespace spmap::detail

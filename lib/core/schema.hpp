@@ -36,10 +36,11 @@ std::int64_t least_width(const FieldSchema& field, std::int64_t index_end);
 bool same_but_for_width(const FieldSchema& left, const FieldSchema& right);
 
 /// "sparse float32 [3, 31, 31]"
-std::string describe(const FieldSchema& field);
+SPMAP_PRIVATE_API std::string describe(const FieldSchema& field);
 /// "'x', 'y'"
-std::string names_text(const Schema& schema);
+SPMAP_PRIVATE_API std::string names_text(const Schema& schema);
 /// Null if there is no such field.
-const FieldSchema* find_field(const Schema& schema, std::string_view name) noexcept;
+SPMAP_PRIVATE_API const FieldSchema* find_field(const Schema& schema,
+                                                std::string_view name) noexcept;
 
 }  // namespace spmap::detail

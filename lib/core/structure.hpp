@@ -29,14 +29,14 @@ constexpr DType index_dtype_for(std::int64_t largest) {
 inline ShapeSpan inner_sizes(ShapeSpan shape) { return shape.subspan(shape.empty() ? 0 : 1); }
 
 /// Empty if a size is negative, or the sizes that are not 0 multiply to 2^63 or more.
-std::optional<std::int64_t> try_product(ShapeSpan shape) noexcept;
+SPMAP_PRIVATE_API std::optional<std::int64_t> try_product(ShapeSpan shape) noexcept;
 /// As try_product(), but an error (invalid_argument).
-std::int64_t product(ShapeSpan shape);
+SPMAP_PRIVATE_API std::int64_t product(ShapeSpan shape);
 
-Shape with_sample_axis(std::int64_t samples, ShapeSpan sample_shape);
+SPMAP_PRIVATE_API Shape with_sample_axis(std::int64_t samples, ShapeSpan sample_shape);
 
 /// `wanted` with its one kAnySize, if any, filled in so that it has as many positions as `current`.
-Shape resolve_shape(Shape wanted, ShapeSpan current);
+SPMAP_PRIVATE_API Shape resolve_shape(Shape wanted, ShapeSpan current);
 
 /// The first number from `first` to `end` for which `reached` holds, or else `end`. Once it
 /// holds, it must hold for all larger numbers.
@@ -92,7 +92,7 @@ inline std::int64_t integer_at(const Array& array, std::int64_t position) noexce
 
 /// An error unless the arrays' types and sizes suit the shape, and the pointers ascend from 0 to
 /// the end. It does not look at indices.
-void check_structure(const Tensor& tensor, SampleNumbers numbers = {});
+SPMAP_PRIVATE_API void check_structure(const Tensor& tensor, SampleNumbers numbers = {});
 
 /// A rank-1 csr tensor that is given as one row, as coo; any other tensor as it is.
 Tensor unfold_single_row(const Tensor& tensor);

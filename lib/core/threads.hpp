@@ -12,10 +12,12 @@
 #include <memory>
 #include <mutex>
 
+#include "spmap/export.hpp"
+
 namespace spmap::detail {
 
 /// `requested`, or if that is 0 the cores that the affinity mask and cgroup quotas allow.
-int thread_count(int requested);
+SPMAP_PRIVATE_API int thread_count(int requested);
 
 /// Runs `job`, which must not throw, on a thread of the pool. Returns false, without running it, if
 /// the system has no thread to give.
@@ -24,7 +26,7 @@ bool run_in_background(std::function<void()> job);
 /// Runs `task(0)`, `task(1)`, ... on the pool, and lets one thread, the consumer, wait for them in
 /// that order. A consumer that keeps at most n tasks pending can give task i the slot i % n for its
 /// input and result. All methods are the consumer's.
-class OrderedTasks {
+class SPMAP_PRIVATE_API OrderedTasks {
  public:
   /// At most `threads` tasks run at once. If `consumer_works`, the consumer counts as one of these
   /// threads, and runs tasks while it would otherwise wait.
@@ -49,7 +51,7 @@ class OrderedTasks {
   bool is_orphaned() const noexcept;
 
  private:
-  class Shared;
+  class __attribute__((visibility("hidden"))) Shared;
   std::shared_ptr<Shared> shared_;  // With the pool's threads, which may outlive this object.
   std::int64_t added_ = 0;
   std::int64_t finished_ = 0;

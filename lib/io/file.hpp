@@ -11,10 +11,12 @@
 #include <string>
 #include <vector>
 
+#include "spmap/export.hpp"
+
 namespace spmap::detail {
 
 /// An open descriptor. Calls retry after EINTR and short transfers, and errors name the file.
-class File {
+class SPMAP_PRIVATE_API File {
  public:
   File() = default;
   /// Takes over `descriptor`. `name` is the file in its errors, and is not escaped.
@@ -52,20 +54,21 @@ class File {
 };
 
 enum class PathKind { missing, directory, regular, other };
-PathKind kind_of(const std::filesystem::path& path);
+SPMAP_PRIVATE_API PathKind kind_of(const std::filesystem::path& path);
 
 /// `path` from the root, so that it outlasts a change of the working directory.
 std::filesystem::path absolute_path(const std::filesystem::path& path);
 /// The directory that holds `path`; "." for a bare name.
-std::filesystem::path directory_of(const std::filesystem::path& path);
+SPMAP_PRIVATE_API std::filesystem::path directory_of(const std::filesystem::path& path);
 void sync_directory(const std::filesystem::path& directory);
 /// The names in a directory, sorted.
 std::vector<std::string> list_directory(const std::filesystem::path& directory);
 /// For cleaning up: it never throws. False, with errno set, if the file is still there.
-bool try_remove(const std::filesystem::path& path) noexcept;
+SPMAP_PRIVATE_API bool try_remove(const std::filesystem::path& path) noexcept;
 
-bool is_glob(const std::filesystem::path& path);
+SPMAP_PRIVATE_API bool is_glob(const std::filesystem::path& path);
 /// The matches in natural order: part-2 before part-10. None is an error (io, ENOENT).
-std::vector<std::filesystem::path> expand_glob(const std::filesystem::path& pattern);
+SPMAP_PRIVATE_API std::vector<std::filesystem::path> expand_glob(
+    const std::filesystem::path& pattern);
 
 }  // namespace spmap::detail

@@ -15,7 +15,7 @@
 namespace spmap::detail {
 
 /// A file that appears under its name whole or not at all. Unless published, it leaves nothing.
-class PendingFile {
+class SPMAP_PRIVATE_API PendingFile {
  public:
   /// A symbolic link at `target` is followed, and an existing file's permissions are kept.
   /// Messages use `name`, if given, in place of the target.
@@ -50,10 +50,10 @@ class PendingFile {
 };
 
 /// A file without a name in the directory of `target`, which its errors name.
-File make_scratch_file(const std::filesystem::path& target);
+SPMAP_PRIVATE_API File make_scratch_file(const std::filesystem::path& target);
 
 /// A random name in `directory`, of the kind that is_temporary_name() knows.
-std::filesystem::path temporary_path(const std::filesystem::path& directory);
+SPMAP_PRIVATE_API std::filesystem::path temporary_path(const std::filesystem::path& directory);
 
 /// Whether a killed process may have left `name` behind through this header's functions.
 bool is_temporary_name(std::string_view name);

@@ -19,7 +19,7 @@ namespace spmap::detail {
 
 /// Bytes that are appended and read back. The latest few stay in memory; the rest go to a file
 /// beside the target that has no name, and so vanishes even if the process is killed.
-class SpillFile {
+class SPMAP_PRIVATE_API SpillFile {
  public:
   /// With an empty `target`, everything stays in memory.
   explicit SpillFile(std::filesystem::path target) : target_(std::move(target)) {}
@@ -70,7 +70,7 @@ class DeferredArray {
 
 /// A queue of batches on disk, kept raw and unchecked, for input that can be encoded only once its
 /// end has been seen.
-class BatchSpool {
+class SPMAP_PRIVATE_API BatchSpool {
  public:
   explicit BatchSpool(const std::filesystem::path& target) : spill_(target) {}
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -81,6 +82,22 @@ def test_only_what_users_need_is_installed(prefix):
 @pytest.mark.parametrize("name", ["libspmap", "libspmap-convert"])
 def test_libraries_have_a_soversion(prefix, name):
     assert f"[{name}.so.1]" in run("readelf", "--dynamic", libdir_of(prefix) / f"{name}.so")
+
+
+@pytest.mark.parametrize("name", ["libspmap", "libspmap-convert"])
+def test_libraries_export_only_what_is_marked(prefix, name):
+    headers = [*ROOT.glob("include/spmap/*.hpp"), *ROOT.glob("lib/**/*.hpp")]
+    declarations = re.findall(
+        r"SPMAP_(?:PRIVATE_)?API ([^;{(]+)", "".join(map(Path.read_text, headers))
+    )
+    marked = {declaration.split(" : ")[0].split()[-1] for declaration in declarations}
+    library = libdir_of(prefix) / f"{name}.so"
+    symbols = run("nm", "--dynamic", "--defined-only", "--demangle", "--just-symbols", library)
+    names = [
+        re.match(r"(?:[a-z ]+ for )?spmap::(?:detail::)?(\w+)", s) for s in symbols.splitlines()
+    ]
+    assert names
+    assert {name and name[1] for name in names} <= marked
 
 
 def test_the_command_finds_its_libraries(prefix):
