@@ -62,11 +62,10 @@ class Checker {
   void check_file() {
     const Metadata& metadata = file_->metadata();
     checked_.assign(metadata.blocks.size(), false);
-    const std::optional<Dataset> data =
-        metadata.is_manifest ? std::nullopt : std::optional(as_dataset());
+    const View samples = metadata.is_manifest ? View() : ViewAccess::view(as_dataset());
     for (std::size_t i = 0; i < metadata.fields.size(); ++i) {
       check_names(metadata.fields[i]);
-      if (data) check_field(ViewAccess::view(*data), i);
+      if (!metadata.is_manifest) check_field(samples, i);
     }
     std::uint64_t end = sizeof(Header);
     for (std::size_t i = 0; i < metadata.blocks.size(); ++i) {

@@ -171,7 +171,12 @@ void bind_convert_options(nb::module_& module) {
     const auto bind = [&]<class Value>(Value ConvertOptions::*member) {
       constexpr bool kIsNamed =
           std::is_enum_v<Value> || std::is_same_v<Value, std::optional<DType>>;
-      if constexpr (!kIsNamed) options.def_rw(option.name, member);
+      // def_rw() would move the value, in which GCC 12 sees an uninitialised optional.
+      if constexpr (!kIsNamed) {
+        options.def_prop_rw(
+            option.name, [member](const ConvertOptions& self) { return self.*member; },
+            [member](ConvertOptions& self, const Value& value) { self.*member = value; });
+      }
     };
     std::visit(bind, option.member);
   }

@@ -50,8 +50,7 @@ void ArraySink::add_field(const std::string& name, NpyArray array,
   } else if (!header.holds_strings() && category_names.empty()) {
     schema.dtype = array.dtype();
   }
-  require_in_memory(job_.options, header.row_items(), header.item_bytes,
-                    array.place(), "one row");
+  require_in_memory(job_.options, header.row_items(), header.item_bytes, array.place(), "one row");
   const std::size_t overhead_bytes = header.holds_strings() ? sizeof(std::string) : 0;
   field_bytes_ +=
       header.row_items() * static_cast<std::int64_t>(header.item_bytes + overhead_bytes);
@@ -119,7 +118,6 @@ Tensor ArraySink::read_samples(Field& field, std::int64_t samples) {
   }
   return Tensor::dense(shape, std::move(codes));
 }
-
 
 Tensor read_nonzeros(NpyArray& array, std::int64_t count) {
   Shape shape = array.header().shape;

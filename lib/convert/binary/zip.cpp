@@ -105,7 +105,8 @@ ZipDirectory find_zip_directory(const File& file, const ErrorPlace& place) {
   const std::uint64_t count = fields.number(is_zip64 ? 8 : 4);
   const std::uint64_t offset = fields.number(is_zip64 ? 8 : 4);
   if (count > kMaxZipDirectoryBytes) {
-    fail(ErrorCode::format, place, "declares a zip directory of {} bytes; the limit is {}", count, kMaxZipDirectoryBytes);
+    fail(ErrorCode::format, place, "declares a zip directory of {} bytes; the limit is {}", count,
+         kMaxZipDirectoryBytes);
   }
   return {zip_bytes_at(file, offset, count, place), members};
 }
@@ -149,7 +150,7 @@ std::uint64_t zip_content_offset(const File& file, const ZipMember& member,
   const std::uint64_t start = member.offset + kZipLocalBytes + name_bytes + fields.number(2);
   if (fields.rest != member.name) {
     refuse_zip(place, "a member has another name in the zip directory");
-}
+  }
   require_within(file, start, member.stored_bytes, place);
   return start;
 }
@@ -196,7 +197,6 @@ class CheckedMember final : public ByteSource {
   std::uint32_t crc_ = 0;
 };
 
-
 /// Puts together the fields of a zip record, which are little-endian.
 struct ZipRecord {
   std::string bytes;
@@ -213,7 +213,11 @@ std::string zip_member_record(const ZipMember& member, bool is_entry) {
   const std::size_t wide_bytes = kZip64SizesBytes + (is_entry ? sizeof member.offset : 0);
   ZipRecord record{std::string(is_entry ? kZipEntryMark : kZipLocalMark)};
   if (is_entry) record.put(2, kZip64Version);
-  record.put(2, kZip64Version).put(2, kZipUtf8Flag).put(2, kZipStored).put(2, 0).put(2, kZipFirstDate);
+  record.put(2, kZip64Version)
+      .put(2, kZipUtf8Flag)
+      .put(2, kZipStored)
+      .put(2, 0)
+      .put(2, kZipFirstDate);
   record.put(4, member.crc).put(4, kZip64Escape).put(4, kZip64Escape);
   record.put(2, member.name.size()).put(2, 4 + wide_bytes);
   if (is_entry) record.put(2, 0).put(8, 0).put(4, kZip64Escape);
@@ -273,8 +277,7 @@ InputStream open_zip_member(const File& file, const ZipMember& member, const Err
     fail(ErrorCode::format, place, "is encrypted, or compressed other than by deflate");
   }
   const std::uint64_t start = zip_content_offset(file, member, place);
-  InputStream stream(std::make_unique<FileRange>(file, start, member.stored_bytes),
-                     place);
+  InputStream stream(std::make_unique<FileRange>(file, start, member.stored_bytes), place);
   if (member.method == kZipDeflated) stream = inflated(std::move(stream), DeflateFrame::none);
   return {std::make_unique<CheckedMember>(std::move(stream), member), place};
 }

@@ -11,14 +11,17 @@
 
 namespace spmap::detail {
 
-void scan_fields(const ExportJob& job, const std::vector<std::string>& names,
-                 const ChunkWorker& work) {
+int export_threads(const ExportJob& job) {
   // About what a thread's two chunks take, together with their text.
   constexpr std::size_t kThreadBytes = std::size_t{16} << 20;
-  const auto threads = std::clamp<std::size_t>(job.options.memory_bytes / kThreadBytes, 1,
-                                               thread_count(job.options.threads));
+  return static_cast<int>(std::clamp<std::size_t>(job.options.memory_bytes / kThreadBytes, 1,
+                                                  thread_count(job.options.threads)));
+}
+
+void scan_fields(const ExportJob& job, const std::vector<std::string>& names,
+                 const ChunkWorker& work) {
   parallel_scan(job.data.select(names), work,
-                {.threads = static_cast<int>(threads), .activity = "writing"});
+                {.threads = export_threads(job), .activity = "writing"});
 }
 
 ExportSource::ExportSource(const ExportJob& job)

@@ -17,8 +17,11 @@ void export_libsvm(const ExportJob& job);
 void export_tns(const ExportJob& job);
 void export_npz(const ExportJob& job);
 
-/// parallel_scan() of these fields, in this order, on as many threads as the job's memory allows.
-void scan_fields(const ExportJob& job, const std::vector<std::string>& names, const ChunkWorker& work);
+/// As many as the job's memory allows.
+int export_threads(const ExportJob& job);
+/// parallel_scan() of these fields, in this order, on those threads.
+void scan_fields(const ExportJob& job, const std::vector<std::string>& names,
+                 const ChunkWorker& work);
 
 /// The job's tensor as sparse rows, whether it is stored sparse or dense.
 class ExportSource {
@@ -59,6 +62,5 @@ struct Exported {
 void note_not_exported(const ExportJob& job, const Exported& exported = {});
 /// For a target that holds only matrices: says how samples with several axes come back.
 void note_flattening(const ExportJob& job, const ExportSource& source);
-
 
 }  // namespace spmap::detail

@@ -17,6 +17,8 @@
 
 #include "convert/export/export.hpp"
 #include "core/fail.hpp"
+#include "core/structure.hpp"
+#include "core/threads.hpp"
 #include "core/values.hpp"
 
 namespace spmap::detail {
@@ -113,8 +115,9 @@ class ValueText {
   char* (*write_)(char*, const std::byte*, std::int64_t);
 };
 
-/// Text that is written through a pointer, a few numbers at a time.
-class TextBuffer {
+/// Text that is written through a pointer, a few numbers at a time. It is aligned because threads
+/// update their buffers' sizes for every entry.
+class alignas(128) TextBuffer {
  public:
   /// Where the next `count` characters, or fewer, go.
   char* room_for(std::size_t count) {
@@ -127,12 +130,22 @@ class TextBuffer {
     end_at(out + text.copy(out, text.size()));
   }
 
+  /// Marks the end of one sample's lines.
+  void end_row() { row_ends_.push_back(size_); }
+
   std::string_view text() const noexcept { return {characters_.data(), size_}; }
-  void clear() noexcept { size_ = 0; }
+  std::string_view text_of_row(std::size_t row) const {
+    return text().substr(0, row_ends_[row]).substr(row == 0 ? 0 : row_ends_[row - 1]);
+  }
+  void clear() noexcept {
+    size_ = 0;
+    row_ends_.clear();
+  }
 
  private:
   std::vector<char> characters_;
   std::size_t size_ = 0;
+  std::vector<std::size_t> row_ends_;
 };
 
 /// Appends a whole gzip member. Members may follow one another, so threads can each make one.
@@ -158,6 +171,79 @@ void append_gzip_member(std::string_view text, TextBuffer& out) {
   }
 }
 
+/// Gzips the text on the pool, a member at a time. The samples alone decide where a member ends, so
+/// the bytes do not depend on how the dataset is stored, or on the number of threads.
+class GzipWriter {
+ public:
+  using Write = std::function<void(std::string_view bytes)>;
+
+  GzipWriter(int threads, std::string_view head, Write write)
+      : write_(std::move(write)),
+        members_(2 * static_cast<std::size_t>(threads)),
+        tasks_(threads, [this](std::int64_t number) {
+          append_gzip_member(member(number).text.text(), member(number).gzipped);
+        }) {
+    member(0).text.append(head);
+    end_member();
+  }
+
+  /// `text` has the lines of `chunk`.
+  void add(const Batch& chunk, const TextBuffer& text) {
+    for (std::int64_t row = 0; row < chunk.samples(); ++row) {
+      TextBuffer& open = member(tasks_.added()).text;
+      open.append(text.text_of_row(static_cast<std::size_t>(row)));
+      for (const auto& [name, tensor] : chunk.fields) values_ += values_in_row(tensor, row);
+      if (++samples_ < wanted_samples_ && open.text().size() < kMostMemberBytes) continue;
+      wanted_samples_ = std::clamp<std::int64_t>(samples_ * kMemberValues / (values_ + 1), 1,
+                                                 std::min(2 * samples_, kMostMemberSamples));
+      end_member();
+    }
+  }
+
+  void finish() {
+    if (samples_ > 0) end_member();
+    while (tasks_.pending() > 0) write_next();
+  }
+
+ private:
+  static constexpr std::int64_t kMemberValues = 65536;
+  static constexpr std::int64_t kMostMemberSamples = 2048;
+  static constexpr std::size_t kMostMemberBytes = std::size_t{16} << 20;
+
+  struct Member {
+    TextBuffer text;
+    TextBuffer gzipped;
+  };
+
+  static std::int64_t values_in_row(const Tensor& tensor, std::int64_t row) {
+    if (tensor.layout == Layout::dense) return std::ssize(tensor.values) / tensor.samples();
+    return integer_at(tensor.indptr, row + 1) - integer_at(tensor.indptr, row);
+  }
+
+  Member& member(std::int64_t number) { return members_[number % std::ssize(members_)]; }
+
+  void end_member() {
+    samples_ = values_ = 0;
+    tasks_.add();
+    if (tasks_.pending() == std::ssize(members_)) write_next();
+  }
+
+  void write_next() {
+    Member& next = member(tasks_.finished());
+    tasks_.finish_next();
+    write_(next.gzipped.text());
+    next.text.clear();
+    next.gzipped.clear();
+  }
+
+  Write write_;
+  std::int64_t wanted_samples_ = 1;
+  std::int64_t samples_ = 0;  // In the open member, as are the values.
+  std::int64_t values_ = 0;
+  std::vector<Member> members_;
+  OrderedTasks tasks_;
+};
+
 /// One chunk of the tensor, as csr.
 struct TextRows {
   std::int64_t first_sample;
@@ -173,51 +259,44 @@ using FormatRows = std::function<void(const TextRows& rows, const Batch& chunk, 
 /// Writes `head` and then the text of each chunk, gzipped if the target's name ends in ".gz".
 void export_text(const ExportJob& job, const ExportSource& source, const std::vector<Field>& others,
                  std::string_view head, const FormatRows& format) {
-  // Aligned, since threads update their buffers' sizes for every entry.
-  struct alignas(128) Buffers {
-    TextBuffer text;
-    TextBuffer gzipped;
+  std::uint64_t offset = 0;
+  const auto write = [&](std::string_view bytes) {
+    job.file.write_at(offset, std::as_bytes(std::span(bytes)));
+    offset += bytes.size();
   };
+  std::optional<GzipWriter> gzip;
+  if (compression_extension(job.file.name()) == ".gz") {
+    gzip.emplace(export_threads(job), head, write);
+  } else {
+    write(head);
+  }
+
   // Buffers are used again, which saves the page faults of new ones.
   std::mutex mutex;
-  std::vector<std::shared_ptr<Buffers>> spare;
-  const auto take_buffers = [&] {
+  std::vector<std::shared_ptr<TextBuffer>> spare;
+  const auto take_buffer = [&] {
     const std::lock_guard lock(mutex);
-    if (spare.empty()) return std::make_shared<Buffers>();
-    std::shared_ptr<Buffers> buffers = std::move(spare.back());
+    if (spare.empty()) return std::make_shared<TextBuffer>();
+    std::shared_ptr<TextBuffer> text = std::move(spare.back());
     spare.pop_back();
-    return buffers;
+    return text;
   };
-
-  const bool is_gzipped = compression_extension(job.file.name()) == ".gz";
-  std::uint64_t offset = 0;
-  // Compresses the text, and returns the step that writes it.
-  const auto prepare_write = [&](const std::shared_ptr<Buffers>& buffers) {
-    if (is_gzipped) append_gzip_member(buffers->text.text(), buffers->gzipped);
-    return [&, buffers] {
-      const std::string_view bytes = (is_gzipped ? buffers->gzipped : buffers->text).text();
-      job.file.write_at(offset, std::as_bytes(std::span(bytes)));
-      offset += bytes.size();
-      buffers->text.clear();
-      buffers->gzipped.clear();
-      const std::lock_guard lock(mutex);
-      spare.push_back(buffers);
-    };
-  };
-
-  const std::shared_ptr<Buffers> first = take_buffers();
-  first->text.append(head);
-  prepare_write(first)();
   source.scan(others, [&](std::int64_t first_sample, const Batch& chunk) {
     const Tensor rows = source.rows_of(chunk);
     const Array indptr = cast(rows.indptr, DType::int64);
     const Array indices = cast(rows.indices, DType::int64);
-    const std::shared_ptr<Buffers> buffers = take_buffers();
+    const std::shared_ptr<TextBuffer> text = take_buffer();
     format({first_sample, rows.samples(), indptr.as<std::int64_t>(), indices.as<std::int64_t>(),
             rows.values},
-           chunk, buffers->text);
-    return prepare_write(buffers);
+           chunk, *text);
+    return [&, text] {
+      gzip ? gzip->add(chunk, *text) : write(text->text());
+      text->clear();
+      const std::lock_guard lock(mutex);
+      spare.push_back(text);
+    };
   });
+  if (gzip) gzip->finish();
 }
 
 constexpr std::size_t kMaxEntryLineChars = kMaxRank * (kMaxIndexChars + 1) + kMaxValueChars + 1;
@@ -253,6 +332,7 @@ void export_entry_lines(const ExportJob& job, const ExportSource& source, std::s
                     *out++ = '\n';
                     text.end_at(out);
                   }
+                  text.end_row();
                 }
               });
   note_not_exported(job);
@@ -329,6 +409,7 @@ struct LibsvmLines {
       }
       // An empty line would be no sample.
       text.append(text.text().size() == line_start ? " \n" : "\n");
+      text.end_row();
     }
   }
 };

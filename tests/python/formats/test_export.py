@@ -1,6 +1,7 @@
 import gzip
 import itertools
 import warnings
+import zlib
 
 import numpy as np
 import pytest
@@ -115,6 +116,30 @@ def test_gzip_of_many_parts(export):
         gzip.decompress(export(large(), "mtx.gz").read_bytes())
         == export(large(), "mtx").read_bytes()
     )
+
+
+def lines_of_each_member(gzipped):
+    counts = []
+    while gzipped:
+        member = zlib.decompressobj(wbits=31)
+        counts.append(member.decompress(gzipped).count(b"\n"))
+        gzipped = member.unused_data
+    return counts
+
+
+def test_the_samples_alone_decide_where_gzip_members_end(tmp_path):
+    lengths = np.repeat([1, 999], [6143, 2300])
+    rows = sp.csr_array((np.arange(1000) < lengths[:, None]).astype("f4"))
+    results = set()
+    for encoding, threads in [("plain", 1), ("packed", 3)]:
+        spmap.save(tmp_path / "rows.spmap", rows, encoding=encoding, sync=False)
+        spmap.convert(
+            tmp_path / "rows.spmap", tmp_path / "a.libsvm.gz", threads=threads, force=True
+        )
+        results.add((tmp_path / "a.libsvm.gz").read_bytes())
+    (gzipped,) = results
+    doubling = [2**power for power in range(12)]
+    assert lines_of_each_member(gzipped) == [0, *doubling, 2048, 2048, 65, 65, 65, 57]
 
 
 @pytest.mark.parametrize("extension", ["mtx", "tns", "npz"])
