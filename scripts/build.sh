@@ -34,7 +34,7 @@ compile() { ninja -C "$1" -j "$(nproc)" "${@:2}"; }
 run_suites() {
   local status=0 time_factor=3
   if [[ ${SPMAP_LONG_TESTS-} == 1 ]]; then time_factor=0; fi
-  rm -f "$1"/*.xml "$1/meson-logs/testlog.json"
+  rm -f "$1"/*.xml "$1"/meson-logs/testlog*.json
   # The Python suites take several GB each, so no more than two run at once.
   GTEST_BRIEF=1 meson test --print-errorlogs --num-processes 2 --timeout-multiplier $time_factor \
     -C "$@" </dev/null || status=1

@@ -23,7 +23,8 @@ def count_cases(report: Path) -> Counter[str]:
 
 def main(build: Path) -> int:
     total: Counter[str] = Counter()
-    for line in (build / "meson-logs/testlog.json").read_text().splitlines():
+    (log,) = build.glob("meson-logs/testlog*.json")  # A wrapper adds its name.
+    for line in log.read_text().splitlines():
         suite = json.loads(line)
         # Both GoogleTest and pytest write a JUnit report that has the suite's name.
         cases = count_cases(build / f"{suite['name'].split()[-1].split(':')[-1]}.xml")
@@ -33,7 +34,7 @@ def main(build: Path) -> int:
             cases["failed"] = max(cases["failed"], 1)
         total += cases
     if total["skipped"]:
-        print(f"{total['skipped']} skipped; see SPMAP_LONG_TESTS and SPMAP_CORPUS")
+        print(f"{total['skipped']} skipped; see SPMAP_LONG_TESTS, SPMAP_CORPUS and SPMAP_INPUTS")
     print(f"{total['passed']} passed, {total['failed']} failed")
     return 1 if total["failed"] or not total["passed"] else 0
 

@@ -237,7 +237,8 @@ OrderedTasks::~OrderedTasks() {
     shared_->stop();
   } else {
     // A thread of the parent may have held its lock, so it can be neither used nor destroyed.
-    [[maybe_unused]] const auto* abandoned = new std::shared_ptr<Shared>(std::move(shared_));
+    [[maybe_unused]] const auto* abandoned =
+        new (std::nothrow) std::shared_ptr<Shared>(std::move(shared_));
   }
 }
 

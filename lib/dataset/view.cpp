@@ -193,9 +193,9 @@ Dataset Dataset::subset(Rows rows) const {
   return detail::with_rows(*view_, detail::RowMap::list(std::move(translated)));
 }
 
-Dataset Dataset::slice(std::int64_t first, std::int64_t end) const {
-  view_->check_range(first, end);
-  return detail::with_rows(*view_, view_->rows.slice(first, end));
+Dataset Dataset::slice(std::int64_t first, std::int64_t last) const {
+  view_->check_range(first, last);
+  return detail::with_rows(*view_, view_->rows.slice(first, last));
 }
 
 std::vector<Dataset> Dataset::split(std::span<const double> shares,

@@ -138,7 +138,7 @@ TEST_F(TextInput, NamesAreReadInTheGivenCharset) {
        {Case{"windows-1251", "\xe2\xe5\xf1", "вес"}, Case{"KOI8-R", "\xd7\xc5\xd3", "вес"},
         Case{"Shift_JIS", "\x83\x7c\x83\x60", "ポチ"}}) {
     const std::string& name = each.bytes;
-    const Dataset data = read("id|" + name + "|kind\n" + name + "|1|" + name + "\nb|2|c\n",
+    const Dataset data = read(fmt::format("id|{0}|kind\n{0}|1|{0}\nb|2|c\n", name),
                               {.label = "kind", .charset = each.charset});
     EXPECT_THAT(data["x"].column_names(), testing::ElementsAre(each.name));
     EXPECT_THAT(data["y"].category_names(), testing::ElementsAre(each.name, "c"));

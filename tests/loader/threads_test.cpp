@@ -152,11 +152,14 @@ TEST(Fork, AChildDoesNotWaitForTheWindowThatItsParentIsFetching) {
 }
 
 TEST(Exit, IsCleanWhileThreadsAreAtWork) {
-  EXPECT_TRUE(passes_in_child([]() -> bool {
+  // A new process: in a forked one, the buffers of the parent's threads would count as leaks.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto exit_in_a_pass = [] {
     Loader loader(numbered(20'000), {.batch_size = 1, .threads = 3, .queue_size = 20'000});
     Loader::Pass pass = loader.start_pass();
     std::exit(take_batches(pass, 1) == Numbers{0} ? 0 : 1);
-  }));
+  };
+  EXPECT_EXIT(exit_in_a_pass(), testing::ExitedWithCode(0), "");
 }
 
 }  // namespace

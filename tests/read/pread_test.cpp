@@ -64,7 +64,8 @@ TEST_F(Pread, AFailedReadNamesItsSample) {
   const Field x = open(path, {.io = Io::pread})["x"];
   const auto value = std::as_bytes(tensor_.values.as<std::int64_t>().subspan(70 * kWidth + 750, 1));
   const Bytes file = read_file(path);
-  const BadSector calls(std::ranges::search(file, value).begin() - file.begin());
+  const BadSector calls(std::search(file.begin(), file.end(), value.begin(), value.end()) -
+                        file.begin());
   const Error error = error_of([&] { x.gather(Numbers{3, 69, 70, 71, 200}); }).value();
   EXPECT_EQ(error.system_error_number(), EIO);
   EXPECT_EQ(error.file(), path.string());
