@@ -23,6 +23,7 @@ build  libutfcpp-dev         header   utf8cpp/utf8.h
 build  libxxhash-dev         module   libxxhash
 build  libzstd-dev           module   libzstd
 build  nlohmann-json3-dev    module   nlohmann_json
+build  robin-map-dev         header   tsl/robin_map.h
 build  zlib1g-dev            module   zlib
 test   ccache                program  ccache
 test   cmake                 program  cmake

@@ -37,8 +37,9 @@ int run(const std::vector<std::string>& arguments) {
   } catch (const UsageError& error) {
     tell(fmt::format("spmap: {}", error.what()));
     return kExitBadUsage;
-  } catch (const std::bad_alloc&) {
-    tell("spmap: out of memory");
+  } catch (const std::bad_alloc& error) {
+    const bool says_more = std::string_view(error.what()) != std::bad_alloc().what();
+    tell(fmt::format("spmap: {}", says_more ? error.what() : "out of memory"));
   } catch (const std::exception& error) {
     tell(fmt::format("spmap: {}", error.what()));
   }

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
+#include <boost/algorithm/string/split.hpp>
 #include <functional>
 #include <limits>
 
@@ -47,6 +48,12 @@ void read_value(Text text, Io& io) {
 }
 void read_value(Text text, Duplicates& duplicates) {
   duplicates = parse_choice(text, {"sum", "error"}) == 0 ? Duplicates::sum : Duplicates::error;
+}
+void read_value(Text text, EmptyCells& empty) {
+  empty = parse_choice(text, {"zero", "nan"}) == 0 ? EmptyCells::zero : EmptyCells::nan;
+}
+void read_value(Text text, std::vector<std::string>& names) {
+  boost::split(names, text, [](char character) { return character == ','; });
 }
 void read_value(Text text, std::string& format) {
   format = input_formats()[parse_choice(text, input_formats())];

@@ -35,6 +35,10 @@ int execute(const ConvertCommand& command) {
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
 
   tell("format: " + summary.format);
+  if (const auto& lines = summary.lines) {
+    tell(fmt::format("lines: {} data, {} header, {} comment, {} blank", lines->data, lines->header,
+                     lines->comment, lines->blank));
+  }
   for (const std::string& phrase : summary.assumed) tell("assumed: " + phrase);
   for (const std::string& phrase : summary.left_out) tell("left out: " + phrase);
   for (const Damage& lost : summary.lost) tell_lost_samples(lost);

@@ -1,6 +1,6 @@
 # CLI11 is very slow to compile with optimisation, and has little to do.
 command_line_lib = static_library('command_line', 'command_line.cpp',
-  dependencies: [spmap_headers_dep, dependency('CLI11', include_type: 'system')],
+  dependencies: [spmap_headers_dep, boost_dep, dependency('CLI11', include_type: 'system')],
   override_options: ['optimization=0'],
 )
 

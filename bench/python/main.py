@@ -26,6 +26,7 @@ ROWS: dict[str, Callable[[Workspace], Iterator[Score]]] = {
     "M": file_rows.rows_k_and_m,
     "Q": convert_rows.row_q,
     "R": convert_rows.row_r,
+    "T": convert_rows.row_t,
 }
 PEERS = "peers"
 

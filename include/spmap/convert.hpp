@@ -17,6 +17,8 @@
 
 namespace spmap {
 
+enum class EmptyCells : std::uint8_t { error, zero, nan };
+
 /// The options of `spmap convert`. One that does not apply to the input or the target is refused.
 struct ConvertOptions {
   /// --from: one of input_formats(). Default: found from the content.
@@ -67,6 +69,34 @@ struct ConvertOptions {
   /// Of text input, as iconv names it: "CP1251". Default: UTF-8, UTF-16 or UTF-32, found from the
   /// content, with other bytes in names read as Windows-1252.
   std::optional<std::string> charset{};
+
+  /// The table column that names the samples: a name, a number from 0, or "none".
+  std::optional<std::string> id_column{};
+  /// Table columns to leave out, each given as id_column is.
+  std::vector<std::string> drop_columns{};
+  /// What an empty cell of a table means.
+  EmptyCells empty = EmptyCells::error;
+  /// Triplets hold ids, not positions. They are text, numbered by first appearance, and kept as the
+  /// names of the samples and columns.
+  bool ids = false;
+  /// The number of samples, where the format declares none.
+  std::optional<std::int64_t> samples{};
+  /// LIBSVM rows start with "label:weight". The weights become the field "weight".
+  bool label_weights = false;
+  /// The decimal mark of text: '.' or ','. Default: found from the first lines.
+  std::optional<char> decimal{};
+  /// Whether lines of tables and entries that start with #, % or // may be comments.
+  bool comments = true;
+};
+
+/// What the lines of text input were taken for. Each line is counted once.
+struct LineCounts {
+  std::int64_t data = 0;
+  std::int64_t header = 0;  ///< Titles, sizes and the lines of skip_lines too.
+  std::int64_t comment = 0;
+  std::int64_t blank = 0;
+
+  bool operator==(const LineCounts&) const = default;
 };
 
 struct ConvertSummary {
@@ -80,6 +110,8 @@ struct ConvertSummary {
   std::vector<std::string> left_out;
   /// The samples that skip_damaged passed over, numbered as in the input.
   std::vector<Damage> lost;
+  /// Of all inputs together. Empty unless they are text.
+  std::optional<LineCounts> lines;
 };
 
 /// Imports, exports, packs, merges or reshards, within options.memory_bytes. An input "-" is

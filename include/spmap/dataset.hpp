@@ -39,6 +39,8 @@ struct OpenOptions {
   /// Map a private copy-on-write image, so that what Field::load() returns is writable and changes
   /// never reach the file. Read-only if the system refuses. Changed samples fail their checksums.
   bool copy_on_write = false;
+  /// For salvage: open files that have bytes after their end. Dataset::check() reports those.
+  bool allow_trailing_bytes = false;
 };
 
 /// One field of a Dataset. It keeps the data open, is cheap to copy, and is safe to use from any
@@ -109,8 +111,10 @@ struct Damage {
 
 struct CheckReport {
   std::vector<Damage> damage;
-  /// Files in a dataset directory that the dataset does not use; see clean().
+  /// Files that a dataset's writers left behind; see clean().
   std::vector<std::string> leftovers;
+  /// Shards in a dataset's directory that are neither in its manifest nor known to be left over.
+  std::vector<std::string> strangers;
 };
 
 struct ShardInfo {

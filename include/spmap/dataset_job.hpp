@@ -28,7 +28,7 @@ class SPMAP_API DatasetJob {
   std::unique_ptr<Impl> impl_;
 };
 
-/// Removes the shards and temporary files that the dataset does not use, and returns their names.
+/// Removes the shards and temporary files that writers left or replaced, and returns their names.
 /// While a writer or job is at work there it removes nothing, and fails (io, EBUSY).
 SPMAP_API std::vector<std::string> clean(const std::filesystem::path& directory);
 

@@ -59,6 +59,12 @@ struct LoaderState {
   int world_size = 1;
   std::int64_t run_samples = 0;
   std::int64_t window_runs = 0;
+  /// A hash of which samples of the files the loader draws from; 0 if that is not known. Within an
+  /// epoch, restore() refuses another.
+  std::uint64_t choice = 0;
+  /// A hash of Dataset::digest(); 0 if that is not known. A repacked copy has another, so restore()
+  /// leaves it to the caller to compare them.
+  std::uint64_t content = 0;
 
   bool operator==(const LoaderState&) const = default;
 };

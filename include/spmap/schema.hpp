@@ -36,11 +36,18 @@ struct SPMAP_API FieldSchema {
   Content content = Content::numbers;
   /// The number (0 or 1) of the first index in the text that this field came from.
   std::optional<int> index_base{};
+  /// The format of that text, if the user gave the number against its rule. It plays no part in
+  /// equality.
+  std::string index_base_given_for{};
 
   /// The kind, type and sample shape that `tensor` has.
   static FieldSchema of(std::string name, const Tensor& tensor);
 
-  bool operator==(const FieldSchema&) const = default;
+  bool operator==(const FieldSchema& other) const {
+    return name == other.name && kind == other.kind && dtype == other.dtype &&
+           sample_shape == other.sample_shape && content == other.content &&
+           index_base == other.index_base;
+  }
 };
 
 using Schema = std::vector<FieldSchema>;

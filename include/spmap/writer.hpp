@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -52,6 +53,13 @@ struct WriteOptions {
   std::size_t memory_bytes = std::size_t{256} << 20;
   /// 0: the cores allowed to the process. The bytes written never depend on it.
   int threads = 0;
+  /// When appending, names of categories, and of columns where the width is open, may be in another
+  /// order than the dataset's; the samples are then renumbered. Without it that happens only for
+  /// the names that other writers have added since this one began, and other differences are
+  /// errors.
+  bool merge_names = false;
+  /// For fields whose width is open: what it is at least, whatever the samples hold.
+  std::map<std::string, std::int64_t> least_widths{};
 };
 
 struct WriteSummary {
@@ -59,6 +67,8 @@ struct WriteSummary {
   std::uint64_t size_bytes = 0;
   /// For a dataset directory, the names of the new shards in order.
   std::vector<std::string> shards;
+  /// The entries that were added to an earlier one with the same coordinates.
+  std::int64_t duplicates_summed = 0;
 };
 
 /// Streams samples into a file or a dataset, in bounded memory. Nothing is published until

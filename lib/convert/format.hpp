@@ -27,7 +27,12 @@ struct TextHead;
 inline constexpr std::string_view kTensorField = "x";
 inline constexpr std::string_view kLabelField = "y";
 inline constexpr std::string_view kQueryField = "qid";
+inline constexpr std::string_view kWeightField = "weight";
 inline constexpr std::string_view kSampleNameField = "sample_name";
+
+inline FieldSchema string_field(std::string_view name, Content content = Content::utf8) {
+  return {std::string(name), FieldKind::ragged, DType::uint8, {kAnySize}, content};
+}
 
 /// What one input holds, in its own types and shapes: the driver applies the options shape, dtype,
 /// transpose and like afterwards.
@@ -50,6 +55,10 @@ struct ImportPlan {
   bool may_be_in_row_order = false;
   /// The importer took indices to start at 1, and may yet call start_indices_at_zero().
   bool guesses_index_base = false;
+  /// The index base that the format prescribes, if it does, whatever the options make of it.
+  std::optional<int> index_rule{};
+  /// The names of the columns come after the data, and only with the last input.
+  bool names_columns_last = false;
   /// The position of the tensor in `schema`.
   std::size_t tensor = 0;
 };
@@ -99,6 +108,8 @@ class SPMAP_PRIVATE_API ImportSink {
   virtual void note_assumed(std::string phrase);
   virtual void note_left_out(std::string phrase);
   virtual void note_lost(const Damage& damage);
+  /// Adds to the counts. A text format gives each line of its input once.
+  virtual void note_lines(const LineCounts& lines);
 
   /// About how large a batch should be to keep within the memory budget.
   virtual std::size_t batch_bytes() const noexcept;
@@ -107,12 +118,15 @@ class SPMAP_PRIVATE_API ImportSink {
 /// The import of one input.
 struct ImportJob {
   const Input& input;
-  /// With shape, dtype and index_base filled in from --like or the dataset that is appended to. An
-  /// importer applies index_base itself, and records it in its plan's schema.
+  /// With shape and dtype filled in from --like or the dataset that is appended to, and index_base
+  /// if that was given for this format against its rule. An importer applies index_base itself, and
+  /// records it in its plan's schema.
   const ConvertOptions& options;
   ImportSink& sink;
   /// The dataset that is appended to, else that of --like, else null. Labels are read as in it.
   const Dataset* earlier = nullptr;
+  /// Its index base, which takes the place of a guess, but not of a format's rule.
+  std::optional<int> earlier_index_base{};
   /// Whether the samples follow those of `earlier`.
   bool appends = false;
   /// The inputs that follow this one.
@@ -175,14 +189,12 @@ struct Format {
   unsigned output_options = 0;
 
   /// Set if an input is a Dataset as it stands, so that it can be exported without a copy.
-  std::function<Dataset(const Input& input, Io io)> open{};
+  std::function<Dataset(const Input& input, const OpenOptions& options)> open{};
   /// The format whose importer reads this one's files, if they are of that kind or if `import` is
   /// null: "HDF5". That importer gives the real format in its plan.
   std::string container{};
   /// Whether --from takes the name.
   bool is_listed = true;
-  /// The index base of --like or of the dataset that is appended to does not apply.
-  bool has_own_index_base = false;
   /// The importer calls add_entry_lines(), so a second reading can name the lines of a duplicate.
   bool lists_entries_by_line = false;
 };
@@ -196,9 +208,16 @@ const Format& find_input_format(std::string_view name);
 /// By the target's extension; spmap if that is not one of another format.
 const Format& find_output_format(const std::filesystem::path& target);
 
+/// Whether the extension is that of a format other than spmap, be it one that is not written.
+SPMAP_PRIVATE_API bool names_other_format(const std::filesystem::path& target);
+
 /// The format of an input that no detect() knows. If that is ambiguous, or the input is not text,
 /// the error says which option decides it.
 const Format& detect_text_format(const Input& input, const ConvertOptions& options);
+
+/// If the input looks like a format that spmap does not read: which, and what to do. It is added to
+/// an error, and never refuses an input by itself. `head` is as for Format::detect.
+std::optional<std::string> describe_foreign_format(const Input& input, std::string_view head);
 
 /// In lower case, and before that of any compression: ".mtx" for "A.MTX.gz".
 std::string format_extension(const std::filesystem::path& path);

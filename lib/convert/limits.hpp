@@ -11,6 +11,8 @@
 namespace spmap::detail {
 
 inline constexpr std::size_t kMaxLineBytes = std::size_t{64} << 20;
+/// Of a quoted cell that holds line breaks. A stray quote is looked past only this far.
+inline constexpr std::size_t kMaxBrokenCellBytes = std::size_t{1} << 20;
 inline constexpr std::size_t kMaxTableColumns = std::size_t{1} << 23;
 inline constexpr std::size_t kMaxCategories = std::size_t{1} << 20;
 
@@ -23,12 +25,13 @@ constexpr bool is_in_proportion(std::int64_t samples, std::int64_t entries) {
 }
 
 /// An error (format) unless is_in_proportion().
-inline void require_proportion(std::int64_t samples, std::int64_t entries) {
+inline void require_proportion(std::int64_t samples, std::int64_t entries,
+                               std::string_view advice = "") {
   if (is_in_proportion(samples, entries)) return;
   fail(ErrorCode::format,
        "{} rows are out of all proportion to {} entries; the limit is {} rows, and {} more for "
-       "each entry",
-       samples, entries, kFreeSamples, kSamplesPerEntry);
+       "each entry{}",
+       samples, entries, kFreeSamples, kSamplesPerEntry, advice);
 }
 
 }  // namespace spmap::detail

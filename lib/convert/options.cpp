@@ -65,6 +65,12 @@ void check_options(const ConvertOptions& options, const Format& output) {
   require_usage(options.index_base.value_or(0) == 0 || options.index_base == 1,
                 "--index-base must be 0 or 1");
   require_usage(options.skip_lines.value_or(0) >= 0, "--skip-lines must not be negative");
+  require_usage(options.samples.value_or(0) >= 0, "--samples must not be negative");
+  require_usage(options.decimal.value_or('.') == '.' || options.decimal == ',',
+                "--decimal must be a point or a comma");
+  require_usage(!options.ids || (!options.shape && !options.samples && !options.index_base),
+                "with --ids the ids give the sizes, so --shape, --samples and --index-base do not "
+                "apply");
   require_usage(options.charset != "", "--charset needs a name");
   require_usage(options.threads >= 0, "--threads must not be negative");
   require_usage(options.memory_bytes >= kLeastMemoryBytes, "--memory must be at least 64KiB");

@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "spmap/convert.hpp"
 
@@ -18,7 +19,7 @@ namespace spmap::detail {
 struct Format;
 
 /// The options that only some formats take, as bits.
-enum FormatOption : std::uint16_t {
+enum FormatOption : std::uint32_t {
   kEveryFormat = 0,
   kIndexBaseOption = 1U << 0U,
   kHeaderOption = 1U << 1U,
@@ -34,10 +35,19 @@ enum FormatOption : std::uint16_t {
   kIndexDtypeOption = 1U << 11U,
   /// --pack, --shard-size and --append.
   kStorageOptions = 1U << 12U,
+  /// --id-column and --drop-columns.
+  kColumnOptions = 1U << 13U,
+  kEmptyOption = 1U << 14U,
+  kIdsOption = 1U << 15U,
+  kSamplesOption = 1U << 16U,
+  kLabelWeightsOption = 1U << 17U,
+  kDecimalOption = 1U << 18U,
+  kCommentsOption = 1U << 19U,
 };
 
-inline constexpr unsigned kTextOptions = kSkipLinesOption | kCharsetOption;
-inline constexpr unsigned kDelimitedOptions = kTextOptions | kHeaderOption | kDelimiterOption;
+inline constexpr unsigned kTextOptions = kSkipLinesOption | kCharsetOption | kDecimalOption;
+inline constexpr unsigned kDelimitedOptions =
+    kTextOptions | kHeaderOption | kDelimiterOption | kCommentsOption;
 
 struct OptionInfo {
   template <class... Types>
@@ -47,8 +57,8 @@ struct OptionInfo {
   const char* name;
   /// Its type decides how the command line reads the value. A bool is a flag that turns the
   /// default around.
-  MemberOf<bool, int, std::uint64_t, std::string, std::filesystem::path, Duplicates, Io,
-           std::optional<bool>, std::optional<char>, std::optional<int>,
+  MemberOf<bool, int, std::uint64_t, std::string, std::filesystem::path, Duplicates, Io, EmptyCells,
+           std::vector<std::string>, std::optional<bool>, std::optional<char>, std::optional<int>,
            std::optional<std::int64_t>, std::optional<std::string>, std::optional<Shape>,
            std::optional<DType>>
       member;
@@ -68,10 +78,16 @@ inline constexpr OptionInfo kOptions[] = {
      "Default: found from the content. One of ", "Input"},
     {"shape", &ConvertOptions::shape, kEveryFormat, "--shape 3,31,31",
      "The shape of one sample; for LIBSVM, the width"},
+    {"samples", &ConvertOptions::samples, kSamplesOption, "--samples N",
+     "The number of samples, where the format declares none"},
     {"like", &ConvertOptions::like, kEveryFormat, "--like FILE",
      "Take shape, dtype and index base from a file converted earlier"},
     {"index_base", &ConvertOptions::index_base, kIndexBaseOption, "--index-base 0|1",
      "Default: the format's rule; else 0 if an index 0 occurs"},
+    {"ids", &ConvertOptions::ids, kIdsOption, "--ids",
+     "Triplets hold ids, not positions; keep them as names"},
+    {"label_weights", &ConvertOptions::label_weights, kLabelWeightsOption, "--label-weights",
+     "LIBSVM rows start with label:weight"},
     {"transpose", &ConvertOptions::transpose, kEveryFormat, "--transpose", "Swap a matrix's axes"},
     {"duplicates", &ConvertOptions::duplicates, kEveryFormat, "--duplicates sum|error",
      "Repeated coordinates; default: sum"},
@@ -86,8 +102,17 @@ inline constexpr OptionInfo kOptions[] = {
      "The first line names the columns", "Tables, where what is detected is wrong"},
     {"delimiter", &ConvertOptions::delimiter, kDelimiterOption, "--delimiter C",
      "One character, or tab, or space"},
+    {"decimal", &ConvertOptions::decimal, kDecimalOption, "--decimal .|,", "The decimal mark"},
+    {"comments", &ConvertOptions::comments, kCommentsOption, "--no-comments",
+     "Lines that start with #, % or // are no comments"},
     {"skip_lines", &ConvertOptions::skip_lines, kSkipLinesOption, "--skip-lines N",
      "Lines to pass over at the start"},
+    {"id_column", &ConvertOptions::id_column, kColumnOptions, "--id-column C",
+     "The column that names the samples: a name, a number from 0, or none"},
+    {"drop_columns", &ConvertOptions::drop_columns, kColumnOptions, "--drop-columns A,B",
+     "Columns to leave out"},
+    {"empty", &ConvertOptions::empty, kEmptyOption, "--empty zero|nan",
+     "What an empty cell means; default: it is an error"},
 
     {"label", &ConvertOptions::label, kLabelOption, "--label L",
      "A table column (name, or number from 0), TFRecord feature, npz member or h5ad obs column",
@@ -95,9 +120,9 @@ inline constexpr OptionInfo kOptions[] = {
     {"matrix", &ConvertOptions::matrix, kMatrixOption, "--matrix M",
      "An h5ad layer or raw, a 10x genome, an npz key prefix or an spmap field"},
     {"indices", &ConvertOptions::indices, kIndicesOption, "--indices F",
-     "The TFRecord features or Parquet column of the indices"},
+     "The TFRecord features, or the Parquet or triplet columns, of the indices"},
     {"values", &ConvertOptions::values, kValuesOption, "--values F",
-     "The TFRecord feature or Parquet column of the values"},
+     "The TFRecord feature, or the Parquet or triplet column, of the values"},
     {"feature_type", &ConvertOptions::feature_type, kFeatureTypeOption, "--feature-type T",
      "Keep one kind of 10x feature; default: all"},
 

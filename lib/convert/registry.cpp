@@ -36,7 +36,9 @@ namespace {
 
 // Whoever names such a target does not want an spmap file in it.
 constexpr std::string_view kForeignExtensions =
-    ".csv .tsv .txt .json .npy .h5 .hdf5 .h5ad .parquet .tfrecord .tfrecords .mat .zip";
+    ".csv .tsv .txt .json .jsonl .ndjson .npy .h5 .hdf5 .h5ad .loom .zarr .parquet .pq .arrow "
+    ".feather .ipc .avro .orc .tfrecord .tfrecords .mat .rds .rdata .pkl .pickle .pt .safetensors "
+    ".arff .xlsx .xls .sqlite .zip .tar .tgz .7z";
 
 /// Guarded by its process_mutex.
 struct Registry {
@@ -70,56 +72,7 @@ bool lists(std::string_view list, std::string_view extension) {
   return std::ranges::count(extensions, extension) != 0;
 }
 
-/// The importer of a format that needs a Python library, until the Python package replaces it.
-ImportFunction needs_python(const char* format, const char* library, const char* extra) {
-  return [=](const ImportJob& job) {
-    fail(ErrorCode::format, {.file = job.input.name()},
-         "reading {} needs the spmap command of the Python package, with {}: pip install "
-         "'spmap[{}]'",
-         format, library, extra);
-  };
-}
-
-bool holds_parquet(const std::filesystem::path& directory) {
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(directory, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const std::filesystem::path& path = entry->path();
-    const bool is_partition = path.filename().native().find('=') != std::string::npos;
-    if (path.extension() == ".parquet" || (is_partition && holds_parquet(path))) return true;
-  }
-  return false;
-}
-
 }  // namespace
-
-// Which of "10x" and "h5ad" an HDF5 file holds, only its importer can tell.
-Format hdf5_format() {
-  return {.name = "HDF5",
-          .detect =
-              [](const Input&, std::string_view head) {
-                return certain_if(head.starts_with("\x89HDF\r\n\x1a\n"));
-              },
-          .import = needs_python("HDF5 (10x .h5, .h5ad)", "h5py", "hdf5"),
-          .input_options = kLabelOption | kMatrixOption | kFeatureTypeOption,
-          .is_listed = false};
-}
-
-Format h5ad_format() {
-  return {.name = "h5ad", .input_options = kLabelOption | kMatrixOption, .container = "HDF5"};
-}
-
-Format parquet_format() {
-  const auto detect = [](const Input& input, std::string_view head) {
-    if (input.is_directory()) return certain_if(holds_parquet(input.path()));
-    return certain_if(head.starts_with("PAR1") && head.size() > 4 &&
-                      (head[4] < '\t' || head[4] == '\x15'));
-  };
-  return {.name = "parquet",
-          .detect = detect,
-          .import = needs_python("Parquet", "pyarrow", "parquet"),
-          .input_options = kIndexBaseOption | kLabelOption | kIndicesOption | kValuesOption};
-}
 
 void register_format(Format format) {
   const std::lock_guard lock(process_mutex<Registry>());
@@ -146,8 +99,9 @@ const Format& find_output_format(const std::filesystem::path& target) {
   if (target.empty() || target == "-") {
     fail(ErrorCode::invalid_argument, "the target must be a file or a directory");
   }
-  const std::string plain = format_extension(target);
-  const std::string compression = compression_extension(target);
+  const std::filesystem::path name = target.has_filename() ? target : target.parent_path();
+  const std::string plain = format_extension(name);
+  const std::string compression = compression_extension(name);
   const std::vector<const Format*> formats = registered_formats();
   std::string known;
   for (const Format* format : formats) {
@@ -159,6 +113,15 @@ const Format& find_output_format(const std::filesystem::path& target) {
          "cannot write {} files; the target may end in{}", in_quotes(plain + compression), known);
   }
   return *formats.front();
+}
+
+bool names_other_format(const std::filesystem::path& target) {
+  const std::string extension = format_extension(target);
+  const auto is_written = [&](const Format* format) {
+    return format->write && lists(format->extensions, extension);
+  };
+  return !compression_extension(target).empty() || lists(kForeignExtensions, extension) ||
+         std::ranges::any_of(registered_formats(), is_written);
 }
 
 std::string compression_extension(const std::filesystem::path& path) {
@@ -193,6 +156,7 @@ void ImportSink::make_label_lists(DType) {}
 void ImportSink::note_assumed(std::string) {}
 void ImportSink::note_left_out(std::string) {}
 void ImportSink::note_lost(const Damage&) {}
+void ImportSink::note_lines(const LineCounts&) {}
 std::size_t ImportSink::batch_bytes() const noexcept { return std::size_t{1} << 20; }
 // NOLINTEND(performance-unnecessary-value-param)
 

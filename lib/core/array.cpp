@@ -52,6 +52,11 @@ constexpr std::size_t capacity_of(std::size_t size_class) {
   return (size_class % 4 + 5) << (size_class / 4);
 }
 
+[[noreturn]] void refuse_allocation(double size_bytes) {
+  throw detail::OutOfMemory(
+      fmt::format("out of memory for an array of {:.1f} GiB", size_bytes / 0x1p30));
+}
+
 // Large buffers are mappings of their own: malloc would keep the freed ones resident.
 std::byte* new_buffer(std::size_t size_bytes) {
   if (size_bytes < kMappedFromBytes) {
@@ -59,7 +64,7 @@ std::byte* new_buffer(std::size_t size_bytes) {
   }
   void* data =
       mmap(nullptr, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (data == MAP_FAILED) throw std::bad_alloc();
+  if (data == MAP_FAILED) refuse_allocation(static_cast<double>(size_bytes));
   if (size_bytes >= kHugePageBytes) madvise(data, size_bytes, MADV_HUGEPAGE);
   return static_cast<std::byte*>(data);
 }
@@ -137,7 +142,9 @@ PooledBuffer take_buffer(std::size_t size_bytes) {
 }
 
 std::size_t checked_size_bytes(DType dtype, std::size_t size) {
-  if (size > std::numeric_limits<std::size_t>::max() / 32) throw std::bad_alloc();
+  if (size > std::numeric_limits<std::size_t>::max() / 32) {
+    refuse_allocation(static_cast<double>(size) * static_cast<double>(size_of(dtype)));
+  }
   return size * size_of(dtype);
 }
 

@@ -6,7 +6,9 @@
 #include <fmt/core.h>
 
 #include <cstdint>
+#include <new>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -49,6 +51,17 @@ decltype(auto) at_place(const ErrorPlace& place, Step&& step) {
     throw placed(place, error);
   }
 }
+
+/// A std::bad_alloc that says how much was asked for, and for what.
+class OutOfMemory final : public std::bad_alloc {
+ public:
+  // NOLINTNEXTLINE(bugprone-throw-keyword-missing): the member only holds the text.
+  explicit OutOfMemory(const std::string& message) : message_(message) {}
+  const char* what() const noexcept override { return message_.what(); }
+
+ private:
+  std::runtime_error message_;  // Copying it cannot throw.
+};
 
 /// `text` with control characters and invalid UTF-8 written as \xNN, safe for a terminal.
 SPMAP_PRIVATE_API std::string escaped(std::string_view text);

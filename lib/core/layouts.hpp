@@ -28,7 +28,7 @@ bool is_canonical(const Tensor& tensor);
 
 /// Sorts the rows of a checked csr tensor, and sums duplicates in input order or refuses them. An
 /// index out of range is an error. Rows that are in order already are not copied.
-void make_canonical(Tensor& tensor, Duplicates duplicates, SampleNumbers numbers);
+SPMAP_PRIVATE_API void make_canonical(Tensor& tensor, Duplicates duplicates, SampleNumbers numbers);
 
 // The forms that a batch is returned in. Inputs are checked and canonical; `out` is another tensor,
 // whose memory is reused.

@@ -4,7 +4,10 @@
 // it, how large a sample is, and how messages describe it.
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
+#include <unordered_map>
 
 #include "spmap/schema.hpp"
 
@@ -42,5 +45,24 @@ SPMAP_PRIVATE_API std::string names_text(const Schema& schema);
 /// Null if there is no such field.
 SPMAP_PRIVATE_API const FieldSchema* find_field(const Schema& schema,
                                                 std::string_view name) noexcept;
+
+/// Finds many fields of a schema, which must outlive it, without a search for each.
+class FieldPositions {
+ public:
+  explicit FieldPositions(const Schema& schema) : schema_(schema) {}
+
+  /// Fields mostly come in the schema's order, so `likely` is tried first.
+  std::optional<std::size_t> find(std::string_view name, std::size_t likely = 0) const {
+    if (likely < schema_.size() && schema_[likely].name == name) return likely;
+    for (std::size_t i = positions_.size(); i < schema_.size(); ++i)
+      positions_.emplace(schema_[i].name, i);
+    const auto found = positions_.find(name);
+    return found == positions_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+ private:
+  const Schema& schema_;
+  mutable std::unordered_map<std::string_view, std::size_t> positions_;  // Made on the first miss.
+};
 
 }  // namespace spmap::detail

@@ -99,7 +99,7 @@ Tensor unfold_single_row(const Tensor& tensor);
 
 /// Samples `first` to `end` of a checked csr, dense or ragged tensor. Only the pointers are
 /// copied, as int64.
-Tensor slice_samples(const Tensor& tensor, std::int64_t first, std::int64_t end);
+SPMAP_PRIVATE_API Tensor slice_samples(const Tensor& tensor, std::int64_t first, std::int64_t end);
 Batch slice_samples(const Batch& batch, std::int64_t first, std::int64_t end);
 
 /// The number of values before `sample`, in a checked csr, dense or ragged tensor.

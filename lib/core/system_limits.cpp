@@ -16,15 +16,16 @@ constexpr std::uint64_t kNoMemoryLimit = std::numeric_limits<std::uint64_t>::max
 /// What one version of cgroups calls things.
 struct CgroupNames {
   const char* hard_limit;
-  const char* soft_limit;  // Beyond it the cache is reclaimed too.
+  /// Beyond it the cache is reclaimed too. The soft limit of version 1 is no such cap: it counts
+  /// only while the whole machine is short of memory.
+  const char* reclaim_limit;
   const char* usage;
   const char* active_cache;
   const char* inactive_cache;
 };
 
-constexpr CgroupNames kCgroupV1{"memory.limit_in_bytes", "memory.soft_limit_in_bytes",
-                                "memory.usage_in_bytes", "total_active_file",
-                                "total_inactive_file"};
+constexpr CgroupNames kCgroupV1{"memory.limit_in_bytes", nullptr, "memory.usage_in_bytes",
+                                "total_active_file", "total_inactive_file"};
 constexpr CgroupNames kCgroupV2{"memory.max", "memory.high", "memory.current", "active_file",
                                 "inactive_file"};
 
@@ -47,9 +48,10 @@ std::optional<std::uint64_t> number_after_key(const std::filesystem::path& path,
 }
 
 std::uint64_t room_in_cgroup(const std::filesystem::path& group, const CgroupNames& names) {
-  const std::uint64_t limit =
-      std::min(number_in_file(group / names.hard_limit).value_or(kNoMemoryLimit),
-               number_in_file(group / names.soft_limit).value_or(kNoMemoryLimit));
+  const auto limit_in = [&](const char* name) {
+    return name == nullptr ? kNoMemoryLimit : number_in_file(group / name).value_or(kNoMemoryLimit);
+  };
+  const std::uint64_t limit = std::min(limit_in(names.hard_limit), limit_in(names.reclaim_limit));
   if (limit == kNoMemoryLimit) return limit;
   const std::uint64_t usage = number_in_file(group / names.usage).value_or(0);
   const std::uint64_t cache =

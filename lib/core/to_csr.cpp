@@ -2,6 +2,7 @@
 // row, sorted within it and checked against the shape, and duplicates are summed or refused.
 
 #include "core/layouts.hpp"
+#include "core/radix_sort.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -189,6 +190,7 @@ class RowSorter {
  private:
   void sort_row(std::int64_t row) {
     order_.clear();
+    std::uint64_t all_bits = 0;
     const std::int64_t end = integer_at(tensor_.indptr, row + 1);
     for (std::int64_t position = integer_at(tensor_.indptr, row); position < end; ++position) {
       const std::int64_t index = integer_at(tensor_.indices, position);
@@ -198,8 +200,14 @@ class RowSorter {
              shape_text(inner_sizes(tensor_.shape)));
       }
       order_.emplace_back(index, position);
+      all_bits |= static_cast<std::uint64_t>(index);
     }
-    if (!std::ranges::is_sorted(order_)) std::sort(order_.begin(), order_.end());
+    if (std::ranges::is_sorted(order_)) return;
+    const auto bits = static_cast<unsigned>(std::bit_width(all_bits));
+    if (order_.size() < 2 * std::size_t{bits}) return std::sort(order_.begin(), order_.end());
+    scratch_.resize(order_.size());
+    const auto index_of = [](const auto& entry) { return static_cast<std::uint64_t>(entry.first); };
+    if (radix_sort(std::span(order_), scratch_.data(), bits, index_of)) order_.swap(scratch_);
   }
 
   void store_indices(Array& indices, std::int64_t first) const {
@@ -230,6 +238,7 @@ class RowSorter {
   Duplicates duplicates_;
   SampleNumbers numbers_;
   std::vector<std::pair<std::int64_t, std::int64_t>> order_;  // Index, then place in the input.
+  std::vector<std::pair<std::int64_t, std::int64_t>> scratch_;
 };
 
 }  // namespace

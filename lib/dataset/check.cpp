@@ -23,6 +23,15 @@ struct Fault {
   std::int64_t end;
 };
 
+/// A file that this process may not or cannot read now, or that is too new, has lost nothing.
+void rethrow_unless_damage(const Error& error) {
+  const int number = error.system_error_number();
+  const bool is_bad_medium = number == EIO || number == EBADMSG || number == EUCLEAN;
+  if (error.code() == ErrorCode::unsupported || (error.code() == ErrorCode::io && !is_bad_medium)) {
+    throw Error(error);
+  }
+}
+
 void require_zeros(const Source& source, std::uint64_t first, std::uint64_t end) {
   std::vector<std::byte> bytes;
   for (; first < end; first += bytes.size()) {
@@ -49,9 +58,12 @@ class Checker {
   bool turn_to(const Open& open, std::int64_t first, std::int64_t end) {
     first_sample_ = first;
     try {
-      file_ = open().reopen_unverified();
+      const FileReader& opened = open();
+      file_ = opened.reopen_unverified();
+      attempt("", [&] { opened.require_no_tail(); });
       return true;
     } catch (const Error& error) {
+      rethrow_unless_damage(error);
       const std::string lost =
           first == end ? "" : fmt::format(" (samples {} to {})", first, end - 1);
       faults_.push_back({Error(error.code(), error.place(), error.cause() + lost), first, end});
@@ -93,6 +105,7 @@ class Checker {
         if (!gather_chunk(ViewAccess::view(data), first, end, options, batch)) return nullptr;
         check_content(batch.fields[0].second, field.schema, first);
       } catch (const Error& error) {
+        rethrow_unless_damage(error);
         if (end - first > 1) return nullptr;
         fault = placed(reader.place(), error);
       }
@@ -119,6 +132,7 @@ class Checker {
       step();
       return true;
     } catch (const Error& error) {
+      rethrow_unless_damage(error);
       faults_.push_back({placed({file_->name(), field}, error), first_sample_, first_sample_});
       return false;
     }
@@ -213,22 +227,24 @@ class Checker {
   std::vector<bool> checked_;  // For each block.
 };
 
-std::vector<Fault> find_faults(const ShardSet& set, std::vector<std::string>& leftovers) {
+std::vector<Fault> find_faults(const ShardSet& set, CheckReport& report) {
   const auto& shards = set.contents().shards;
   std::uint64_t total_bytes = 0;
   for (const auto& shard : shards) total_bytes += shard->info().size_bytes;
   Checker checker(total_bytes);
   for (const auto& origin : set.contents().origins) {
-    if (origin->directory.empty()) continue;
+    if (!origin->directory) continue;
     const std::size_t known = checker.faults().size();
     const auto manifest = [&]() -> const FileReader& { return *origin->head; };
     if (checker.turn_to(manifest, 0, 0)) checker.check_file();
     if (checker.faults().size() != known) continue;
     // What was appended since the dataset was opened is not left over.
-    const auto current = open_manifest(origin->directory, origin->name, {.map = false});
-    std::ranges::move(
-        find_leftovers(origin->directory, (current ? current : origin->head)->metadata()),
-        std::back_inserter(leftovers));
+    const std::filesystem::path& directory = origin->directory->path();
+    const auto current = open_manifest(directory, origin->name, {.map = false});
+    UnlistedFiles unlisted = find_unlisted(
+        directory, (current ? current : origin->head)->metadata(), LockNotes::read_in(directory));
+    std::ranges::move(unlisted.leftovers, std::back_inserter(report.leftovers));
+    std::ranges::move(unlisted.strangers, std::back_inserter(report.strangers));
   }
   for (std::size_t i = 0; i < shards.size(); ++i) {
     const auto shard = [&]() -> const FileReader& { return shards[i]->reader(); };
@@ -268,15 +284,15 @@ void verify_field_of_one_file(const View& view, const ViewField& field) {
 
 CheckReport Dataset::check() const {
   CheckReport report;
-  for (const auto& [error, first, end] : detail::find_faults(*view_->set, report.leftovers)) {
+  for (const auto& [error, first, end] : detail::find_faults(*view_->set, report)) {
     report.damage.push_back({error.field(), first, end, error.what()});
   }
   return report;
 }
 
 void Dataset::verify() const {
-  std::vector<std::string> leftovers;
-  detail::throw_if_any(detail::find_faults(*view_->set, leftovers), 10);
+  CheckReport unused;
+  detail::throw_if_any(detail::find_faults(*view_->set, unused), 10);
 }
 
 }  // namespace spmap

@@ -65,6 +65,13 @@ bool View::gather(const ViewField& field, Rows wanted, const TensorFormat& forma
     convert_gathered(gathered, format, located.numbers, out);
   } catch (const Error& error) {
     throw placed(place(field), error);
+  } catch (const std::bad_alloc& error) {
+    const std::string cause =
+        fmt::format("a batch of {} samples of the shape {}: {}; {}", wanted.size(),
+                    shape_text(field.schema.sample_shape), error.what(),
+                    format.layout == Layout::dense ? "take fewer samples, or keep them sparse"
+                                                   : "take fewer samples");
+    throw OutOfMemory(Error(ErrorCode::io, place(field), cause).what());
   }
   return true;
 }

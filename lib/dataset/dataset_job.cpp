@@ -1,5 +1,5 @@
 // Changes to a dataset directory that write no samples: committing the shards that other processes
-// wrote, and removing the files that the manifest does not list.
+// wrote, and removing the files that writers left behind.
 
 #include "spmap/dataset_job.hpp"
 
@@ -98,13 +98,16 @@ std::vector<std::string> clean(const std::filesystem::path& directory) {
   if (kind_of(directory / kLockName) == PathKind::missing) require_manifest();
   const DirectoryLock lock(directory, DirectoryLock::Purpose::clean);
   const auto manifest = require_manifest();
-  std::vector<std::string> leftovers = find_leftovers(directory, manifest->metadata());
+  const LockNotes notes = LockNotes::read(lock.file());
+  std::vector<std::string> leftovers =
+      find_unlisted(directory, manifest->metadata(), notes).leftovers;
   // A power cut must not bring back an older manifest, which may list these files.
   if (!leftovers.empty()) sync_directory(directory);
   for (const std::string& name : leftovers) {
     const std::filesystem::path path = directory / name;
     if (!try_remove(path)) fail_system(path.native(), "remove", errno);
   }
+  forget_unused(lock.file(), std::vector(notes.unused.begin(), notes.unused.end()));
   return leftovers;
 }
 

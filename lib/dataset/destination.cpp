@@ -6,6 +6,8 @@
 #include "core/schema.hpp"
 #include "core/structure.hpp"
 #include "dataset/manifest.hpp"
+#include "dataset/renumbering.hpp"
+#include "io/access.hpp"
 #include "io/pending_file.hpp"
 
 namespace spmap::detail {
@@ -76,7 +78,9 @@ std::filesystem::path unnamed_shard(const DirectoryLock& lock) {
 
 struct OpenShard {
   OpenShard(const WritePlan& plan, const DirectoryLock& lock)
-      : pending(unnamed_shard(lock), lock.name().string()), writer(plan, &pending.file()) {}
+      : pending(unnamed_shard(lock), lock.name().string()), writer(plan, &pending.file()) {
+    copy_access(lock.directory() / kManifestName, pending.file());
+  }
 
   PendingFile pending;
   FileWriter writer;
@@ -94,15 +98,25 @@ class ShardWriter final : public Destination {
         change_{.append = plan.options.append, .sync = plan.options.sync} {
     plan.scratch_target = unnamed_shard(lock_);
     if (!plan.options.append) return;
-    if (const auto manifest = open_manifest_to_append(lock_)) {
-      if (!plan.options.job_part) first_number_ = manifest->metadata().shards.size();
-      if (!manifest->metadata().fields.empty()) adopt_schema(manifest->metadata(), plan);
-    }
+    manifest_at_start_ = open_manifest(lock_.directory(), lock_.name(), {.map = false});
+    if (!manifest_at_start_)
+      lock_.exclusively([&] { manifest_at_start_ = open_manifest_to_append(lock_); });
+    if (!manifest_at_start_) return;
+    const Metadata& manifest = manifest_at_start_->metadata();
+    if (!plan.options.job_part) first_number_ = manifest.shards.size();
+    if (!manifest.fields.empty()) adopt_schema(manifest, plan);
   }
 
   ~ShardWriter() override {
-    if (change_.committed || !lock_.is_owner()) return;
-    for (const NewShard& shard : change_.shards) try_remove(lock_.directory() / shard.name);
+    if (change_.committed || !lock_.is_owner() || change_.shards.empty()) return;
+    try {
+      std::vector<std::string> removed;
+      for (const NewShard& shard : change_.shards) {
+        if (try_remove(lock_.directory() / shard.name)) removed.push_back(shard.name);
+      }
+      lock_.exclusively([&] { forget_unused(lock_.file(), removed); });
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): `clean` forgets them too.
+    }
   }
 
   void append(const EncodedBatch& batch) override {
@@ -137,7 +151,7 @@ class ShardWriter final : public Destination {
     } else {
       change_.attributes = annotations.attributes;
       change_.names = annotations.names;
-      commit_change(lock_, change_);
+      if (auto renumbered = commit_or_renumber()) return *renumbered;
     }
     WriteSummary summary;
     for (const NewShard& shard : change_.shards) {
@@ -151,13 +165,41 @@ class ShardWriter final : public Destination {
   std::vector<std::filesystem::path> finish_unpublished(const Annotations& annotations) override {
     if (!shard_) shard_.emplace(plan_, lock_);
     close_shard(annotations);
+    return shard_paths();
+  }
+
+ private:
+  std::vector<std::filesystem::path> shard_paths() const {
     std::vector<std::filesystem::path> paths;
     paths.reserve(change_.shards.size());
     for (const NewShard& shard : change_.shards) paths.push_back(lock_.directory() / shard.name);
     return paths;
   }
 
- private:
+  bool agreed_at_start(std::size_t field) const {
+    const FieldInfo* old =
+        manifest_at_start_ ? manifest_at_start_->metadata().find(plan_.options.schema[field].name)
+                           : nullptr;
+    return old == nullptr ||
+           names_agree(manifest_at_start_->read_names(*old), change_.names[field]);
+  }
+
+  /// Empty if the shards were committed as they are.
+  std::optional<WriteSummary> commit_or_renumber() {
+    std::vector<FieldNames> current = change_.names;
+    change_.can_renumber = [&](std::size_t field, const FieldNames& names) {
+      current[field] = names;
+      return (plan_.options.merge_names || agreed_at_start(field)) &&
+             can_renumber(plan_.options.schema[field], change_.names[field], names);
+    };
+    commit_change(lock_, change_);
+    if (change_.committed) return std::nullopt;
+    WriteOptions options = plan_.options;
+    options.attributes = change_.attributes;
+    return append_renumbered(lock_.directory(), std::move(options), shard_paths(), change_.names,
+                             std::move(current));
+  }
+
   /// Gives the plan the dataset's schema, or checks the plan's own against it before any work.
   static void adopt_schema(const Metadata& manifest, WritePlan& plan) {
     Schema& schema = plan.options.schema;
@@ -177,15 +219,26 @@ class ShardWriter final : public Destination {
     at_place({.file = plan.path.string()}, [&] { merge_fields(merged, added, true); });
   }
 
+  /// The note comes first, so that no kill leaves a shard without one.
+  bool try_publish_as(const std::string& name) {
+    if (kind_of(lock_.directory() / name) != PathKind::missing) return false;
+    note_unused(lock_.file(), {&name, 1});
+    if (shard_.value().pending.publish_as_new(name)) return true;
+    forget_unused(lock_.file(), {&name, 1});
+    return false;
+  }
+
   void close_shard(const Annotations& annotations) {
     if (!shard_) return;
     WrittenFile written = shard_->writer.finish(annotations);
     if (plan_.options.sync) shard_->pending.file().sync();
     std::string name;
-    for (int attempt = 0; name.empty() || !shard_->pending.publish_as_new(name); ++attempt) {
-      name = shard_name(plan_.options.job_part, first_number_ + change_.shards.size(),
-                        written.header.digest, attempt);
-    }
+    lock_.exclusively([&] {
+      for (int attempt = 0; name.empty() || !try_publish_as(name); ++attempt) {
+        name = shard_name(plan_.options.job_part, first_number_ + change_.shards.size(),
+                          written.header.digest, attempt);
+      }
+    });
     change_.shards.push_back({std::move(name), written.header, std::move(written.metadata)});
     shard_.reset();
   }
@@ -193,6 +246,7 @@ class ShardWriter final : public Destination {
   const WritePlan& plan_;
   DirectoryLock lock_;
   DatasetChange change_;
+  std::shared_ptr<const FileReader> manifest_at_start_;
   std::size_t first_number_ = 0;
   std::optional<OpenShard> shard_;
 };

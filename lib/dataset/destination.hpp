@@ -33,6 +33,8 @@ std::unique_ptr<Destination> make_destination(WritePlan& plan);
 /// Takes back what `writer`, whose schema must be fixed, has been given so far, for an import that
 /// must write it again in another form. Nothing is synced or published. The result has no older
 /// samples of a dataset, and is valid while `writer` lives; the writer refuses all later calls.
-SPMAP_PRIVATE_API SPMAP_API Dataset open_unpublished(Writer& writer);
+/// Its count is added to `duplicates_summed`.
+SPMAP_PRIVATE_API SPMAP_API Dataset open_unpublished(Writer& writer,
+                                                     std::int64_t& duplicates_summed);
 
 }  // namespace spmap::detail

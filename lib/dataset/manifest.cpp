@@ -7,6 +7,7 @@
 
 #include "core/fail.hpp"
 #include "core/schema.hpp"
+#include "dataset/renumbering.hpp"
 #include "io/pending_file.hpp"
 #include "layout/metadata.hpp"
 #include "write/block_writer.hpp"
@@ -47,6 +48,19 @@ class ManifestDraft {
       merge_names(known.columns, names.columns, "column");
       merge_names(known.categories, names.categories, "category");
     });
+  }
+
+  bool waits_for_renumbering(const DatasetChange& change) const {
+    bool differs = false;
+    for (std::size_t i = 0; change.can_renumber && i < change.names.size(); ++i) {
+      const FieldInfo* field = metadata_.find(change.shards[0].metadata.fields[i].schema.name);
+      if (field == nullptr) return false;
+      const FieldNames& known = names_[static_cast<std::size_t>(field - metadata_.fields.data())];
+      if (names_agree(known, change.names[i])) continue;
+      if (!change.can_renumber(i, known)) return false;
+      differs = true;
+    }
+    return differs;
   }
 
   void apply(const DatasetChange& change) {
@@ -105,6 +119,33 @@ bool is_shard_name(std::string_view name) {
          (name[16] == '-' && name.find_first_not_of("0123456789", 17) == std::string_view::npos);
 }
 
+/// None if the manifest cannot be read: a damaged dataset may be replaced, and its shards then
+/// stay.
+std::vector<std::string> listed_shards(const DirectoryLock& lock) {
+  std::vector<std::string> names;
+  try {
+    const auto manifest = open_manifest(lock.directory(), lock.name(), {.map = false});
+    if (!manifest) return names;
+    for (const ShardEntry& shard : manifest->metadata().shards) names.push_back(shard.name);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::io && error.system_error_number() != EACCES) throw;
+  }
+  std::erase_if(names, std::not_fn(is_shard_name));
+  return names;
+}
+
+void note_outcome(const DirectoryLock& lock, const DatasetChange& change) try {
+  std::vector<std::string> added;
+  added.reserve(change.shards.size());
+  for (const NewShard& shard : change.shards) added.push_back(shard.name);
+  note_commit(lock.file());
+  forget_unused(lock.file(), added);
+} catch (const Error& error) {
+  throw Error(error.code(), {.file = lock.name().string()},
+              "it is written, but its lock file is not: " + error.cause(),
+              error.system_error_number());
+}
+
 }  // namespace
 
 std::shared_ptr<const FileReader> open_manifest(const std::filesystem::path& directory,
@@ -125,15 +166,19 @@ std::shared_ptr<const FileReader> open_manifest(const std::filesystem::path& dir
   return manifest;
 }
 
-std::shared_ptr<const FileReader> open_manifest_to_append(const DirectoryLock& lock) {
-  // Asked first, since another writer may make the first commit at any time.
-  const bool expected = lock.has_had_commit();
-  auto manifest = open_manifest(lock.directory(), lock.name(), {.map = false});
-  if (manifest || !expected) return manifest;
-  // A new manifest would make the old shards leftovers, for `clean` to remove.
+std::shared_ptr<const FileReader> open_manifest_to_append(const DirectoryLock& lock,
+                                                          std::span<const NewShard> added) {
+  if (auto manifest = open_manifest(lock.directory(), lock.name(), {.map = false})) return manifest;
+  const LockNotes notes = LockNotes::read(lock.file());
+  Metadata listing;
+  for (const NewShard& shard : added) listing.shards.push_back({.name = shard.name});
+  const auto strangers = find_unlisted(lock.directory(), listing, notes).strangers;
+  if (!notes.has_had_commit && strangers.empty()) return nullptr;
+  // A new manifest would hide the old shards.
   fail(ErrorCode::corrupt, {.file = lock.name().string()},
-       "the dataset has lost its {}; convert its shards, as a glob, to a new dataset",
-       kManifestName);
+       "the dataset has lost its {}{}; put that back, or convert its shards, as a glob, to a new "
+       "dataset",
+       kManifestName, strangers.empty() ? "" : ", which would list " + in_quotes(strangers[0]));
 }
 
 void merge_field(FieldInfo& field, const FieldInfo& other, bool appending) {
@@ -149,7 +194,9 @@ void merge_field(FieldInfo& field, const FieldInfo& other, bool appending) {
   }
   if (other_width > width) field.schema.sample_shape[0] = other_width;
   field.open_width = takes_any || (field.open_width && other.open_width);
-  if (!field.schema.index_base) field.schema.index_base = other.schema.index_base;
+  if (field.schema.index_base) return;
+  field.schema.index_base = other.schema.index_base;
+  field.schema.index_base_given_for = other.schema.index_base_given_for;
 }
 
 void merge_fields(std::vector<FieldInfo>& fields, const std::vector<FieldInfo>& others,
@@ -168,19 +215,25 @@ void merge_fields(std::vector<FieldInfo>& fields, const std::vector<FieldInfo>& 
   }
 }
 
-void commit_change(const DirectoryLock& lock, DatasetChange& change) {
+void commit_change(DirectoryLock& lock, DatasetChange& change) {
   // The shards' names must be on the disk before a manifest that lists them.
   if (change.sync) sync_directory(lock.directory());
   if (change.sync) sync_directory(directory_of(lock.directory()));
   lock.exclusively([&] {
     ManifestDraft draft;
-    if (change.append) {
-      if (const auto old = open_manifest_to_append(lock)) draft.start_from(*old);
+    std::vector<std::string> replaced;
+    if (!change.append) {
+      replaced = listed_shards(lock);
+    } else if (const auto old = open_manifest_to_append(lock, change.shards)) {
+      draft.start_from(*old);
+      if (draft.waits_for_renumbering(change)) return;
     }
     at_place({.file = lock.name().string()}, [&] { draft.apply(change); });
     for (const NewShard& shard : change.shards) require_present(lock, shard);
     PendingFile pending(lock.directory() / kManifestName, (lock.name() / kManifestName).string());
     draft.write(pending.file());
+    // While they are listed the notes mean nothing, so no kill leaves a replaced shard without one.
+    note_unused(lock.file(), replaced);
     try {
       pending.publish(change.sync);
     } catch (...) {
@@ -188,7 +241,7 @@ void commit_change(const DirectoryLock& lock, DatasetChange& change) {
       throw;
     }
     change.committed = true;
-    lock.note_commit();
+    note_outcome(lock, change);
   });
 }
 
@@ -200,15 +253,17 @@ std::string shard_name(std::optional<std::int64_t> job_part, std::size_t number,
       digest.high, attempt == 0 ? "" : fmt::format("-{}", attempt), kShardSuffix);
 }
 
-std::vector<std::string> find_leftovers(const std::filesystem::path& directory,
-                                        const Metadata& manifest) {
+UnlistedFiles find_unlisted(const std::filesystem::path& directory, const Metadata& manifest,
+                            const LockNotes& notes) {
   std::unordered_set<std::string_view> used;
   for (const ShardEntry& shard : manifest.shards) used.insert(shard.name);
-  std::vector<std::string> names = list_directory(directory);
-  std::erase_if(names, [&](const std::string& name) {
-    return used.contains(name) || !(is_shard_name(name) || is_temporary_name(name));
-  });
-  return names;
+  UnlistedFiles files;
+  for (std::string& name : list_directory(directory)) {
+    if (used.contains(name) || !(is_shard_name(name) || is_temporary_name(name))) continue;
+    const bool is_leftover = is_temporary_name(name) || notes.unused.contains(name);
+    (is_leftover ? files.leftovers : files.strangers).push_back(std::move(name));
+  }
+  return files;
 }
 
 }  // namespace spmap::detail

@@ -43,14 +43,18 @@ void narrow_to(std::span<const ShardEntry> shards, ShardSet::Contents& contents)
 }
 
 Dataset open_directory(const fs::path& path, const OpenOptions& options, bool pinned) {
-  auto manifest = open_manifest(path, path, {.map = options.io == Io::mmap, .pinned = pinned});
+  auto anchor = std::make_shared<const DirectoryAnchor>(path);
+  auto manifest = open_manifest(anchor->path(), path,
+                                {.map = options.io == Io::mmap,
+                                 .pinned = pinned,
+                                 .allows_tail = options.allow_trailing_bytes});
   if (!manifest) {
     fail(ErrorCode::format, {.file = path.string()},
          "not a dataset: the directory has no {}; to read files as one, give a list or a glob",
          kManifestName);
   }
   const auto origin = std::make_shared<const Origin>(
-      Origin{std::move(manifest), path, absolute_path(path), options});
+      Origin{std::move(manifest), path, std::move(anchor), options, absolute_path(path)});
   const std::vector<ShardEntry>& entries = origin->head->metadata().shards;
   ShardSet::Contents contents = describe_origin(origin);
   for (const ShardEntry& entry : entries) {
@@ -66,7 +70,8 @@ Dataset open_directory(const fs::path& path, const OpenOptions& options, bool pi
 }
 
 Dataset open_existing(const fs::path& path, const OpenOptions& options, bool pinned) {
-  const Source::Access access{options.io == Io::mmap, options.copy_on_write, pinned};
+  const Source::Access access{options.io == Io::mmap, options.copy_on_write, pinned,
+                              options.allow_trailing_bytes};
   std::shared_ptr<const FileReader> file;
   try {
     file = std::make_shared<const FileReader>(path, path.string(), access, options.verify);

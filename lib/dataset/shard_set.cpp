@@ -60,11 +60,15 @@ const FileReader& Shard::reader() const {
 std::unique_ptr<const FileReader> Shard::open_listed() const {
   const ErrorPlace place{.file = info().path.string()};
   const OpenOptions& options = origin_->options;
+  std::filesystem::path path = origin_->directory->path() / entry_->name;
+  if (kind_of(path) == PathKind::missing) path = origin_->absolute_name / entry_->name;
   std::unique_ptr<const FileReader> file;
   try {
     file = std::make_unique<const FileReader>(
-        origin_->directory / entry_->name, place.file,
-        Source::Access{options.io == Io::mmap, options.copy_on_write, false}, options.verify);
+        path, place.file,
+        Source::Access{options.io == Io::mmap, options.copy_on_write, false,
+                       options.allow_trailing_bytes},
+        options.verify);
   } catch (const Error& error) {
     // The manifest says that it is an spmap file, so anything else there is damage.
     if (error.code() == ErrorCode::format)

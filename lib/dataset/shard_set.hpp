@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "dataset/prefetcher.hpp"
+#include "io/file.hpp"
 #include "read/gather.hpp"
 #include "spmap/dataset.hpp"
 
@@ -18,8 +19,9 @@ namespace spmap::detail {
 struct Origin {
   std::shared_ptr<const FileReader> head;  ///< The file itself, or the directory's manifest.
   std::filesystem::path name;              ///< As it was given; empty for a buffer.
-  std::filesystem::path directory{};       ///< From the root; empty unless it is a dataset.
+  std::shared_ptr<const DirectoryAnchor> directory{};  ///< Null unless it is a dataset.
   OpenOptions options{};
+  std::filesystem::path absolute_name{};  ///< Of a dataset, which a copy may have replaced.
 };
 
 /// One file of samples. A shard of a directory is opened when it is first read.

@@ -51,7 +51,7 @@ bool needs_external_sort(const Tensor& tensor, const FieldSchema* field, std::si
   constexpr std::size_t kSortBytesPerEntry = 32;
   const std::size_t entries_and_rows =
       tensor.values.size() + static_cast<std::size_t>(tensor.samples()) / 2;
-  return tensor.layout == Layout::coo && field != nullptr && field->kind == FieldKind::sparse &&
+  return field != nullptr && field->kind == FieldKind::sparse &&
          entries_and_rows > memory_bytes / 2 / kSortBytesPerEntry &&
          std::ranges::equal(inner_sizes(tensor.shape), field->sample_shape);
 }
@@ -169,13 +169,14 @@ class SampleWriter {
       }
       widen_to_column_names();
       summary = destination_->finish(annotations_);
+      summary.duplicates_summed = duplicates_summed_;
     });
     destination_.reset();
     finished_ = true;
     return summary;
   }
 
-  Dataset open_unpublished() {
+  Dataset open_unpublished(std::int64_t& duplicates_summed) {
     refusable([] {});
     std::vector<std::filesystem::path> paths;
     irreversible([&] {
@@ -184,6 +185,7 @@ class SampleWriter {
       paths = destination_->finish_unpublished(annotations_);
     });
     finished_ = true;
+    duplicates_summed += duplicates_summed_;
     return open(paths, {.io = Io::pread});
   }
 
@@ -267,6 +269,11 @@ class SampleWriter {
   void fix_schema(Schema fields) {
     annotations_.names.resize(fields.size());
     annotations_.widths.resize(fields.size());
+    for (std::size_t i = 0; i < fields.size(); ++i) {
+      const auto least = plan_.options.least_widths.find(fields[i].name);
+      if (least != plan_.options.least_widths.end() && grows(fields[i]))
+        annotations_.widths[i] = least->second;
+    }
     plan_.options.schema = std::move(fields);
   }
 
@@ -290,6 +297,7 @@ class SampleWriter {
     for (const EncodedBatch& part : parts) {
       const std::int64_t added = part.front().rows.samples();
       if (added == 0) continue;
+      for (const EncodedField& field : part) duplicates_summed_ += field.duplicates_summed;
       if (unordered_) {
         unordered_->add_batch(part);
       } else {
@@ -314,6 +322,7 @@ class SampleWriter {
     held_back->replay(total, [&](const Batch& batch) {
       store(encode_batch(batch, schema(), plan_.options, samples_));
     });
+    duplicates_summed_ += held_back->duplicates_summed();
   }
 
   /// A field that grows is as wide as its list of column names.
@@ -342,7 +351,8 @@ class SampleWriter {
     for (const Batch::Field& field : fields.fields) {
       const Tensor& tensor = field.second;
       // Repeated fields and those of unequal length go the usual way, which reports them.
-      if (fields.find(field.first) == &tensor && tensor.samples() == fields.samples() &&
+      if (tensor.layout == Layout::coo && fields.find(field.first) == &tensor &&
+          tensor.samples() == fields.samples() &&
           options.samples.value_or(fields.samples()) == fields.samples() &&
           needs_external_sort(tensor, find_field(schema(), field.first), options.memory_bytes)) {
         at_place({.field = field.first}, [&] { check_large_coo(tensor); });
@@ -353,7 +363,7 @@ class SampleWriter {
       }
     }
     if (!options.unordered_fields.empty()) unordered_ = std::make_unique<UnorderedSamples>(plan_);
-    return arrange_batch(ordered, batch_fields(), 0);
+    return arrange_batch(ordered, batch_fields(), options, 0);
   }
 
   void add_coo(std::string_view field, const Tensor& coo, std::size_t entries_at_once) {
@@ -373,6 +383,7 @@ class SampleWriter {
   std::unique_ptr<UnorderedSamples> unordered_;  // Null unless samples are being held back.
   Annotations annotations_;
   std::int64_t samples_ = 0;
+  std::int64_t duplicates_summed_ = 0;
 };
 
 namespace {
@@ -410,8 +421,8 @@ struct detail::WriterAccess {
   static SampleWriter& impl(Writer& writer) { return *writer.impl_; }
 };
 
-Dataset detail::open_unpublished(Writer& writer) {
-  return WriterAccess::impl(writer).open_unpublished();
+Dataset detail::open_unpublished(Writer& writer, std::int64_t& duplicates_summed) {
+  return WriterAccess::impl(writer).open_unpublished(duplicates_summed);
 }
 
 Writer::Writer(const std::filesystem::path& path, WriteOptions options)
@@ -455,6 +466,10 @@ WriteSummary save(const std::filesystem::path& path, const Dataset& data,
     plan.options.schema = data.schema();
     // A tensor of rank 1 gets the bytes that saving the result of load() would give.
     if (!plan.has_sample_axis) plan.options.schema[0].index_base.reset();
+    for (FieldSchema& field : plan.options.schema) {
+      if (!plan.has_sample_axis || !data[field.name].has_open_width()) continue;
+      plan.options.least_widths[field.name] = std::exchange(field.sample_shape[0], kAnySize);
+    }
   }
   return detail::SampleWriter(std::move(plan)).write_dataset(data);
 }

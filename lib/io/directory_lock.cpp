@@ -1,13 +1,17 @@
 #include "io/directory_lock.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
 #include <thread>
+#include <vector>
 
 #include "core/fail.hpp"
+#include "io/access.hpp"
+#include "io/pending_file.hpp"
 #include "io/system_calls.hpp"
 #include "spmap/progress.hpp"
 
@@ -31,6 +35,45 @@ bool is_linked_at(const File& file, const std::filesystem::path& path) {
   return opened.st_ino == named.st_ino && opened.st_dev == named.st_dev;
 }
 
+bool try_lock(const File& file, int type, off_t byte) {
+  if (uninterrupted([&] { return system_calls().lock(file.descriptor(), type, byte); }) == 0) {
+    return true;
+  }
+  if (errno != EAGAIN && errno != EACCES) fail_system(file.name(), "lock", errno);
+  return false;
+}
+
+void pause_for_other_writer(std::chrono::microseconds pause) {
+  ProgressScope::report({"waiting for another writer", 0, 0});
+  std::this_thread::sleep_for(pause);
+}
+
+bool is_held_by_others(const File& file, off_t byte) {
+  struct flock range = {
+      .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1, .l_pid = 0};
+  if (fcntl(file.descriptor(), F_OFD_GETLK, &range) != 0) fail_system(file.name(), "lock", errno);
+  return range.l_type != F_UNLCK;
+}
+
+bool is_own(const File& file) {
+  struct stat status {};
+  return fstat(file.descriptor(), &status) == 0 && status.st_uid == geteuid();
+}
+
+[[noreturn]] void refuse_to_clean(const std::filesystem::path& name) {
+  throw Error(ErrorCode::io, {.file = name.string()},
+              "cannot clean: a writer or job is at work there", EBUSY);
+}
+
+// It polls, so that the wait can be cancelled.
+void wait_for_lock(const File& file, int type, off_t byte) {
+  using std::chrono::microseconds;
+  for (microseconds pause(200); !try_lock(file, type, byte);
+       pause = std::min(2 * pause, microseconds(20'000))) {
+    pause_for_other_writer(pause);
+  }
+}
+
 void unlock(const File& file, off_t byte) noexcept {
   uninterrupted([&] { return system_calls().lock(file.descriptor(), F_UNLCK, byte); });
 }
@@ -39,10 +82,9 @@ void unlock(const File& file, off_t byte) noexcept {
 
 DirectoryLock::DirectoryLock(const std::filesystem::path& directory, Purpose purpose)
     : name_(directory), directory_(absolute_path(directory)), owner_(getpid()) {
+  refuse_url(directory);
   try {
-    for (int attempts = 0; !try_acquire(purpose); ++attempts) {
-      if (attempts == 100) fail_system(name_.native(), "lock", ENOENT);
-    }
+    acquire(purpose);
   } catch (...) {
     release();
     throw;
@@ -53,7 +95,13 @@ DirectoryLock::~DirectoryLock() { release(); }
 
 bool DirectoryLock::is_owner() const noexcept { return owner_ == getpid(); }
 
-/// False if a writer that gave up removed the directory or the lock file meanwhile.
+void DirectoryLock::acquire(Purpose purpose) {
+  for (int attempts = 0; !try_acquire(purpose); ++attempts) {
+    if (attempts == 100) fail_system(name_.native(), "lock", ENOENT);
+  }
+}
+
+/// False if the directory or the lock file was removed or replaced meanwhile.
 bool DirectoryLock::try_acquire(Purpose purpose) {
   if (purpose == Purpose::create) {
     if (uninterrupted([&] { return system_calls().mkdir(directory_.c_str(), 0777); }) == 0) {
@@ -65,6 +113,10 @@ bool DirectoryLock::try_acquire(Purpose purpose) {
   const std::filesystem::path path = directory_ / kLockName;
   std::optional<File> file = File::try_open(path, O_RDWR | O_CREAT, (name_ / kLockName).string());
   if (!file && errno == ENOENT && purpose == Purpose::create) return false;
+  if (!file && errno == EACCES && kind_of(path) == PathKind::regular) {
+    replace_unwritable_file(purpose);
+    return false;
+  }
   if (!file && errno == ENOTDIR) {
     throw Error(ErrorCode::io, {.file = name_.string()},
                 "it is a file, but shards and appends need a dataset "
@@ -73,55 +125,62 @@ bool DirectoryLock::try_acquire(Purpose purpose) {
   }
   if (!file) fail_system(name_.native(), "lock", errno);
   file_ = std::move(*file);
+  if (is_own(file_) && file_.regular_size() == 0U) share_with_writers_of(directory_, file_);
   if (purpose != Purpose::clean) {
-    wait_for_lock(F_RDLCK, kWritersByte);
-  } else if (!try_lock(F_WRLCK, kWritersByte)) {
-    throw Error(ErrorCode::io, {.file = name_.string()},
-                "cannot clean: a writer or job is at work there", EBUSY);
+    wait_for_lock(file_, F_RDLCK, kWritersByte);
+  } else if (!try_lock(file_, F_WRLCK, kWritersByte)) {
+    refuse_to_clean(name_);
   }
   return is_linked_at(file_, path);
 }
 
-bool DirectoryLock::try_lock(int type, off_t byte) const {
-  if (uninterrupted([&] { return system_calls().lock(file_.descriptor(), type, byte); }) == 0) {
-    return true;
+// Locking takes the right to write to the file, which another user's umask may have withheld.
+// Whoever may write in the directory puts a copy in its place, and shares that. Writers that hold
+// the old file move to the new one before they commit.
+void DirectoryLock::replace_unwritable_file(Purpose purpose) const {
+  const std::filesystem::path path = directory_ / kLockName;
+  const std::string name = (name_ / kLockName).string();
+  const std::optional<File> folder = File::try_open(directory_, O_RDONLY | O_DIRECTORY, name);
+  const std::optional<File> old = File::try_open(path, O_RDONLY, name);
+  if (!folder || !old || is_own(*old) ||
+      faccessat(AT_FDCWD, directory_.c_str(), W_OK, AT_EACCESS) != 0) {
+    fail_system(name_.native(), "lock", EACCES);
   }
-  if (errno != EAGAIN && errno != EACCES) fail_system(file_.name(), "lock", errno);
-  return false;
+  // Neither another replacement, nor `clean`, nor a commit may be under way.
+  uninterrupted([&] { return flock(folder->descriptor(), LOCK_EX); });
+  wait_for_lock(*old, F_RDLCK, kWritersByte);
+  // Nor may a writer be at work, whose shards `clean` would then take for leftovers.
+  for (;; unlock(*old, kCommitByte), pause_for_other_writer(std::chrono::milliseconds(20))) {
+    wait_for_lock(*old, F_RDLCK, kCommitByte);
+    if (!is_held_by_others(*old, kWritersByte)) break;
+    if (purpose == Purpose::clean) refuse_to_clean(name_);
+  }
+  if (!is_linked_at(*old, path)) return;
+  std::vector<std::byte> content(old->regular_size().value_or(0));
+  old->read_at(0, content);
+  PendingFile copy(path, name);
+  copy.file().write_at(0, content);
+  share_with_writers_of(directory_, copy.file());
+  copy.publish(true);
 }
 
-// It polls, so that the wait can be cancelled.
-void DirectoryLock::wait_for_lock(int type, off_t byte) const {
-  using std::chrono::microseconds;
-  for (microseconds pause(200); !try_lock(type, byte);
-       pause = std::min(2 * pause, microseconds(20'000))) {
-    ProgressScope::report({"waiting for another writer", 0, 0});
-    std::this_thread::sleep_for(pause);
-  }
-}
-
-void DirectoryLock::exclusively(const std::function<void()>& commit) const {
-  wait_for_lock(F_WRLCK, kCommitByte);
-  try {
-    commit();
-  } catch (...) {
+void DirectoryLock::exclusively(const std::function<void()>& commit) {
+  for (;;) {
+    wait_for_lock(file_, F_WRLCK, kCommitByte);
+    bool is_current = false;
+    try {
+      is_current = is_linked_at(file_, directory_ / kLockName);
+      if (is_current) commit();
+    } catch (...) {
+      unlock(file_, kCommitByte);
+      throw;
+    }
     unlock(file_, kCommitByte);
-    throw;
-  }
-  unlock(file_, kCommitByte);
-}
-
-void DirectoryLock::note_commit() const {
-  try {
-    if (!has_had_commit()) file_.write_at(0, std::as_bytes(std::span("\n", 1)));
-  } catch (const Error& error) {
-    throw Error(error.code(), {.file = name_.string()},
-                "it is written, but its lock file is not: " + error.cause(),
-                error.system_error_number());
+    if (is_current) return;
+    unlock(file_, kWritersByte);
+    acquire(Purpose::write);
   }
 }
-
-bool DirectoryLock::has_had_commit() const { return file_.regular_size().value_or(0) != 0; }
 
 void DirectoryLock::release() noexcept {
   if (!is_owner()) return;
@@ -131,7 +190,8 @@ void DirectoryLock::release() noexcept {
       std::filesystem::directory_iterator entry(directory_, error);
       const std::filesystem::directory_iterator end;
       const bool only_the_lock = entry != end && ++entry == end;
-      if (only_the_lock && try_lock(F_WRLCK, kWritersByte)) try_remove(directory_ / kLockName);
+      if (only_the_lock && try_lock(file_, F_WRLCK, kWritersByte))
+        try_remove(directory_ / kLockName);
     } catch (const std::exception&) {
       made_directory_ = false;
     }

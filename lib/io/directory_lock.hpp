@@ -39,16 +39,14 @@ class DirectoryLock {
   bool is_owner() const noexcept;
 
   /// Runs `commit` while no other writer commits.
-  void exclusively(const std::function<void()>& commit) const;
-  /// The lock file remembers the first commit, which tells a lost manifest from a first write that
-  /// was killed.
-  void note_commit() const;
-  bool has_had_commit() const;
+  void exclusively(const std::function<void()>& commit);
+  /// What writers leave for each other; see dataset/lock_notes.hpp. Use it only exclusively().
+  const File& file() const noexcept { return file_; }
 
  private:
+  void acquire(Purpose purpose);
   bool try_acquire(Purpose purpose);
-  bool try_lock(int type, off_t byte) const;
-  void wait_for_lock(int type, off_t byte) const;
+  void replace_unwritable_file(Purpose purpose) const;
   void release() noexcept;
 
   std::filesystem::path name_;

@@ -3,8 +3,11 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <poll.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <memory>
 #include <string>
@@ -154,6 +157,41 @@ std::filesystem::path absolute_path(const std::filesystem::path& path) {
   std::error_code error;
   std::filesystem::path absolute = std::filesystem::absolute(path, error);
   return error ? path : absolute;
+}
+
+std::filesystem::path real_path(const std::filesystem::path& path) {
+  std::error_code error;
+  std::filesystem::path real = std::filesystem::canonical(path, error);
+  return error ? absolute_path(path) : real;
+}
+
+namespace {
+std::atomic<rlim_t> held_anchors = 0;
+}
+
+DirectoryAnchor::DirectoryAnchor(const std::filesystem::path& directory) {
+  static const bool has_proc = access("/proc/self/fd", F_OK) == 0;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  if (has_proc && held_anchors < limit.rlim_cur / 8) {
+    held_ = File::open(directory, O_PATH | O_DIRECTORY);
+    ++held_anchors;
+  }
+  path_ =
+      held_ ? fmt::format("/proc/self/fd/{}", held_->descriptor()) : real_path(directory).native();
+}
+
+DirectoryAnchor::~DirectoryAnchor() { held_anchors -= held_ ? 1 : 0; }
+
+void refuse_url(const std::filesystem::path& path) {
+  const std::string& text = path.native();
+  // pathlib makes one slash of the two.
+  const std::size_t colon =
+      text.find_first_not_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+");
+  if (colon < 2 || colon == std::string::npos || text.compare(colon, 2, ":/") != 0) return;
+  fail(ErrorCode::invalid_argument, {.file = text},
+       "cannot write to a URL; write to a local path, and copy the result. A local folder of this "
+       "name needs ./ before it");
 }
 
 std::filesystem::path directory_of(const std::filesystem::path& path) {

@@ -53,11 +53,32 @@ class SPMAP_PRIVATE_API File {
   std::string name_;
 };
 
+/// A way to a directory that lasts when the directory is renamed, or a link to it is switched.
+class DirectoryAnchor {
+ public:
+  explicit DirectoryAnchor(const std::filesystem::path& directory);
+  ~DirectoryAnchor();
+  DirectoryAnchor(const DirectoryAnchor&) = delete;
+  DirectoryAnchor& operator=(const DirectoryAnchor&) = delete;
+
+  /// It leads through a descriptor. Without /proc, or once an eighth of the process's descriptors
+  /// serve as anchors, it is only the directory's path without links.
+  const std::filesystem::path& path() const noexcept { return path_; }
+
+ private:
+  std::optional<File> held_;
+  std::filesystem::path path_;
+};
+
 enum class PathKind { missing, directory, regular, other };
 SPMAP_PRIVATE_API PathKind kind_of(const std::filesystem::path& path);
 
 /// `path` from the root, so that it outlasts a change of the working directory.
 std::filesystem::path absolute_path(const std::filesystem::path& path);
+/// As absolute_path(), and without links, so that it also outlasts a switch of those.
+std::filesystem::path real_path(const std::filesystem::path& path);
+/// An error (invalid_argument) if a new `path` starts as a URL does, and would make a folder "s3:".
+SPMAP_PRIVATE_API void refuse_url(const std::filesystem::path& path);
 /// The directory that holds `path`; "." for a bare name.
 SPMAP_PRIVATE_API std::filesystem::path directory_of(const std::filesystem::path& path);
 void sync_directory(const std::filesystem::path& directory);

@@ -1,4 +1,5 @@
 core_parts += {'io': files(
+  'access.cpp',
   'directory_lock.cpp',
   'file.cpp',
   'pending_file.cpp',

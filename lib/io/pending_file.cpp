@@ -6,6 +6,7 @@
 #include <random>
 
 #include "core/fail.hpp"
+#include "io/access.hpp"
 #include "io/system_calls.hpp"
 #include "spmap/progress.hpp"
 
@@ -23,6 +24,7 @@ fs::path resolve_target(const fs::path& target) {
   if (target.native().find('\0') != std::string::npos) {
     fail(ErrorCode::invalid_argument, {.file = target.string()}, "the path has a zero byte");
   }
+  refuse_url(target);
   std::error_code error;
   fs::path path = fs::absolute(target, error);
   if (error) fail_system(target.native(), "create", error.value());
@@ -49,19 +51,31 @@ File create_new(const fs::path& path, const std::string& name) {
   return std::move(*file);
 }
 
-/// Empty if there is no file to replace. Anything but a regular file there is an error.
-std::optional<mode_t> permissions_to_keep(const fs::path& target, const std::string& name) {
-  struct stat status {};
-  if (uninterrupted([&] { return system_calls().stat(target.c_str(), &status); }) != 0) {
+/// Whether there is a file to replace. Anything but a regular file there is an error. The system
+/// follows the links of `target` here, so that fs.protected_symlinks applies, and must arrive where
+/// resolve_target() did.
+bool has_file_to_replace(const fs::path& target, const fs::path& resolved,
+                         const std::string& name) {
+  const auto status_at = [&](const fs::path& path) -> std::optional<struct stat> {
+    struct stat status {};
+    if (uninterrupted([&] { return system_calls().stat(path.c_str(), &status); }) == 0)
+      return status;
     if (errno != ENOENT) fail_system(name, "create", errno);
-    if (!target.has_filename()) fail_system(name, "create", EISDIR);
     return std::nullopt;
-  }
-  if (S_ISDIR(status.st_mode)) fail_system(name, "replace", EISDIR);
-  if (!S_ISREG(status.st_mode)) {
+  };
+  const auto status = status_at(target);
+  if (!status && !resolved.has_filename()) fail_system(name, "create", EISDIR);
+  if (status && S_ISDIR(status->st_mode)) fail_system(name, "replace", EISDIR);
+  if (status && !S_ISREG(status->st_mode)) {
     throw Error(ErrorCode::io, {.file = name}, "cannot replace: it is not a regular file", EINVAL);
   }
-  return status.st_mode & 0777U;
+  if (resolved != absolute_path(target) && status.has_value() != status_at(resolved).has_value()) {
+    throw Error(ErrorCode::io, {.file = name},
+                "cannot replace: it leads to a file without a name; write the bytes of serialize() "
+                "to such a file",
+                EINVAL);
+  }
+  return status.has_value();
 }
 
 }  // namespace
@@ -70,7 +84,7 @@ PendingFile::PendingFile(const fs::path& target, std::string name)
     : name_(name.empty() ? target.string() : std::move(name)),
       target_(resolve_target(target)),
       owner_(getpid()) {
-  const std::optional<mode_t> permissions = permissions_to_keep(target_, name_);
+  const bool replaces = has_file_to_replace(target, target_, name_);
   // An unnamed file can be given a name only through /proc.
   static const bool has_proc = access("/proc/self/fd", F_OK) == 0;
   std::optional<File> unnamed;
@@ -81,12 +95,11 @@ PendingFile::PendingFile(const fs::path& target, std::string name)
     temporary_ = temporary_path(target_.parent_path());
     file_ = create_new(temporary_, name_);
   }
-  if (permissions &&
-      uninterrupted([&] { return system_calls().fchmod(file_.descriptor(), *permissions); }) != 0 &&
-      errno != EPERM && errno != EOPNOTSUPP && errno != ENOSYS) {
-    const int error_number = errno;
+  try {
+    if (replaces) copy_access(target_, file_);
+  } catch (const Error&) {
     if (!temporary_.empty()) try_remove(temporary_);
-    fail_system(name_, "keep its permissions", error_number);
+    throw;
   }
 }
 

@@ -17,8 +17,8 @@ namespace spmap::detail {
 /// A file that appears under its name whole or not at all. Unless published, it leaves nothing.
 class SPMAP_PRIVATE_API PendingFile {
  public:
-  /// A symbolic link at `target` is followed, and an existing file's permissions are kept.
-  /// Messages use `name`, if given, in place of the target.
+  /// A symbolic link at `target` is followed where the system would, and an existing file's access
+  /// is kept. Messages use `name`, if given, in place of the target.
   explicit PendingFile(const std::filesystem::path& target, std::string name = {});
   ~PendingFile();
   PendingFile(const PendingFile&) = delete;

@@ -111,7 +111,8 @@ class MappedSource final : public BufferSource {
       advise(first - std::min(first, kFaultAroundBytes),
              std::min(end + kFaultAroundBytes, size_bytes()), MADV_DONTNEED);
       if (hint != Hint::evict) return;
-      advise_file(File::open(path_, kSourceFlags), first, end - first, POSIX_FADV_DONTNEED);
+      const std::optional<File> file = File::try_open(path_, kSourceFlags, name());
+      if (file) advise_file(*file, first, end - first, POSIX_FADV_DONTNEED);
     }
   }
 
@@ -152,6 +153,8 @@ class PreadSource final : public Source {
   void unpin() {
     file_->read_at(0, header_);
     pinned_ = false;
+    // The path of a dataset's shard leads through its anchor already.
+    if (!path_.native().starts_with("/proc/self/fd/")) path_ = real_path(path_);
     keep_open(std::exchange(file_, nullptr));
   }
 

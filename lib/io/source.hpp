@@ -26,6 +26,8 @@ class Source {
     /// Whether pread keeps its descriptor for good, and with it the content of a file that is
     /// replaced. Otherwise it may close the file while many are open, and open it again by path.
     bool pinned = true;
+    /// Whether the file may go on after the end that its header gives.
+    bool allows_tail = false;
   };
 
   struct Read {

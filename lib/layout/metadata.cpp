@@ -45,12 +45,16 @@ flatbuffers::Offset<fb::Field> encode_field(Builder& builder, const FieldInfo& f
   const FieldSchema& schema = field.schema;
   const auto name = builder.CreateString(schema.name);
   const auto shape = builder.CreateVector(schema.sample_shape);
+  flatbuffers::Offset<flatbuffers::String> given_for;
+  if (schema.index_base && !schema.index_base_given_for.empty()) {
+    given_for = builder.CreateString(schema.index_base_given_for);
+  }
   return fb::CreateField(builder, name, to_byte(schema.kind), to_byte(schema.dtype), shape,
                          to_byte(schema.content), to_byte(field.encoding), field.entries,
                          to_byte(size_of(field.pointer_dtype)), to_byte(size_of(field.index_dtype)),
                          field.pointers, field.indices, field.values, field.column_names,
                          field.category_names, field.open_width,
-                         static_cast<std::int8_t>(schema.index_base.value_or(-1)));
+                         static_cast<std::int8_t>(schema.index_base.value_or(-1)), given_for);
 }
 
 flatbuffers::Offset<fb::Shard> encode_shard(Builder& builder, const ShardEntry& shard) {
@@ -139,6 +143,8 @@ class MetadataDecoder {
                        .sample_shape = copy(*field.sample_shape()),
                        .content = static_cast<Content>(field.content())};
     if (field.index_base() != -1) schema.index_base = field.index_base();
+    if (const auto* format = field.index_base_given_for())
+      schema.index_base_given_for = text(*format);
     return {.schema = std::move(schema),
             .open_width = field.open_width(),
             .encoding = static_cast<Encoding>(field.encoding()),

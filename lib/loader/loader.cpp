@@ -12,11 +12,19 @@
 #include "core/fail.hpp"
 #include "core/threads.hpp"
 #include "dataset/prefetcher.hpp"
+#include "dataset/view.hpp"
 #include "loader/order.hpp"
 #include "loader/read_ahead.hpp"
 
 namespace spmap {
 namespace detail {
+
+/// See LoaderState.
+struct DataIdentity {
+  std::uint64_t choice;
+  std::uint64_t content;
+};
+
 namespace {
 
 constexpr std::uint64_t kDefaultRunBytes = 1 << 20;
@@ -76,12 +84,52 @@ const char* shuffle_name(Shuffle shuffle) {
   return shuffle == Shuffle::full ? "full" : "blocks";
 }
 
+/// Saved states hold such hashes, so this must never change. They are never 0, and a double holds
+/// them exactly, as some readers of JSON need.
+class StateHash {
+ public:
+  void add(std::uint64_t number) {
+    hash_ = (hash_ ^ number) * 0x9e3779b97f4a7c15U;
+    hash_ ^= hash_ >> 29U;
+  }
+  std::uint64_t value() const { return hash_ >> 12U | 1U; }
+
+ private:
+  std::uint64_t hash_ = 1;
+};
+
+// Neighbouring runs are joined, so that it does not matter how the view was made.
+DataIdentity identity_of(const Dataset& data) {
+  const View& view = ViewAccess::view(data);
+  StateHash choice;
+  std::int64_t previous_end = -1;
+  view.rows.for_each_run([&](std::int64_t first, std::int64_t end) {
+    if (first != previous_end) {
+      choice.add(previous_end);
+      choice.add(first);
+    }
+    previous_end = end;
+  });
+  choice.add(previous_end);
+  StateHash content;
+  content.add(view.set->contents().digest.low);
+  content.add(view.set->contents().digest.high);
+  return {choice.value(), content.value()};
+}
+
 /// Within an epoch, the samples that remain are known only if the order is the same.
-void require_same_order(const LoaderState& saved, const LoaderState& own) {
+void require_same_order(const LoaderState& saved, const LoaderState& own, bool has_all_rows) {
   if (saved.samples != own.samples) {
     fail(ErrorCode::invalid_argument,
          "the state was saved within an epoch of {} samples, but this loader has {}", saved.samples,
          own.samples);
+  }
+  // All samples of other files may be a saved copy of the view that the state is from.
+  const bool may_be_copy = has_all_rows && saved.content != own.content;
+  if (saved.choice != 0 && saved.choice != own.choice && !may_be_copy) {
+    fail(ErrorCode::invalid_argument,
+         "the state was saved within an epoch over other samples, such as another subset or split; "
+         "load it into a loader of the same samples, or start the next epoch with set_epoch");
   }
   if (saved.shuffle != own.shuffle) {
     fail(ErrorCode::invalid_argument,
@@ -101,8 +149,9 @@ void require_same_order(const LoaderState& saved, const LoaderState& own) {
 /// Makes the batch of any step of any epoch. Safe on any thread and after fork.
 class BatchSource {
  public:
-  BatchSource(const Dataset& data, LoaderOptions options)
+  BatchSource(const Dataset& data, LoaderOptions options, DataIdentity identity)
       : data_(data),
+        identity_(identity),
         options_(checked_options(data, std::move(options))),
         epoch_length_(make_order(data.size(), 0, options_)->length()),
         prefetcher_(data),
@@ -117,6 +166,7 @@ class BatchSource {
   }
 
   const Dataset& data() const noexcept { return data_; }
+  DataIdentity identity() const noexcept { return identity_; }
   const LoaderOptions& options() const noexcept { return options_; }
 
   /// An error if the ranks cannot share a pass from `start`.
@@ -138,7 +188,9 @@ class BatchSource {
             .samples = data_.size(),
             .world_size = options_.world_size,
             .run_samples = blocks ? options_.run_samples : 0,
-            .window_runs = blocks ? options_.window_runs : 0};
+            .window_runs = blocks ? options_.window_runs : 0,
+            .choice = identity_.choice,
+            .content = identity_.content};
   }
 
   /// Reuses the memory of `batch`.
@@ -166,6 +218,7 @@ class BatchSource {
   }
 
   Dataset data_;
+  DataIdentity identity_;
   LoaderOptions options_;
   std::int64_t epoch_length_;
   std::vector<std::pair<Field, TensorFormat>> fields_;
@@ -314,7 +367,8 @@ Loader::Pass::~Pass() = default;
 bool Loader::Pass::next(Batch& batch) { return impl_ && impl_->next(batch); }
 
 Loader::Loader(const Dataset& data, LoaderOptions options) {
-  const auto source = std::make_shared<const detail::BatchSource>(data, std::move(options));
+  const auto source = std::make_shared<const detail::BatchSource>(data, std::move(options),
+                                                                  detail::identity_of(data));
   const LoaderState first = source->state_at(source->options().epoch, source->options().start);
   shared_ = std::make_shared<Shared>(Shared{source, LoaderPosition(first)});
 }
@@ -344,16 +398,20 @@ LoaderState Loader::state() const {
 }
 
 void Loader::restore(const LoaderState& state) {
-  if (state.start != 0) detail::require_same_order(state, this->state());
   // Destroying a source takes other locks, so this reference outlives the lock below.
   const auto old_source = shared_->current_source();
+  if (state.start != 0) {
+    detail::require_same_order(state, this->state(),
+                               detail::ViewAccess::view(old_source->data()).has_all_rows());
+  }
   LoaderOptions options = old_source->options();
   options.seed = state.seed;
   if (options.shuffle == Shuffle::blocks && state.shuffle == Shuffle::blocks) {
     options.run_samples = state.run_samples;
     options.window_runs = state.window_runs;
   }
-  auto source = std::make_shared<const detail::BatchSource>(old_source->data(), std::move(options));
+  auto source = std::make_shared<const detail::BatchSource>(old_source->data(), std::move(options),
+                                                            old_source->identity());
   const LoaderState restored = source->state_at(state.epoch, state.start);
 
   const std::scoped_lock lock(Shared::mutex());

@@ -58,13 +58,15 @@ void FieldReader::refuse_pointers(std::uint64_t first, std::uint64_t end) const 
 FileReader::FileReader(const std::filesystem::path& path, std::string name,
                        const Source::Access& access, bool verify) {
   source_ = open_source(path, std::move(name), access,
-                        [this](const Source& unmapped) { read_metadata(unmapped, true); });
+                        [&](const Source& unmapped) { read_metadata(unmapped); });
+  tail_bytes_ = source_->size_bytes() - header_.file_size;
+  if (!access.allows_tail) at_place({.file = this->name()}, [&] { require_no_tail(); });
   set_up_blocks(verify);
 }
 
 FileReader::FileReader(std::shared_ptr<const Source> source, bool verify)
     : source_(std::move(source)) {
-  read_metadata(*source_, false);
+  read_metadata(*source_);
   set_up_blocks(verify);
 }
 
@@ -76,14 +78,18 @@ std::shared_ptr<const FileReader> FileReader::reopen_unverified() const {
   return reader;
 }
 
-void FileReader::read_metadata(const Source& source, bool ends_with_file) try {
+void FileReader::require_no_tail() const {
+  if (tail_bytes_ == 0) return;
+  fail(ErrorCode::corrupt,
+       "there are {} bytes after the file's end at byte {}; `spmap convert --skip-damaged` copies "
+       "the samples without them",
+       tail_bytes_, header_.file_size);
+}
+
+void FileReader::read_metadata(const Source& source) try {
   std::vector<std::byte> bytes(std::min<std::uint64_t>(source.size_bytes(), sizeof(Header)));
   source.read(0, bytes);
   header_ = parse_header(bytes, source.size_bytes());
-  if (ends_with_file && source.size_bytes() != header_.file_size) {
-    fail(ErrorCode::corrupt, "there are {} bytes after the file's end at byte {}",
-         source.size_bytes() - header_.file_size, header_.file_size);
-  }
   bytes.resize(header_.metadata_size);
   source.read(header_.metadata_offset, bytes);
   if (Digest::of(bytes) != header_.digest) {

@@ -103,6 +103,8 @@ class FileReader {
 
   /// A second reader of the same source, which verifies every piece anew.
   std::shared_ptr<const FileReader> reopen_unverified() const;
+  /// An error (corrupt) if the file goes on after its end. A buffer may.
+  void require_no_tail() const;
 
   const Source& source() const noexcept { return *source_; }
   const std::string& name() const noexcept { return source_->name(); }
@@ -117,12 +119,13 @@ class FileReader {
   FieldNames read_names(const FieldInfo& field) const;
 
  private:
-  void read_metadata(const Source& source, bool ends_with_file);
+  void read_metadata(const Source& source);
   void set_up_blocks(bool verify);
   FieldReader make_field_reader(const FieldInfo& info) const;
 
   std::shared_ptr<const Source> source_;
   Header header_;
+  std::uint64_t tail_bytes_ = 0;
   Metadata metadata_;
   std::shared_ptr<std::uint64_t> verified_bits_;
   std::deque<Block> blocks_;

@@ -1,6 +1,7 @@
 #include "write/conform.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "codec/packed.hpp"
 #include "core/fail.hpp"
@@ -46,7 +47,8 @@ Tensor ragged_from_dense(const Tensor& dense) {
                         Shape(dense.shape.begin() + 2, dense.shape.end()));
 }
 
-Tensor arrange_tensor(const Tensor& given, const FieldSchema& field, SampleNumbers numbers) {
+Tensor arrange_tensor(const Tensor& given, const FieldSchema& field, const WriteOptions& options,
+                      SampleNumbers numbers) {
   Tensor tensor = unfold_single_row(given);
   check_structure(tensor, numbers);
   const bool ragged_field = field.kind == FieldKind::ragged;
@@ -55,6 +57,15 @@ Tensor arrange_tensor(const Tensor& given, const FieldSchema& field, SampleNumbe
          ragged_field ? "sparse" : "ragged");
   }
   if (tensor.layout == Layout::coo) tensor = to_csr(tensor, numbers);
+  // Samples of just the size that an open field is known to have are reshaped as for a fixed one.
+  if (const auto least = options.least_widths.find(field.name);
+      least != options.least_widths.end() && grows(field)) {
+    Shape known = with_sample_axis(tensor.samples(), field.sample_shape);
+    known[1] = least->second;
+    if (known.size() != tensor.shape.size() &&
+        try_product(inner_sizes(known)) == product(inner_sizes(tensor.shape)))
+      tensor.shape = known;
+  }
   fit_sample_shape(tensor, field);
   return ragged_field && tensor.layout == Layout::dense ? ragged_from_dense(tensor) : tensor;
 }
@@ -78,12 +89,15 @@ EncodedField encode_field(Tensor tensor, const FieldSchema& field, const WriteOp
     if (tensor.layout == Layout::dense) tensor = to_csr(tensor, numbers);
   }
   cast_tensor(tensor, field.dtype, numbers);
+  std::int64_t summed = 0;
   if (tensor.layout == Layout::csr) {
+    summed = values_before(tensor, tensor.samples());
     make_canonical(tensor, options.duplicates, numbers);
+    summed -= values_before(tensor, tensor.samples());
     if (field.kind == FieldKind::dense) tensor = to_format(tensor, {.layout = Layout::dense});
   }
   if (field.content == Content::utf8) check_utf8(tensor, numbers);
-  EncodedField encoded{std::move(tensor)};
+  EncodedField encoded{.rows = std::move(tensor), .duplicates_summed = summed};
   if (field.kind == FieldKind::sparse && options.encoding == Encoding::packed) pack_rows(encoded);
   return encoded;
 }
@@ -103,36 +117,52 @@ EncodedBatch encode_part(Batch part, const Schema& schema, const WriteOptions& o
   return encoded;
 }
 
-void check_field_names(const Batch& batch, const Schema& schema) {
+/// A cheap sign that rows have to be sorted, which makes far smaller parts worth a thread.
+bool starts_unsorted(const Batch& batch) {
+  return std::ranges::any_of(batch.fields, [](const Batch::Field& field) {
+    const Tensor& rows = field.second;
+    constexpr std::size_t kLeastEntries = 1 << 14;
+    return rows.layout == Layout::csr && rows.values.size() >= kLeastEntries &&
+           !is_canonical(slice_samples(rows, 0, std::min<std::int64_t>(rows.samples(), 8)));
+  });
+}
+
+/// The batch's tensors in the order of the schema.
+std::vector<const Tensor*> tensors_in_order(const Batch& batch, const Schema& schema) {
+  std::vector<const Tensor*> tensors(schema.size());
+  if (std::ranges::equal(batch.fields, schema, {}, &Batch::Field::first, &FieldSchema::name)) {
+    for (std::size_t i = 0; i < schema.size(); ++i) tensors[i] = &batch.fields[i].second;
+    return tensors;
+  }
+  const FieldPositions positions(schema);
   for (const auto& [name, tensor] : batch.fields) {
-    if (find_field(schema, name) == nullptr) {
+    const std::optional<std::size_t> position = positions.find(name);
+    if (!position) {
       fail(ErrorCode::invalid_argument, "unexpected field {}; expected {}", in_quotes(name),
            names_text(schema));
     }
-    if (batch.find(name) != &tensor) {
+    if (std::exchange(tensors[*position], &tensor) != nullptr) {
       fail(ErrorCode::invalid_argument, "field {} occurs twice", in_quotes(name));
     }
   }
-  for (const FieldSchema& field : schema) {
-    if (batch.find(field.name) != nullptr) continue;
-    fail(ErrorCode::invalid_argument, "field {} is missing; expected {}", in_quotes(field.name),
-         names_text(schema));
-  }
+  const auto missing = std::ranges::find(tensors, nullptr);
+  if (missing == tensors.end()) return tensors;
+  fail(ErrorCode::invalid_argument, "field {} is missing; expected {}",
+       in_quotes(schema[missing - tensors.begin()].name), names_text(schema));
 }
 
 }  // namespace
 
-Batch arrange_batch(const Batch& batch, const Schema& schema, std::int64_t first_sample) {
-  const bool in_order =
-      std::ranges::equal(batch.fields, schema, {}, &Batch::Field::first, &FieldSchema::name);
-  if (!in_order) check_field_names(batch, schema);
+Batch arrange_batch(const Batch& batch, const Schema& schema, const WriteOptions& options,
+                    std::int64_t first_sample) {
+  const std::vector<const Tensor*> tensors = tensors_in_order(batch, schema);
   Batch arranged;
   arranged.fields.reserve(schema.size());
   for (const FieldSchema& field : schema) {
-    const Tensor& given =
-        in_order ? batch.fields[arranged.fields.size()].second : batch[field.name];
+    const Tensor& given = *tensors[arranged.fields.size()];
     try {
-      arranged.fields.emplace_back(field.name, arrange_tensor(given, field, {first_sample}));
+      arranged.fields.emplace_back(field.name,
+                                   arrange_tensor(given, field, options, {first_sample}));
     } catch (const Error& error) {
       throw placed({.field = field.name}, error);
     }
@@ -145,16 +175,16 @@ Batch arrange_batch(const Batch& batch, const Schema& schema, std::int64_t first
 
 std::vector<EncodedBatch> encode_batch(const Batch& batch, const Schema& schema,
                                        const WriteOptions& options, std::int64_t first_sample) {
-  constexpr std::uint64_t kLeastPartBytes = 1 << 20;
-  Batch arranged = arrange_batch(batch, schema, first_sample);
+  Batch arranged = arrange_batch(batch, schema, options, first_sample);
+  const std::uint64_t least_part_bytes = starts_unsorted(arranged) ? 128 << 10 : 1 << 20;
   const std::uint64_t size_bytes = size_bytes_of(arranged, 0, arranged.samples());
   std::vector<EncodedBatch> parts;
-  if (options.threads == 1 || size_bytes < 2 * kLeastPartBytes) {
+  if (options.threads == 1 || size_bytes < 2 * least_part_bytes) {
     parts.push_back(encode_part(std::move(arranged), schema, options, first_sample));
     return parts;
   }
   const std::uint64_t part_bytes =
-      std::max(kLeastPartBytes, size_bytes / static_cast<std::uint64_t>(2 * options.threads));
+      std::max(least_part_bytes, size_bytes / static_cast<std::uint64_t>(2 * options.threads));
   std::vector<std::int64_t> cuts = {0};
   while (cuts.back() < arranged.samples()) {
     cuts.push_back(end_of_chunk(arranged, cuts.back(), part_bytes));

@@ -19,13 +19,15 @@ struct EncodedField {
   /// If packed: the records, and int64 offsets of them from 0.
   Array records{};
   Array record_offsets{};
+  std::int64_t duplicates_summed = 0;
 };
 /// In schema order.
 using EncodedBatch = std::vector<EncodedField>;
 
 /// Checks a batch's structure against `schema`, whose every field it must have. Returns its tensors
 /// in schema order and none of them coo, so that the batch can be sliced.
-Batch arrange_batch(const Batch& batch, const Schema& schema, std::int64_t first_sample);
+Batch arrange_batch(const Batch& batch, const Schema& schema, const WriteOptions& options,
+                    std::int64_t first_sample);
 
 /// Arranges, casts, sorts and packs a batch. A large one is cut into parts that are encoded at
 /// once. There is at least one part, and the parts may share the batch's memory.

@@ -11,9 +11,11 @@
 
 #include "core/fail.hpp"
 #include "core/layouts.hpp"
+#include "core/radix_sort.hpp"
 #include "core/schema.hpp"
 #include "core/threads.hpp"
 #include "spmap/progress.hpp"
+#include "write/row_builder.hpp"
 
 namespace spmap::detail {
 
@@ -71,7 +73,6 @@ class TypedEntryFormat final : public EntryFormat {
     }
   }
 
-  // A radix sort from the lowest digit up, which is stable and linear.
   void sort(Array& entries, std::size_t count, Array& scratch) const override {
     const std::span all(data_of<Entry>(entries), count);
     if (std::ranges::is_sorted(all, {}, &Entry::row)) return;
@@ -82,19 +83,10 @@ class TypedEntryFormat final : public EntryFormat {
       highest = std::max(highest, entry.row);
     }
     const auto bits = static_cast<unsigned>(std::bit_width(highest - lowest));
-    const unsigned passes = (bits + 10) / 11;
-    const unsigned digit_bits = (bits + passes - 1) / passes;
     scratch.reallocate(DType::uint8, entries.size());
-    for (unsigned shift = 0; shift < bits; shift += digit_bits) {
-      const auto digit = [=](const Entry& entry) {
-        return (entry.row - lowest) >> shift & ((1U << digit_bits) - 1);
-      };
-      const std::span source(data_of<Entry>(entries), count);
-      std::vector<std::size_t> next(std::size_t{1} << digit_bits);
-      for (const Entry& entry : source) ++next[digit(entry)];
-      std::exclusive_scan(next.begin(), next.end(), next.begin(), std::size_t{0});
-      auto* target = mutable_data_of<Entry>(scratch);
-      for (const Entry& entry : source) target[next[digit(entry)]++] = entry;
+    const auto row_of = [lowest](const Entry& entry) { return entry.row - lowest; };
+    if (radix_sort(std::span(mutable_data_of<Entry>(entries), count),
+                   mutable_data_of<Entry>(scratch), bits, row_of)) {
       std::swap(entries, scratch);
     }
   }
@@ -144,12 +136,19 @@ class SortedRun {
         end_(next_ + entries.size()) {}
 
   const EntryFormat& format() const noexcept { return *format_; }
+  std::size_t window_bytes() const noexcept { return window_.size(); }
+  /// Of the first entry in the window; the largest number if that is empty.
+  std::int64_t next_row() const {
+    return window_.empty() ? kInt64Max : format_->row_at(window_.data(), 0);
+  }
 
-  /// Reads on until the window has all of `row`, and about `window_bytes`. Returns the first row
-  /// that it may not have whole.
-  std::int64_t cover(std::int64_t row, std::size_t window_bytes) {
+  /// Reads on until the window has about `window_bytes`, and all of `row` if that fits
+  /// `most_bytes`. Returns the first row that it may not have whole.
+  std::int64_t cover(std::int64_t row, std::size_t window_bytes, std::size_t most_bytes) {
+    if (next_ == end_ && window_.empty()) memory_ = Array();
     if (next_ < end_ && window_.size() <= window_bytes / 2) refill(window_bytes);
-    while (next_ < end_ && last_row() <= row) refill(2 * window_.size());
+    while (next_ < end_ && last_row() <= row && 2 * window_.size() <= most_bytes)
+      refill(2 * window_.size());
     return next_ < end_ ? last_row() : kInt64Max;
   }
 
@@ -198,14 +197,17 @@ class SortedRun {
 class EntrySorter {
  public:
   EntrySorter(FieldSchema field, const std::filesystem::path& scratch_target,
-              std::size_t memory_bytes)
+              std::size_t memory_bytes, Duplicates duplicates)
       : field_(std::move(field)),
+        duplicates_(duplicates),
         memory_bytes_(memory_bytes),
         spill_(scratch_target),
         format_(&entry_format_of(field_.dtype, false)) {}
 
   /// One more than the largest row so far.
   std::int64_t row_count() const noexcept { return row_count_; }
+
+  std::int64_t duplicates_summed() const noexcept { return duplicates_summed_; }
 
   void add(const CheckedEntries& entries) {
     const auto indices = entries.indices.as<std::int64_t>();
@@ -244,13 +246,59 @@ class EntrySorter {
     const std::int64_t first_row = next_row_;
     // Together the windows should fit the cache, as long as each still makes a worthwhile read.
     const std::size_t runs = std::max<std::size_t>(runs_.size(), 1);
-    const std::size_t wanted_bytes = std::max<std::size_t>((2 << 20) / runs, 32 << 10);
+    const std::size_t wanted_bytes = std::max<std::size_t>(kCacheBytes / runs, 32 << 10);
     const std::size_t window_bytes =
         std::max(std::min(wanted_bytes, memory_bytes_ / 16 / runs), kLeastWindowBytes);
     end_row = first_row + std::min(end_row - first_row, kMostRowsAtOnce);
-    for (SortedRun& run : runs_) end_row = std::min(end_row, run.cover(first_row, window_bytes));
-    next_row_ = end_row;
+    const std::size_t most_bytes = memory_bytes_ / 16 / runs;
+    SortedRun* const leader = lone_leader(first_row, window_bytes);
+    for (SortedRun& run : runs_) {
+      const std::size_t bytes =
+          &run != leader ? window_bytes
+                         : std::max(window_bytes, std::min(kCacheBytes, memory_bytes_ / 16));
+      end_row = std::min(end_row, run.cover(first_row, bytes, most_bytes));
+    }
+    next_row_ = std::max(end_row, first_row + 1);
+    if (end_row != first_row) return take_rows(runs_, first_row, end_row);
 
+    // The windows cannot hold this row, so its duplicates are summed a window at a time.
+    RowBuilder builder(with_sample_axis(1, sample_shape()), field_.dtype, duplicates_, first_row);
+    return at_place({.field = field_.name}, [&] {
+      for (SortedRun& run : runs_) {
+        for (bool has_more = true; has_more;) {
+          has_more = run.cover(first_row, window_bytes, 0) == first_row;
+          const Tensor part = take_rows({&run, 1}, first_row, first_row + 1);
+          builder.add(part.indices, part.values);
+        }
+      }
+      Tensor row = builder.finish();
+      duplicates_summed_ += builder.duplicates_summed();
+      row.indices = copy_of(row.indices);
+      row.values = copy_of(row.values);
+      return row;
+    });
+  }
+
+ private:
+  static constexpr std::size_t kLeastRunBytes = 16 << 10;
+  static constexpr std::size_t kLeastWindowBytes = 4 << 10;
+  static constexpr std::size_t kCacheBytes = 2 << 20;
+  static constexpr std::int64_t kMostRowsAtOnce = 1 << 18;
+
+  /// Entries that came nearly in row order make runs that follow one another. The one whose turn it
+  /// is may then have the room of all. Null if several runs have `row`, or another has that room.
+  SortedRun* lone_leader(std::int64_t row, std::size_t window_bytes) {
+    SortedRun* leader = nullptr;
+    for (SortedRun& run : runs_) {
+      if (run.next_row() > row && run.window_bytes() <= window_bytes) continue;
+      if (leader != nullptr) return nullptr;
+      leader = &run;
+    }
+    return leader;
+  }
+
+  /// What the windows of `runs` have of these rows.
+  Tensor take_rows(std::span<SortedRun> runs, std::int64_t first_row, std::int64_t end_row) const {
     // A counting sort over the runs, oldest first. Row i is counted at i + 1, which the scatter
     // then moves from the row's start to its end.
     Tensor csr = Tensor::csr(with_sample_axis(end_row - first_row, sample_shape()), {}, {}, {});
@@ -259,7 +307,7 @@ class EntrySorter {
     std::ranges::fill(pointers, 0);
     std::vector<std::span<const std::byte>> parts;
     std::size_t entries = 0;
-    for (SortedRun& run : runs_) {
+    for (SortedRun& run : runs) {
       parts.push_back(run.take_below(end_row));
       run.format().count_rows(parts.back(), first_row, &pointers[1]);
       entries += parts.back().size() / run.format().entry_bytes();
@@ -267,16 +315,11 @@ class EntrySorter {
     std::exclusive_scan(pointers.begin(), pointers.end(), pointers.begin(), std::int64_t{0});
     csr.indices.reallocate(index_dtype_for(product(inner_sizes(csr.shape))), entries);
     csr.values.reallocate(field_.dtype, entries);
-    for (std::size_t i = 0; i < runs_.size(); ++i) {
-      runs_[i].format().scatter(parts[i], first_row, &pointers[1], csr);
+    for (std::size_t i = 0; i < runs.size(); ++i) {
+      runs[i].format().scatter(parts[i], first_row, &pointers[1], csr);
     }
     return csr;
   }
-
- private:
-  static constexpr std::size_t kLeastRunBytes = 16 << 10;
-  static constexpr std::size_t kLeastWindowBytes = 4 << 10;
-  static constexpr std::int64_t kMostRowsAtOnce = 1 << 18;
 
   /// The last run stays in memory, so a small field never touches the disk.
   void end_run(bool is_last) {
@@ -300,6 +343,8 @@ class EntrySorter {
   }
 
   FieldSchema field_;
+  Duplicates duplicates_;
+  std::int64_t duplicates_summed_ = 0;
   std::size_t memory_bytes_;
   SpillFile spill_;
   const EntryFormat* format_;
@@ -327,7 +372,8 @@ UnorderedSamples::UnorderedSamples(const WritePlan& plan)
   }
   for (const FieldSchema& field : unordered_fields_) {
     sorters_.push_back(std::make_unique<EntrySorter>(
-        field, plan.scratch_target, options.memory_bytes / unordered_fields_.size()));
+        field, plan.scratch_target, options.memory_bytes / unordered_fields_.size(),
+        options.duplicates));
   }
 }
 
@@ -370,6 +416,12 @@ std::int64_t UnorderedSamples::least_samples() const {
   std::int64_t samples = 0;
   for (const auto& sorter : sorters_) samples = std::max(samples, sorter->row_count());
   return samples;
+}
+
+std::int64_t UnorderedSamples::duplicates_summed() const {
+  std::int64_t count = 0;
+  for (const auto& sorter : sorters_) count += sorter->duplicates_summed();
+  return count;
 }
 
 Batch UnorderedSamples::join_from(std::int64_t first, std::int64_t samples) {

@@ -43,6 +43,8 @@ class UnorderedSamples {
 
   /// The samples that the entries so far need.
   std::int64_t least_samples() const;
+  /// Those that replay() did not leave to its caller.
+  std::int64_t duplicates_summed() const;
   /// Passes on samples 0 to `samples` with all fields, in order and on this thread.
   void replay(std::int64_t samples, const std::function<void(const Batch&)>& take);
 

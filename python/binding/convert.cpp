@@ -27,13 +27,18 @@ using detail::ImportSink;
 /// is, whatever the importer makes of it.
 class BoundSink {
  public:
-  explicit BoundSink(ImportSink& sink) : sink_(&sink) {}
+  explicit BoundSink(const detail::ImportJob& job) : job_(&job) {}
+
+  const detail::ImportJob& job() const {
+    if (job_ == nullptr) detail::fail(ErrorCode::invalid_argument, "the import has ended");
+    return *job_;
+  }
 
   template <class Call>
   void with_sink(Call call) {
-    if (sink_ == nullptr) detail::fail(ErrorCode::invalid_argument, "the import has ended");
+    ImportSink& sink = job().sink;
     try {
-      call(*sink_);
+      call(sink);
     } catch (...) {
       thrown_ = std::current_exception();
       throw std::runtime_error("the conversion has stopped");
@@ -41,12 +46,12 @@ class BoundSink {
   }
 
   void end() {
-    sink_ = nullptr;
+    job_ = nullptr;
     if (thrown_) std::rethrow_exception(std::exchange(thrown_, nullptr));
   }
 
  private:
-  ImportSink* sink_;
+  const detail::ImportJob* job_;
   std::exception_ptr thrown_;
 };
 
@@ -56,7 +61,7 @@ thread_local bool runs_command = false;
 void call_importer(const std::string& module, const std::string& function,
                    const std::filesystem::path& path, const detail::ImportJob& job) {
   const GilHeld held;
-  const nb::object bound = nb::cast(BoundSink(job.sink));
+  const nb::object bound = nb::cast(BoundSink(job));
   try {
     nb::module_::import_(module.c_str())
         .attr(function.c_str())(path, ConvertOptions(job.options), bound);
@@ -105,7 +110,39 @@ void begin_import(BoundSink& self, std::string format, Schema schema, std::int64
                   bool unordered, std::optional<int> index_base) {
   schema.at(0).index_base = index_base;
   ImportPlan plan{std::move(format), std::move(schema), samples, unordered};
+  if (index_base) plan.index_rule = 0;
   self.with_sink([&](ImportSink& sink) { without_gil([&] { sink.begin(std::move(plan)); }); });
+}
+
+void begin_triplets(BoundSink& self, Schema schema, std::optional<std::int64_t> samples,
+                    std::optional<int> index_base, bool is_guess) {
+  schema.at(0).index_base = index_base;
+  ImportPlan plan{.format = "parquet",
+                  .schema = std::move(schema),
+                  .samples = samples,
+                  .unordered = true,
+                  .shares_samples = true,
+                  .guesses_index_base = is_guess,
+                  .names_columns_last = !index_base};
+  self.with_sink([&](ImportSink& sink) { without_gil([&] { sink.begin(std::move(plan)); }); });
+}
+
+/// A dict that the inputs of one conversion share.
+nb::dict shared_state(const BoundSink& self) {
+  auto& state = self.job().state(std::shared_ptr<nb::dict>());
+  const auto release = [](nb::dict* dict) {
+    const GilHeld held;
+    delete dict;
+  };
+  if (!state) state.reset(new nb::dict(), release);
+  return *state;
+}
+
+/// Empty without earlier data.
+std::optional<std::vector<std::string>> earlier_column_names(const BoundSink& self) {
+  const Dataset* earlier = self.job().earlier;
+  if (earlier == nullptr || !earlier->contains(detail::kTensorField)) return std::nullopt;
+  return (*earlier)[detail::kTensorField].column_names();
 }
 
 void extend_import(BoundSink& self, const nb::dict& fields) {
@@ -135,6 +172,15 @@ void bind_import_sink(nb::module_& module) {
   using Names = std::vector<std::string>;
   nb::class_<BoundSink>(module, "ImportSink")
       .def("begin", begin_import, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("begin_triplets", begin_triplets, nb::arg(), nb::arg().none(), nb::arg().none(),
+           nb::arg())
+      .def("start_indices_at_zero", call_sink<&ImportSink::start_indices_at_zero>)
+      .def_prop_ro("state", shared_state)
+      .def_prop_ro("is_last_input",
+                   [](const BoundSink& self) { return self.job().later_inputs.empty(); })
+      .def_prop_ro("earlier_index_base",
+                   [](const BoundSink& self) { return self.job().earlier_index_base; })
+      .def("earlier_column_names", earlier_column_names)
       .def("extend", extend_import)
       .def("add_entries", add_imported_entries)
       .def("set_column_names", call_sink<&ImportSink::set_column_names, Names>)
@@ -154,7 +200,11 @@ void bind_import_sink(nb::module_& module) {
 
 void set_named_options(ConvertOptions& options, const std::optional<std::string>& dtype,
                        const std::optional<std::string>& index_dtype, std::string_view duplicates,
-                       std::string_view io) {
+                       std::string_view io, std::optional<std::string_view> empty) {
+  if (empty) {
+    options.empty =
+        choose<EmptyCells>("empty", *empty, {{"zero", EmptyCells::zero}, {"nan", EmptyCells::nan}});
+  }
   options.io = parse_io(io);
   if (dtype) options.dtype = parse_dtype(*dtype);
   if (index_dtype) options.index_dtype = parse_dtype(*index_dtype);
@@ -165,8 +215,8 @@ void set_named_options(ConvertOptions& options, const std::optional<std::string>
 void bind_convert_options(nb::module_& module) {
   nb::class_<ConvertOptions> options(module, "ConvertOptions");
   options.def(nb::init<>())
-      .def("set_named", set_named_options, nb::arg().none(), nb::arg().none(), nb::arg(),
-           nb::arg());
+      .def("set_named", set_named_options, nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(),
+           nb::arg().none());
   for (const detail::OptionInfo& option : detail::kOptions) {
     const auto bind = [&]<class Value>(Value ConvertOptions::*member) {
       constexpr bool kIsNamed =
@@ -195,8 +245,15 @@ nb::tuple run_convert(const std::vector<std::filesystem::path>& inputs,
   for (const Damage& damage : summary.lost) {
     lost.append(nb::make_tuple(damage.first_sample, damage.last_sample));
   }
+  nb::dict lines;
+  if (summary.lines) {
+    lines["data"] = summary.lines->data;
+    lines["header"] = summary.lines->header;
+    lines["comment"] = summary.lines->comment;
+    lines["blank"] = summary.lines->blank;
+  }
   return nb::make_tuple(summary.format, summary.samples, summary.size_bytes,
-                        escaped_list(summary.assumed), escaped_list(summary.left_out), lost);
+                        escaped_list(summary.assumed), escaped_list(summary.left_out), lost, lines);
 }
 
 int run_command(const std::vector<nb::bytes>& encoded) {
@@ -214,6 +271,7 @@ int run_command(const std::vector<nb::bytes>& encoded) {
 void bind_convert(nb::module_& module) {
   bind_import_sink(module);
   bind_convert_options(module);
+  module.def("names_other_format", &detail::names_other_format);
   module.def("register_importer", register_importer, nb::arg("format"), nb::arg("module"),
              nb::arg("function"), nb::arg("magic") = nb::bytes(""),
              nb::arg("options") = std::vector<std::string>());

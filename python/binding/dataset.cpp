@@ -101,6 +101,8 @@ void bind_field(nb::module_& module) {
            "The chosen samples, by default all, read straight into an ndarray.")
       .def_prop_ro("_schema", [](const BoundField& self) { return self.field.schema(); })
       .def_prop_ro("_is_mappable", [](const BoundField& self) { return self.field.is_mappable(); })
+      .def_prop_ro("_has_open_width",
+                   [](const BoundField& self) { return self.field.has_open_width(); })
       .def("_column_names",
            [](const BoundField& self) {
              return to_strings(without_gil([&] { return self.field.column_names(); }));

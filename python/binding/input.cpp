@@ -9,6 +9,7 @@
 
 #include "batches.hpp"
 #include "core/fail.hpp"
+#include "core/layouts.hpp"
 #include "gil.hpp"
 #include "module.hpp"
 #include "numpy_array.hpp"
@@ -142,6 +143,21 @@ Input reshaped_input(nb::handle object, const Shape& shape) {
   return input;
 }
 
+/// Checked, and in a layout that slice_input() can cut.
+Input sliceable_input(nb::handle object) {
+  Input input = to_input(object, Samples::many);
+  without_gil([&] {
+    detail::check_structure(input.tensor);
+    if (input.tensor.layout == Layout::coo) input.tensor = detail::to_csr(input.tensor, {});
+  });
+  return input;
+}
+
+Input slice_input(Input input, std::int64_t first, std::int64_t end) {
+  input.tensor = detail::slice_samples(input.tensor, first, end);
+  return input;
+}
+
 /// Lets a list stand for a ragged sample, and an empty one for any shape and type of item.
 Input input_for(const FieldSchema& field, nb::handle value, Samples samples) {
   const bool needs_mark = field.kind == FieldKind::ragged && !nb::isinstance<Marked>(value);
@@ -160,14 +176,21 @@ Input input_for(const FieldSchema& field, nb::handle value, Samples samples) {
   return input;
 }
 
-/// A tuple such as (image, label) would be stacked into one array, or fail obscurely.
-void refuse_tuple_of_fields(nb::handle sample) {
-  if (!PyTuple_CheckExact(sample.ptr())) return;
-  for (const nb::handle item : nb::borrow<nb::tuple>(sample)) {
-    if (is_number(item)) continue;
-    detail::fail(ErrorCode::wrong_type,
-                 "give several fields as a dict, such as {{'x': x, 'y': y}}, not as a tuple");
-  }
+constexpr const char* kTupleFields[] = {"x", "y", "weight"};
+
+/// A tuple such as (image, label) holds fields, in the order of the schema or of kTupleFields.
+/// Dicts in it name their own. Zero for anything else, also for a tuple of numbers, which is one
+/// array unless the schema says otherwise.
+std::size_t count_fields_in_tuple(nb::handle sample, const Schema& schema) {
+  if (!PyTuple_CheckExact(sample.ptr())) return 0;
+  const std::size_t count = nb::len(sample);
+  if (count > 1 && count == schema.size()) return count;
+  bool has_only_numbers = true;
+  for (const nb::handle item : nb::borrow<nb::tuple>(sample)) has_only_numbers &= is_number(item);
+  if (has_only_numbers) return 0;
+  if (count <= std::size(kTupleFields)) return count;
+  detail::fail(ErrorCode::wrong_type,
+               "a tuple stands for (x, y) or (x, y, weight); give {} fields as a dict", count);
 }
 
 }  // namespace
@@ -193,33 +216,44 @@ Input to_input(nb::handle object, Samples samples) {
 
 InputBatch::InputBatch(std::string_view file, nb::handle object, Samples samples,
                        const Schema& schema)
-    : file_(file) {
+    : file_(file), schema_(schema), positions_(schema) {
   static Imported mapping_class("collections.abc", "Mapping");
   // SciPy's dok_array is a dict too.
   if (!PyDict_CheckExact(object.ptr()) &&
       (!nb::isinstance(object, mapping_class.get()) || nb::hasattr(object, "nnz"))) {
-    refuse_tuple_of_fields(object);
-    add(nb::str("x"), object, samples, schema);
+    const std::size_t count = count_fields_in_tuple(object, schema);
+    if (count == 0) add(nb::str("x"), object, samples);
+    const auto is_in_schema = [&](const char* name) { return positions_.find(name).has_value(); };
+    const bool has_usual_names =
+        count != schema.size() || (count <= std::size(kTupleFields) &&
+                                   std::all_of(kTupleFields, kTupleFields + count, is_in_schema));
+    for (std::size_t i = 0; i < count; ++i) {
+      const nb::object item = object[i];
+      if (PyDict_CheckExact(item.ptr())) {
+        for (const auto [name, value] : nb::borrow<nb::dict>(item)) add(name, value, samples);
+      } else {
+        add(nb::str(has_usual_names ? kTupleFields[i] : schema[i].name.c_str()), item, samples);
+      }
+    }
     return;
   }
   const auto items = nb::steal<nb::list>(checked(PyMapping_Items(object.ptr())).release());
   batch_.fields.reserve(items.size());
   inputs_.reserve(items.size());
-  for (const nb::handle item : items) add(item[0], item[1], samples, schema);
+  for (const nb::handle item : items) add(item[0], item[1], samples);
 }
 
-void InputBatch::add(nb::handle name, nb::handle value, Samples samples, const Schema& schema) {
+void InputBatch::add(nb::handle name, nb::handle value, Samples samples) {
   std::string_view text;
   if (!nb::try_cast(name, text)) {
     detail::fail(ErrorCode::wrong_type, "a field's name must be a str, not {}",
                  nb::repr(name).c_str());
   }
-  const auto field = std::find_if(schema.begin(), schema.end(),
-                                  [&](const FieldSchema& each) { return each.name == text; });
+  const std::optional<std::size_t> position = positions_.find(text, inputs_.size());
   const auto place = [&] { return ErrorPlace{std::string(file_), std::string(text)}; };
   try {
-    inputs_.push_back(field == schema.end() ? to_input(value, samples)
-                                            : input_for(*field, value, samples));
+    inputs_.push_back(position ? input_for(schema_[*position], value, samples)
+                               : to_input(value, samples));
   } catch (const Error& error) {
     throw detail::placed(place(), error);
   } catch (const nb::python_error& error) {
@@ -227,6 +261,18 @@ void InputBatch::add(nb::handle name, nb::handle value, Samples samples, const S
     raise_exception(placed(place(), error.value()));
   }
   batch_.fields.emplace_back(text, std::move(inputs_.back().tensor));
+}
+
+void InputBatch::require_same_ranks() const {
+  std::size_t next = 0;
+  for (const auto& [name, tensor] : batch_.fields) {
+    const std::optional<std::size_t> position = positions_.find(name, next++);
+    if (!position || tensor.shape.size() == schema_[*position].sample_shape.size() + 1) continue;
+    detail::fail(ErrorCode::invalid_argument, {.field = name},
+                 "expected samples of shape {}, not {}",
+                 detail::shape_text(schema_[*position].sample_shape),
+                 detail::shape_text(Sizes(tensor.shape).subspan(1)));
+  }
 }
 
 Schema InputBatch::prepare_to_fix_schema() {
@@ -253,6 +299,7 @@ void bind_inputs(nb::module_& module) {
                 Marked{kind == "ragged" ? FieldKind::ragged : FieldKind::sparse, std::move(value)};
           },
           "kind"_a, "value"_a.none())
+      .def_ro("value", &Marked::value)
       .def("__reduce__",
            [](const Marked& self) {
              return nb::make_tuple(nb::type<Marked>(),
@@ -267,7 +314,10 @@ void bind_inputs(nb::module_& module) {
       .def_static("coo", coo_input, "shape"_a, "coordinates"_a, "values"_a, "bfloat16"_a = false)
       .def_static("dense", dense_input, "values"_a, "bfloat16"_a = false)
       .def_static("strings", strings_input)
-      .def_static("reshaped", reshaped_input);
+      .def_static("reshaped", reshaped_input)
+      .def_static("sliceable", sliceable_input)
+      .def("slice", slice_input)
+      .def("__len__", [](const Input& self) { return self.tensor.samples(); });
 }
 
 }  // namespace spmap::python

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/schema.hpp"
 #include "spmap/schema.hpp"
 #include "spmap/tensor.hpp"
 
@@ -44,10 +45,15 @@ class InputBatch {
   /// because some hold strings; otherwise an empty one.
   Schema prepare_to_fix_schema();
 
+  /// The library reshapes samples to fit a schema. If nobody gave one, that would hide a mistake.
+  void require_same_ranks() const;
+
  private:
-  void add(nb::handle name, nb::handle value, Samples samples, const Schema& schema);
+  void add(nb::handle name, nb::handle value, Samples samples);
 
   std::string_view file_;
+  const Schema& schema_;
+  detail::FieldPositions positions_;
   Batch batch_;
   std::vector<Input> inputs_;  // One for each field of batch_, which has taken their tensors.
 };

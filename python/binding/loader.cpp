@@ -78,10 +78,16 @@ nb::dict state_to_dict(const LoaderState& state) {
   saved["world_size"] = state.world_size;
   saved["run_samples"] = state.run_samples;
   saved["window_runs"] = state.window_runs;
+  saved["choice"] = state.choice;
+  saved["content"] = state.content;
   return saved;
 }
 
 LoaderState state_from_dict(const nb::dict& saved) {
+  // The states of release 1 lack the hashes.
+  const auto hash_or_zero = [&](const char* key) {
+    return saved.contains(key) ? nb::cast<std::uint64_t>(saved[key]) : 0;
+  };
   return {.seed = nb::cast<std::uint64_t>(saved["seed"]),
           .epoch = nb::cast<std::uint64_t>(saved["epoch"]),
           .start = nb::cast<std::int64_t>(saved["start"]),
@@ -89,7 +95,9 @@ LoaderState state_from_dict(const nb::dict& saved) {
           .samples = nb::cast<std::int64_t>(saved["samples"]),
           .world_size = nb::cast<int>(saved["world_size"]),
           .run_samples = nb::cast<std::int64_t>(saved["run_samples"]),
-          .window_runs = nb::cast<std::int64_t>(saved["window_runs"])};
+          .window_runs = nb::cast<std::int64_t>(saved["window_runs"]),
+          .choice = hash_or_zero("choice"),
+          .content = hash_or_zero("content")};
 }
 
 struct BoundLoader {

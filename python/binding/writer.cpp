@@ -3,6 +3,7 @@
 #include "spmap/writer.hpp"
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -14,6 +15,7 @@
 #include "batches.hpp"
 #include "gil.hpp"
 #include "input.hpp"
+#include "io/file.hpp"
 #include "module.hpp"
 #include "spmap/dataset_job.hpp"
 
@@ -23,17 +25,6 @@ namespace {
 using namespace nb::literals;
 using Path = std::filesystem::path;
 using Names = std::vector<std::string>;
-
-/// The library reshapes samples to fit a schema. If nobody gave one, that would hide a mistake.
-void require_same_ranks(const Batch& batch, const Schema& schema) {
-  for (const FieldSchema& field : schema) {
-    const Tensor* const tensor = batch.find(field.name);
-    if (tensor == nullptr || tensor->shape.size() == field.sample_shape.size() + 1) continue;
-    detail::fail(ErrorCode::invalid_argument, {.field = field.name},
-                 "expected samples of shape {}, not {}", detail::shape_text(field.sample_shape),
-                 detail::shape_text(Sizes(tensor->shape).subspan(1)));
-  }
-}
 
 /// A Writer that Python threads may share, and whose first batch may hold strings.
 class BoundWriter {
@@ -48,7 +39,7 @@ class BoundWriter {
 
   void add(nb::handle object, Samples samples) {
     InputBatch input(name_, object, samples, schema_);
-    if (options_.schema.empty()) require_same_ranks(input.batch(), schema_);
+    if (options_.schema.empty()) input.require_same_ranks();
     if (!schema_.empty()) {
       locked([&] { open_writer().extend(input.batch()); });
     } else {
@@ -184,7 +175,8 @@ void init_field_schema(FieldSchema* self, const std::string& name, std::string_v
 void init_write_options(WriteOptions* self, const Schema& schema, std::string_view encoding,
                         std::string_view duplicates, std::optional<std::string_view> index_dtype,
                         const std::string& attributes, bool sync, std::uint64_t shard_size_bytes,
-                        bool append, std::optional<std::int64_t> job_part) {
+                        bool append, std::optional<std::int64_t> job_part,
+                        const std::map<std::string, std::int64_t>& least_widths) {
   new (self) WriteOptions{
       .schema = schema,
       .encoding = choose<Encoding>("encoding", encoding,
@@ -196,7 +188,8 @@ void init_write_options(WriteOptions* self, const Schema& schema, std::string_vi
       .sync = sync,
       .shard_size_bytes = shard_size_bytes,
       .append = append,
-      .job_part = job_part};
+      .job_part = job_part,
+      .least_widths = least_widths};
 }
 
 void bind_options(nb::module_& module) {
@@ -208,7 +201,7 @@ void bind_options(nb::module_& module) {
   nb::class_<WriteOptions>(module, "WriteOptions")
       .def("__init__", init_write_options, nb::kw_only(), "schema"_a, "encoding"_a, "duplicates"_a,
            "index_dtype"_a.none(), "attributes"_a, "sync"_a, "shard_size_bytes"_a, "append"_a,
-           "job_part"_a.none());
+           "job_part"_a.none(), "least_widths"_a);
 }
 
 void bind_writer_class(nb::module_& module) {
@@ -270,6 +263,7 @@ void bind_writer(nb::module_& module) {
                without_gil([&] { save(path, dataset.data, options); });
              });
   module.def("serialize", serialize_tensors);
+  module.def("refuse_url", &detail::refuse_url);
   module.def("clean", [](const Path& path) { return without_gil([&] { return clean(path); }); });
 }
 

@@ -12,7 +12,7 @@ from . import _core
 from ._errors import CorruptError, make_error, with_parts
 from ._field import Field, describe, sample_shape_of
 from ._loader import Loader, SampleList, as_seed
-from ._recipe import FromBuffer, Recipe, join, split_part, view
+from ._recipe import FromBuffer, Made, Recipe, join, make, split_part, steps_of, view
 from ._schema import FieldSchema
 from ._types import Io, Rows, Shuffle, StrPath
 
@@ -35,6 +35,7 @@ class Dataset:
         self._recipe = recipe
         self._source = source
         self._fields: dict[str, Field] = {}
+        self._shared: list[Made] = []
 
     @property
     def _native(self) -> _core.Dataset:
@@ -51,7 +52,9 @@ class Dataset:
     def schema(self) -> dict[str, FieldSchema]:
         """What `Writer` takes to write samples like these."""
         return {
-            name: FieldSchema(f.kind, f._schema.sample_shape, f._schema.dtype, f.content)
+            name: FieldSchema(
+                f.kind, f._schema.sample_shape, f._schema.dtype, f.content, f._has_open_width
+            )
             for name, f in self.fields.items()
         }
 
@@ -74,6 +77,7 @@ class Dataset:
         """Lets go of the files. Arrays, fields, views and loaders taken before stay valid."""
         self._if_open = None
         self._fields = {}
+        self._shared = []
 
     def __enter__(self) -> Self:
         return self
@@ -251,7 +255,7 @@ class Dataset:
         return Batches(self, batch_size, x, y, sample_weight, layout=layout, **loader_options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _remake, (self._recipe, self._source)
+        return _remake_last, (steps_of(self._recipe), self._source)
 
     def __copy__(self) -> "Dataset":
         return Dataset(self._native, self._recipe, self._source)
@@ -270,20 +274,45 @@ class Dataset:
 
 
 def _remake(recipe: Recipe, source: str) -> Dataset:
-    return Dataset(recipe.make(), recipe, source)
+    native, shared = make(recipe)
+    data = Dataset(native, recipe, source)
+    data._shared = shared
+    return data
+
+
+def _remake_last(steps: list[Recipe], source: str) -> Dataset:
+    return _remake(steps[-1], source)
 
 
 def _is_one_path(path: object) -> bool:
-    return isinstance(path, str | bytes | os.PathLike) or not isinstance(path, Iterable)
+    """Open files and datasets can be iterated too, but not for paths."""
+    is_lone = isinstance(path, str | bytes | os.PathLike | Dataset | Field) or hasattr(path, "read")
+    return is_lone or not isinstance(path, Iterable)
 
 
 def native_path(path: StrPath) -> str:
+    given: object = path
+    if isinstance(given, Dataset | Field):
+        raise make_error(
+            TypeError,
+            f"expected a path, not a {type(given).__name__}, which is open already; "
+            "`data[name][:]` gives all of a field, and `.to_scipy()` makes that a SciPy array",
+        )
+    if hasattr(given, "read") and not isinstance(given, os.PathLike):
+        raise make_error(
+            TypeError,
+            "expected a path, not an open file; give its name, or use spmap.restore(file.read()) "
+            "and file.write(spmap.serialize(data))",
+        )
     try:
         text = os.fsdecode(path)
     except TypeError as error:
         raise with_parts(error) from None
     if "\0" in text:
-        raise make_error(ValueError, f"a path cannot hold a NUL character, as {text!r} does")
+        raise make_error(
+            ValueError,
+            f"a path cannot hold a NUL character, as {text[:80]!r} does; spmap.restore opens bytes",
+        )
     return text
 
 
@@ -296,9 +325,29 @@ def open_native(
 
 
 def _reopen(
+    origins: list[tuple[str, str]],
+    verify: bool,
+    io: str,
+    joint_digest: str,
+    real_paths: list[str] | None = None,
+) -> _core.Dataset:
+    """Opens files and directories, given with their digests, as they were.
+
+    A link may be all that another machine has in common with this one, so it comes first. If it has
+    been switched since, `real_paths` are where it led.
+    """
+    try:
+        return _open_origins(origins, verify, io, joint_digest)
+    except (CorruptError, OSError):
+        if real_paths in (None, [path for path, _ in origins]):
+            raise
+    moved = [(path, digest) for path, (_, digest) in zip(real_paths or (), origins, strict=True)]
+    return _open_origins(moved, verify, io, joint_digest)
+
+
+def _open_origins(
     origins: list[tuple[str, str]], verify: bool, io: str, joint_digest: str
 ) -> _core.Dataset:
-    """Opens files and directories, given with their digests, as they were."""
     try:
         # Opened together, many files share a few descriptors.
         return open_native([path for path, _ in origins], verify, io, joint_digest)
@@ -331,7 +380,8 @@ def open(path: StrPath | Iterable[StrPath], *, verify: bool = True, io: Io = "mm
         source = f"{len(paths)} paths"
     native = open_native(paths, bool(verify), str(io))
     origins = [(_absolute(name), digest) for name, digest in native.origins()]
-    recipe = Recipe(_reopen, (origins, bool(verify), str(io), native.digest))
+    real_paths = [os.path.realpath(name) for name, _ in origins]
+    recipe = Recipe(_reopen, (origins, bool(verify), str(io), native.digest, real_paths))
     return Dataset(native, recipe, source)
 
 

@@ -11,7 +11,7 @@ from numpy.exceptions import AxisError
 
 from . import _core
 from ._errors import make_error, with_parts
-from ._recipe import Recipe, view
+from ._recipe import Made, Recipe, make, steps_of, view
 
 
 class Field(_core.Field):
@@ -28,6 +28,7 @@ class Field(_core.Field):
         super().__init__(data, name)
         self._data = data
         self._recipe = recipe
+        self._shared: list[Made] = []
 
     @cached_property
     def column_names(self) -> list[str] | None:
@@ -81,14 +82,21 @@ class Field(_core.Field):
         return map(self.__getitem__, range(len(self)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _remake, (self._recipe, self.name)
+        return _remake_last, (steps_of(self._recipe), self.name)
 
     def __repr__(self) -> str:
         return f"<spmap.Field {self.name!r}: {describe(self)}>"
 
 
 def _remake(recipe: Recipe, name: str) -> Field:
-    return Field(recipe.make(), name, recipe)
+    native, shared = make(recipe)
+    field = Field(native, name, recipe)
+    field._shared = shared
+    return field
+
+
+def _remake_last(steps: list[Recipe], name: str) -> Field:
+    return _remake(steps[-1], name)
 
 
 def describe(field: Field) -> str:

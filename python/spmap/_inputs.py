@@ -66,6 +66,10 @@ def simplify(value: Any) -> Any:
         from .tensorflow._tensors import from_tensor as from_tensorflow
 
         return from_tensorflow(value)
+    if _is_sparse_frame(value):
+        return from_scipy(value.sparse.to_coo())
+    if is_frame(value) and (numbers := _numbers_in_frame(value)) is not None:
+        return numbers
     if isinstance(value, _core.Field):
         return value._load(True)
     if isinstance(value, np.ma.MaskedArray):
@@ -85,6 +89,44 @@ def simplify(value: Any) -> Any:
     raise make_error(
         TypeError, f"expected an array, sparse tensor, number or string, not {_type_name(value)}"
     )
+
+
+def is_frame(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ()))
+
+
+def _is_sparse_frame(value: Any) -> bool:
+    """With another fill, such as NaN, what a column leaves out is not zero."""
+    if not is_frame(value) or value.shape[1] == 0:
+        return False
+    pandas = sys.modules["pandas"]
+    return all(
+        isinstance(dtype, pandas.SparseDtype)
+        and dtype.subtype.kind in "biufc"
+        and not pandas.isna(dtype.fill_value)
+        and dtype.fill_value == 0
+        for dtype in set(value.dtypes)
+    )
+
+
+def _numbers_in_frame(frame: Any) -> Array | None:
+    """Like np.asarray, which makes objects of bools among numbers, and rounds large integers."""
+    dtypes = {getattr(dtype, "numpy_dtype", dtype) for dtype in frame.dtypes}
+    if not dtypes or not all(
+        isinstance(each, np.dtype) and each.kind in "biufc" for each in dtypes
+    ):
+        return None
+    common = np.result_type(*dtypes)
+    if common.kind in "biu":
+        if not frame.isna().any(axis=None):
+            return np.asarray(frame.to_numpy(common))
+        common = np.dtype(np.float64)
+    for name, column in frame.select_dtypes("integer").items():
+        if ((column > 2**53) | (column < -(2**53))).any():
+            raise make_error(
+                ValueError, f"the integers of column {name!r} would be rounded to {common}"
+            )
+    return np.asarray(frame.to_numpy(common, na_value=np.nan))
 
 
 def _type_name(value: object) -> str:

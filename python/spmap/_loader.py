@@ -1,6 +1,7 @@
 """Batches, epoch after epoch. The order and the iteration are in the library."""
 
 import operator
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -20,6 +21,8 @@ _STATE_KEYS = (
     "run_samples",
     "window_runs",
 )
+# The states of release 1 lack these.
+_HASH_KEYS = ("choice", "content")
 
 
 class Samples(Protocol):
@@ -167,16 +170,22 @@ class Loader(_core.Loader):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`, also with another batch size or world size.
 
-        Within an epoch, shuffle="blocks" needs the same world size.
+        Within an epoch, the samples must be the same ones, and shuffle="blocks" needs the same
+        world size. If the files differ, as those of a repacked copy do, that is a warning.
         """
         if missing := [key for key in _STATE_KEYS if key not in state]:
             raise make_error(
                 ValueError, f"expected the result of state_dict(), but it lacks {missing}"
             )
-        numbers = {
-            key: as_integer(key, state[key], bits=64) for key in _STATE_KEYS if key != "shuffle"
-        }
+        keys = [key for key in (*_STATE_KEYS, *_HASH_KEYS) if key in state and key != "shuffle"]
+        numbers = {key: as_integer(key, state[key], bits=64) for key in keys}
         self._restore({**numbers, "shuffle": state["shuffle"]})
+        if numbers["start"] and numbers.get("content", 0) not in (0, self._state()["content"]):
+            warnings.warn(
+                "the state was saved within an epoch over files with another digest; unless they "
+                "hold the same samples in the same order, this epoch repeats and misses some",
+                stacklevel=2,
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _remake, (self._data, self._options, self._state(), type(self))

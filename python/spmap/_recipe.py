@@ -3,8 +3,11 @@
 Stored pickles refer to these names, so they must stay in this module.
 """
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from . import _core
 from ._errors import make_error
@@ -16,10 +19,62 @@ class Recipe(NamedTuple):
     function: Callable[..., _core.Dataset]
     arguments: tuple[Any, ...]
 
-    def make(self) -> _core.Dataset:
-        return self.function(
-            *(each.make() if isinstance(each, Recipe) else each for each in self.arguments)
-        )
+    @property
+    def sources(self) -> list["Recipe"]:
+        return [each for each in self.arguments if isinstance(each, Recipe)]
+
+
+def steps_of(recipe: Recipe) -> list[Recipe]:
+    """Each recipe that `recipe` needs, after those that it needs itself, and `recipe` last.
+
+    Pickled in this order, each refers only to what the pickle has already, so that no depth of
+    views makes it recurse.
+    """
+    steps: dict[int, Recipe] = {}
+    waiting = [recipe]
+    while waiting:
+        if missing := [each for each in waiting[-1].sources if id(each) not in steps]:
+            waiting += missing
+        else:
+            step = waiting.pop()
+            steps.setdefault(id(step), step)
+    return list(steps.values())
+
+
+@dataclass
+class Made:
+    """The result of a recipe. While it lives, other views that are unpickled use it too."""
+
+    recipe: Recipe
+    native: _core.Dataset
+
+
+_made: WeakValueDictionary[Hashable, Made] = WeakValueDictionary()
+
+
+def _key_of_files(opening: Recipe) -> Hashable:
+    """Equal for recipes of any pickle that open the same files, until one of those changes."""
+    try:
+        found = [os.stat(path) for path, _ in opening.arguments[0]]
+    except OSError:
+        return id(opening)
+    return repr(opening.arguments), *((each.st_ino, each.st_ctime_ns) for each in found)
+
+
+def make(recipe: Recipe) -> tuple[_core.Dataset, list[Made]]:
+    """The dataset, and what to keep with it so that its files are not opened again."""
+    results: dict[int, Made] = {}
+    steps = steps_of(recipe)
+    for step in steps:
+        key = id(step) if step.sources else _key_of_files(step)
+        if (made := _made.get(key)) is None:
+            arguments = (
+                results[id(a)].native if isinstance(a, Recipe) else a for a in step.arguments
+            )
+            made = _made[key] = Made(step, step.function(*arguments))
+        results[id(step)] = made
+    kept = [step for step in steps if not step.sources] + recipe.sources
+    return results[id(recipe)].native, [results[id(step)] for step in kept if step is not recipe]
 
 
 class FromBuffer:

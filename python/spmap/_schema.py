@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -37,12 +37,15 @@ class FieldSchema:
             That of a sparse field may be None, and then grows to fit the data.
         dtype: The value type, which is kept as its name.
         content: "utf8" or "bytes" if the samples of a ragged uint8 field are strings.
+        open_width: The first size of a sparse field may grow beyond the one that is given. It
+            plays no part in equality.
     """
 
     kind: Kind
     sample_shape: tuple[int | None, ...]
     dtype: DTypeLike
     content: Content = "numbers"
+    open_width: bool = field(default=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         shape = tuple(None if size is None else operator.index(size) for size in self.sample_shape)
@@ -54,18 +57,28 @@ def native_schema(schema: Mapping[str, FieldSchema] | None) -> list[_core.FieldS
     if schema is None:
         return []
     if not isinstance(schema, Mapping) or not all(
-        isinstance(field, FieldSchema) for field in schema.values()
+        isinstance(each, FieldSchema) for each in schema.values()
     ):
         raise make_error(
             TypeError, f"schema must be a dict from field name to FieldSchema, not {schema!r}"
         )
     return [
-        _core.FieldSchema(
-            name,
-            field.kind,
-            str(field.dtype),
-            [ANY_SIZE if size is None else size for size in field.sample_shape],
-            field.content,
-        )
-        for name, field in schema.items()
+        _core.FieldSchema(name, each.kind, str(each.dtype), _native_shape(each), each.content)
+        for name, each in schema.items()
     ]
+
+
+def _native_shape(schema: FieldSchema) -> list[int]:
+    shape = [ANY_SIZE if size is None else size for size in schema.sample_shape]
+    return (
+        [ANY_SIZE, *shape[1:]] if schema.open_width and schema.kind == "sparse" and shape else shape
+    )
+
+
+def least_widths(schema: Mapping[str, FieldSchema] | None) -> dict[str, int]:
+    """The first sizes that `native_schema` leaves open."""
+    return {
+        name: each.sample_shape[0] or 0
+        for name, each in (schema or {}).items()
+        if each.open_width and each.sample_shape
+    }

@@ -147,5 +147,36 @@ TEST_F(Libsvm, RefusesWrongPairs) {
                       {.duplicates = Duplicates::error}));
 }
 
+TEST_F(Libsvm, LabelsMayHaveWeights) {
+  const std::string text = "1:0.5 1:2\n0,2:3 2:1\n";
+  const Dataset data = read(text, {.label_weights = true});
+  EXPECT_EQ(show(data["x"]), "[2, 2] 0,0=2 1,1=1");
+  EXPECT_EQ(show(data["y"]), "1|0,2");
+  EXPECT_EQ(show(data["weight"]), "0.5 3");
+  read("1:0.5 1:2\n");
+  EXPECT_THAT(summary.assumed, mentions("--label-weights"));
+  EXPECT_TRUE(refuses("-1:0.5 1:2\n", {"line 1", "--label-weights"}));
+  EXPECT_EQ(show(read("-1:0.5 1:2\n", {.label_weights = true})["y"]), "-1");
+  EXPECT_TRUE(refuses("1:2 1:2\n1 1:2\n", {"line 2", "label:weight"}, {.label_weights = true}));
+}
+
+TEST_F(Libsvm, FilesBesideTheInputAreReadOrNamed) {
+  const std::string text = "1 1:2\n0 2:1\n";
+  file("in.weight", "0.5\n2\n");
+  file("in.init", "0\n0\n");
+  EXPECT_EQ(show(read(text)["weight"]), "0.5 2");
+  EXPECT_THAT(summary.left_out, testing::ElementsAre(testing::HasSubstr("in.init")));
+  EXPECT_FALSE(read(text + "1 1:1\n").contains("weight"));
+  EXPECT_THAT(summary.left_out, mentions("in.weight"));
+  EXPECT_FALSE(run({file("in", text), file("other", text)}).contains("weight"));
+  read("1.5,2\n3,4\n");
+  EXPECT_THAT(summary.left_out, mentions("in.weight"));
+}
+
+TEST_F(Libsvm, TheBaseThatScikitLearnDeclaresIsTaken) {
+  EXPECT_EQ(x_of("# Column indices are zero-based\n#\n1 1:2\n"), "[1, 2] 0,1=2");
+  EXPECT_TRUE(refuses("# Column indices are one-based\n1 0:2\n", {"line 2", "--index-base 0"}));
+}
+
 }  // namespace
 }  // namespace spmap::test

@@ -3,17 +3,20 @@ if not get_option('convert')
 endif
 
 convert_test = executable('convert_test',
+  'columns_test.cpp',
   'coordinates_test.cpp',
   'corpus_test.cpp',
   'driver_test.cpp',
   'input_test.cpp',
   'libsvm_test.cpp',
+  'lines_test.cpp',
   'matrix_market_test.cpp',
   'numbers_test.cpp',
   'spmap_input_test.cpp',
   'support.cpp',
   'table_test.cpp',
   'threads_test.cpp',
+  'triplets_test.cpp',
   dependencies: [test_dep, json_dep],
   override_options: test_options,
 )

@@ -2,8 +2,11 @@
 #include <cerrno>
 #include <numeric>
 
+#include <unistd.h>
+
 #include "convert/support.hpp"
 #include "support/intercepted_calls.hpp"
+#include "support/process.hpp"
 #include "support/reference.hpp"
 
 namespace spmap::test {
@@ -122,6 +125,30 @@ TEST_F(SpmapInput, WithPreadAnUnreadableSectorCostsOnlyItsSamples) {
   Numbers intact = range(0, 20'000);
   intact.erase(intact.begin() + lost.first_sample, intact.begin() + lost.last_sample);
   EXPECT_TRUE(same(saved.gather(range(0, saved.size())), open(path).gather(intact)));
+}
+
+using Salvage = ConvertTest;
+
+TEST_F(Salvage, AShardThatMayNotBeReadIsNotLost) {
+  const Dataset data = run({file("in", "1 1:1\n")}, {.append = true}, "data");
+  std::filesystem::permissions(dir.path(), std::filesystem::perms(0777));
+  std::filesystem::permissions(data.shards()[0].path, std::filesystem::perms::none);
+  Child child([&] {
+    ASSERT_TRUE(geteuid() != 0 || setuid(4001) == 0);
+    EXPECT_ERROR((run({dir / "data"}, {.skip_damaged = true})), io, "Permission denied");
+  });
+  EXPECT_EQ(child.wait(), 0);
+  EXPECT_FALSE(std::filesystem::exists(dir / "out.spmap"));
+}
+
+TEST_F(Salvage, AWholeFileWithBytesAfterItsEndLosesNothing) {
+  const auto shard = run({file("in", "1 1:1\n0 2:3\n")}, {.append = true}, "data").shards()[0].path;
+  write_file(shard, read_text(shard) + std::string(5000, '\0'));
+  EXPECT_ERROR(open(shard), corrupt, "5000 bytes after", "--skip-damaged");
+  for (const std::filesystem::path& input : {shard, dir / "data"}) {
+    EXPECT_EQ(show(run({input}, {.skip_damaged = true})["x"]), "[2, 2] 0,0=1 1,1=3");
+    EXPECT_THAT(summary.assumed, mentions("5000 bytes after"));
+  }
 }
 
 }  // namespace

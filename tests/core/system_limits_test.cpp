@@ -38,6 +38,7 @@ TEST_F(AvailableMemory, IsTheRoomUnderTheTightestVersion2Ancestor) {
 TEST_F(AvailableMemory, FindsTheVersion1LimitOfAContainerAtTheMountsRoot) {
   put("proc/self/cgroup", "5:cpu,cpuacct:/docker/a\n4:memory:/docker/a\n0::/\n");
   put("sys/fs/cgroup/memory/memory.limit_in_bytes", "60000\n");
+  put("sys/fs/cgroup/memory/memory.soft_limit_in_bytes", "1000\n");  // No cap.
   put("sys/fs/cgroup/memory/memory.usage_in_bytes", "30000\n");
   put("sys/fs/cgroup/memory/memory.stat", "active_file 1\ntotal_active_file 5000\n");
   EXPECT_EQ(available(), 35'000U);

@@ -1,7 +1,9 @@
 #include "spmap/tensor.hpp"
 
 #include <cmath>
+#include <random>
 
+#include "core/radix_sort.hpp"
 #include "support/storage.hpp"
 
 namespace spmap::test {
@@ -97,6 +99,24 @@ TEST(Batch, AnUnknownFieldListsTheKnownOnes) {
   const Batch batch = Random(5).batch(2);
   EXPECT_EQ(batch.find("z"), nullptr);
   EXPECT_ERROR(batch["z"], unknown_field, "z", "tokens");
+}
+
+TEST(RadixSort, AgreesWithAStableSortAtEverySize) {
+  std::mt19937_64 random(1);  // NOLINT(cert-msc*): a fixed seed.
+  using Item = std::pair<std::uint64_t, std::size_t>;
+  for (const std::size_t size : {0, 1, 9, 300, 150'000}) {
+    for (const unsigned bits : {1, 12, 23, 63}) {
+      std::vector<Item> items;
+      for (std::size_t i = 0; i < size; ++i)
+        items.emplace_back(random() >> (64 - bits) & ~std::uint64_t{0xff0}, i);
+      std::vector<Item> expected = items;
+      std::sort(expected.begin(), expected.end());
+      std::vector<Item> scratch(size);
+      const auto key = [](const Item& item) { return item.first; };
+      EXPECT_EQ(detail::radix_sort(std::span(items), scratch.data(), bits, key) ? scratch : items,
+                expected);
+    }
+  }
 }
 
 }  // namespace

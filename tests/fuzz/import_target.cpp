@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include "convert/parse_text.hpp"
 #include "core/fail.hpp"
@@ -104,6 +105,15 @@ ConvertOptions options_from(std::string_view format, unsigned bits) {
   if ((bits & 32) != 0) options.duplicates = Duplicates::error;
   if ((bits & 64) != 0) options.index_base = 0;
   if ((bits & 128) != 0) options.header = options.pack;
+  // The bits of options that a format does not take stand for some that only it does.
+  if (format == "triplets") options.ids = std::exchange(options.label, {}).has_value();
+  if (format == "libsvm") options.label_weights = std::exchange(options.label, {}).has_value();
+  if (format == "tns" && std::exchange(options.label, {})) options.samples = 3;
+  if (format == "table" && std::exchange(options.index_base, {})) {
+    options.empty = options.pack ? EmptyCells::zero : EmptyCells::nan;
+    if (options.transpose) options.id_column = "1";
+    if (options.duplicates == Duplicates::error) options.drop_columns = {"0"};
+  }
   return options;
 }
 
@@ -115,6 +125,14 @@ bool is_accepted(const std::function<void()>& action) {
   std::erase_if(message, [](char c) { return c == '\n' || c == '\\'; });
   require_that(detail::escaped(message) == message, "not escaped: " + detail::escaped(message));
   return false;
+}
+
+void require_all_lines_counted(std::string_view text, const LineCounts& lines) {
+  const auto is_plain = [](char c) { return c == '\n' || c == '\t' || (c >= ' ' && c <= '~'); };
+  if (!std::ranges::all_of(text, is_plain)) return;
+  const auto count = std::ranges::count(text, '\n') + (text.ends_with('\n') ? 0 : 1);
+  require_that(lines.data + lines.header + lines.comment + lines.blank == count,
+               "the summary has another number of lines");
 }
 
 bool converts(std::string_view file, const ConvertOptions& options) {
@@ -134,6 +152,7 @@ bool converts(std::string_view file, const ConvertOptions& options) {
   const Dataset data = open(target);
   data.verify();
   require_that(data.size() == summary.samples, "the summary has another number of samples");
+  if (summary.lines) require_all_lines_counted(file, *summary.lines);
   return true;
 }
 

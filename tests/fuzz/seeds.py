@@ -28,14 +28,23 @@ TEXT = {
         "2.5 qid:1 0:1 4:inf\n1 qid:2 2:7\n",
         "2 6 4\n0,3 1:1 5:2\n 2:1\n",
         "1 1:1\n0 2:1\n2 1:3\n\f2\n# note\n1\n",
+        "# Column indices are zero-based\n1:0.5 1:2\n0,2:3 2:1\n",
     ],
     "tns": ["1 1 1 1.5\n2 2 3 -2\n1 2 1 7\n", "# note\n3 2\n2 2 3\n1 1 1 1\n2 2 3 4\n", "4 1.5\n"],
     "table": [
         "0 1.5 0 0 2 0\n3 0 0 -4 0 5\n",
         'A title\n"",a,"b ""c""",y\nr1,1,0,cat\nr2,0,2.5,"d,og"\n',
         "a;b;c;y\r\n1,5;0;2;1\r\n0;0;3,25;0\r\n",
+        '# c\n#id,a,b,y\n"r\n1",1,,u\n#s,,2,"v\n\nw"\n,,,\n',
     ],
-    "triplets": ["row,col,value\n0,1,1.5\n2,0,3\n0,1,2\n", "1\t1\t2\n3\t6\t1e9\n", "1;2;0,5\n"],
+    "triplets": [
+        "row,col,value\n0,1,1.5\n2,0,3\n0,1,2\n",
+        "1\t1\t2\n3\t6\t1e9\n",
+        "1;2;0,5\n",
+        "2\n3\n1\n1 1 4\n",
+        "1::2::3::9\n",
+        'u,i,r,t\nann,a long id,1,"x\ny"\n#b,"7",2,z\n',
+    ],
 }
 TENX = (
     "%%MatrixMarket matrix coordinate integer general\n3 2 3\n1 1 4\n3 1 1\n2 2 7\n\f"
@@ -77,8 +86,14 @@ def tfrecord(**features: bytes) -> bytes:
 def tfrecord_files() -> list[bytes]:
     integers = message(3, message(1, bytes([0, 1])))
     floats = message(2, message(1, struct.pack("<2f", 1.5, -2)))
+    shape = message(3, message(1, bytes([2, 3])))
+    # The types and contents of the indices, values and shape that tf.io.serialize_sparse writes.
+    parts = [(9, struct.pack("<q", 1)), (1, struct.pack("<f", 1.5)), (9, struct.pack("<q", 6))]
+    strings = [message(1, bytes([8, dtype]) + message(4, content)) for dtype, content in parts]
     return [
         tfrecord(indices=integers, values=floats),
+        tfrecord(indices=integers, values=floats, dense_shape=shape),
+        tfrecord(x=message(1, b"".join(strings))),
         tfrecord(index_0=integers, index_1=integers, values=floats, y=message(3, b"\x08\x05")),
         tfrecord(x=floats, y=message(1, message(1, b"cat"))),
     ]

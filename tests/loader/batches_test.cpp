@@ -40,8 +40,8 @@ TEST_P(LoaderOnStorage, GivesTheSamplesOfTheSameOrderOnAnyThreadCount) {
 }
 
 TEST_P(LoaderOnStorage, HasTheSameDefaultRunSize) {
-  EXPECT_EQ(Loader(stored(), {.shuffle = Shuffle::blocks}).state(),
-            Loader(restore(serialize(source_)), {.shuffle = Shuffle::blocks}).state());
+  EXPECT_EQ(Loader(stored(), {.shuffle = Shuffle::blocks}).state().run_samples,
+            Loader(restore(serialize(source_)), {.shuffle = Shuffle::blocks}).state().run_samples);
 }
 
 TEST_P(LoaderOnStorage, ReadsViews) {

@@ -116,5 +116,19 @@ TEST_P(Unordered, EntriesPastTheOtherFieldsAreNotDropped) {
   EXPECT_ERROR(writer.finish(), invalid_argument, path);
 }
 
+TEST_P(Unordered, SumsRowsThatAreLargerThanTheBudgetInInputOrder) {
+  constexpr std::int64_t kEntries = 120'000;
+  Numbers places;
+  std::vector<float> values;
+  for (std::int64_t i = 0; i < kEntries; ++i) {
+    places.insert(places.end(), {i % 1000 == 0 ? i / 1000 % 4 : 2, i % 7});
+    values.push_back(1.0F / static_cast<float>(i % 1013 + 1));
+  }
+  Writer writer(path, options_for({7}, DType::float32));
+  writer.add_entries("x", places, values);
+  EXPECT_EQ(writer.finish().duplicates_summed, kEntries - 28);
+  EXPECT_EQ(read_file(path), serialize(Tensor::coo({4, 7}, places, values)));
+}
+
 }  // namespace
 }  // namespace spmap::test

@@ -216,7 +216,8 @@ TEST_F(Unpublished, SamplesComeBackAndLeaveNothing) {
     {
       Writer writer(path, {.shard_size_bytes = shard_size_bytes});
       writer.extend(batch);
-      EXPECT_TRUE(same(read_all(detail::open_unpublished(writer)), batch));
+      std::int64_t duplicates = 0;
+      EXPECT_TRUE(same(read_all(detail::open_unpublished(writer, duplicates)), batch));
       EXPECT_ERROR(writer.finish(), invalid_argument, "has finished");
     }
     EXPECT_TRUE(names_in(directory.path()).empty());
@@ -226,8 +227,10 @@ TEST_F(Unpublished, SamplesComeBackAndLeaveNothing) {
 TEST_F(Unpublished, EntriesComeBackSorted) {
   const Tensor sorted = Tensor::csr({2, 5}, Numbers{0, 1, 2}, Numbers{4, 3}, Numbers{8, 7});
   Writer writer(path, {.schema = {FieldSchema::of("x", sorted)}, .unordered_fields = {"x"}});
-  writer.add_entries("x", Numbers{1, 3, 0, 4}, Numbers{7, 8});
-  EXPECT_TRUE(same(detail::open_unpublished(writer)["x"].load(), sorted));
+  writer.add_entries("x", Numbers{1, 3, 0, 4, 1, 3}, Numbers{5, 8, 2});
+  std::int64_t duplicates = 0;
+  EXPECT_TRUE(same(detail::open_unpublished(writer, duplicates)["x"].load(), sorted));
+  EXPECT_EQ(duplicates, 1);
 }
 
 }  // namespace

@@ -60,14 +60,6 @@ ImportPlan plan_for_tensor(const Shape& shape, DType dtype, const ErrorPlace& pl
   return plan;
 }
 
-FieldSchema string_field(std::string_view name, Content content) {
-  return {.name = std::string(name),
-          .kind = FieldKind::ragged,
-          .dtype = DType::uint8,
-          .sample_shape = {kAnySize},
-          .content = content};
-}
-
 void EntryBuffer::add(std::int64_t row, std::int64_t column, const Array& values,
                       std::size_t position) {
   dtype_ = values.dtype();

@@ -34,7 +34,6 @@ std::string name_list(std::span<const std::string> names);
 
 /// The plan of a tensor whose sizes are declared or kAnySize. One of rank 1 has no sample axis.
 ImportPlan plan_for_tensor(const Shape& shape, DType dtype, const ErrorPlace& place);
-FieldSchema string_field(std::string_view name, Content content = Content::utf8);
 
 /// Collects some of an array's entries under new coordinates.
 class EntryBuffer {

@@ -4,7 +4,10 @@ convert_parts += {'binary': files(
   'npy_import.cpp',
   'npz.cpp',
   'npz_sparse.cpp',
+  'python_formats.cpp',
   'tenx.cpp',
+  'tenx_files.cpp',
+  'tf_example.cpp',
   'tfrecord.cpp',
   'zip.cpp',
 )}

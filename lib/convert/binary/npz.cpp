@@ -57,7 +57,8 @@ NpzTensor find_tensor(const NpzArchive& archive, const ImportJob& job) {
   const bool is_sparse = !names.empty();
   if (!is_sparse) names = dense_candidates(archive, job.options);
   if (names.empty()) {
-    fail(ErrorCode::format, archive.place(), "holds no NumPy array to convert; its members are {}",
+    fail(ErrorCode::format, archive.place(),
+         "holds no NumPy array to convert; its members are {}. Unzip others first",
          name_list(archive.keys()));
   }
   if (names.size() > 1) {

@@ -1,261 +1,23 @@
 // The format tfrecord: a file of tf.train.Example records, each of which is one sample.
 
-#include <isa-l/crc.h>
-#include <zlib.h>
-
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <limits>
 #include <map>
 #include <optional>
-#include <protozero/pbf_reader.hpp>
 #include <set>
 #include <utility>
 
 #include "convert/binary/import_support.hpp"
+#include "convert/binary/tf_example.hpp"
+#include "convert/text/cells.hpp"
 #include "core/fail.hpp"
+#include "core/structure.hpp"
 
 namespace spmap::detail {
 namespace {
 
-// tf.train.Example, a protocol buffer. Malformed bytes throw protozero::exception.
-
-/// The numbers are those of the fields of tf.train.Feature.
-enum class ListKind : std::uint8_t { none, bytes, floats, integers };
-
-std::string_view kind_name(ListKind kind) noexcept {
-  constexpr std::string_view kNames[] = {"nothing", "bytes", "floats", "integers"};
-  return kNames[static_cast<std::size_t>(kind)];
-}
-
-/// A view of the record that it was parsed from.
-struct Feature {
-  std::string_view name;
-  ListKind kind = ListKind::none;
-  /// The encoded tf.train.Feature.
-  std::string_view message;
-
-  /// Each appends the values, if they are of its kind.
-  void append_to(std::vector<float>& values) const;
-  void append_to(std::vector<std::int64_t>& values) const;
-  void append_to(std::vector<std::string_view>& values) const;
-};
-
-struct Example {
-  std::vector<Feature> features;
-  /// It is a tf.train.SequenceExample, whose context is `features`.
-  bool has_feature_lists = false;
-
-  void parse(std::string_view record);
-  /// Of kind none if it is missing.
-  Feature operator[](std::string_view name) const;
-};
-
-using protozero::pbf_reader;
-using WireType = protozero::pbf_wire_type;
-
-std::string_view take_bytes(pbf_reader& message) {
-  if (message.wire_type() != WireType::length_delimited) {
-    throw protozero::unknown_pbf_wire_type_exception();
-  }
-  const protozero::data_view view = message.get_view();
-  return {view.data(), view.size()};
-}
-
-pbf_reader reader_of(std::string_view bytes) { return {bytes.data(), bytes.size()}; }
-
-Feature parse_map_entry(pbf_reader entry) {
-  Feature feature;
-  while (entry.next()) {
-    if (entry.tag() > 2) {
-      entry.skip();
-    } else {
-      // The tag is gone once the bytes are taken.
-      std::string_view& target = entry.tag() == 1 ? feature.name : feature.message;
-      target = take_bytes(entry);
-    }
-  }
-  for (pbf_reader lists = reader_of(feature.message); lists.next(); lists.skip()) {
-    if (lists.tag() <= 3) feature.kind = static_cast<ListKind>(lists.tag());
-  }
-  return feature;
-}
-
-/// Calls `take` at each field that holds values. Protocol buffers may split a list into several.
-template <class Take>
-void for_each_run(const Feature& feature, ListKind kind, Take take) {
-  pbf_reader lists = reader_of(feature.message);
-  while (feature.kind == kind && lists.next(static_cast<protozero::pbf_tag_type>(kind))) {
-    for (pbf_reader list = reader_of(take_bytes(lists)); list.next(1);) take(list);
-  }
-}
-
-void Feature::append_to(std::vector<float>& values) const {
-  for_each_run(*this, ListKind::floats, [&](pbf_reader& list) {
-    if (list.wire_type() == WireType::fixed32) return values.push_back(list.get_float());
-    const std::string_view packed = take_bytes(list);
-    if (packed.size() % sizeof(float) != 0) throw protozero::invalid_length_exception();
-    const std::size_t start = values.size();
-    values.resize(start + packed.size() / sizeof(float));
-    packed.copy(reinterpret_cast<char*>(values.data() + start), packed.size());
-  });
-}
-
-void Feature::append_to(std::vector<std::int64_t>& values) const {
-  for_each_run(*this, ListKind::integers, [&](pbf_reader& list) {
-    if (list.wire_type() == WireType::varint) return values.push_back(list.get_int64());
-    const std::string_view packed = take_bytes(list);
-    const char* const end = packed.data() + packed.size();
-    for (const char* next = packed.data(); next != end;) {
-      values.push_back(static_cast<std::int64_t>(protozero::decode_varint(&next, end)));
-    }
-  });
-}
-
-void Feature::append_to(std::vector<std::string_view>& values) const {
-  for_each_run(*this, ListKind::bytes,
-               [&](pbf_reader& list) { values.push_back(take_bytes(list)); });
-}
-
-void Example::parse(std::string_view record) {
-  features.clear();
-  has_feature_lists = false;
-  for (pbf_reader example = reader_of(record); example.next();) {
-    if (example.tag() != 1) {
-      has_feature_lists = has_feature_lists || example.tag() == 2;
-      example.skip();
-      continue;
-    }
-    for (pbf_reader map = reader_of(take_bytes(example)); map.next(1);) {
-      features.push_back(parse_map_entry(reader_of(take_bytes(map))));
-    }
-  }
-}
-
-Feature Example::operator[](std::string_view name) const {
-  Feature found{.name = name, .message = {}};
-  for (const Feature& feature : features) {
-    if (feature.name == name) found = feature;  // The last one counts, as in any protobuf map.
-  }
-  return found;
-}
-
-// A record is its length, the CRC of that length, its data, and the CRC of the data.
-
-constexpr std::size_t kRecordLengthBytes = 8;
-constexpr std::size_t kRecordCrcBytes = 4;
-constexpr std::size_t kRecordHeadBytes = kRecordLengthBytes + kRecordCrcBytes;
-constexpr std::size_t kZlibHeadBytes = 65536;
-
-template <class Number>
-Number number_at(std::string_view bytes, std::size_t offset) {
-  Number number = 0;
-  std::memcpy(&number, bytes.data() + offset, sizeof number);
-  return number;
-}
-
-/// CRC-32C, rotated and offset as TFRecord stores it.
-std::uint32_t masked_crc32c(std::string_view bytes) {
-  std::uint32_t crc = ~0U;
-  while (!bytes.empty()) {
-    // ISA-L takes an int, and only reads the bytes; its C interface lacks const.
-    const std::size_t count = std::min<std::size_t>(bytes.size(), std::numeric_limits<int>::max());
-    crc = crc32_iscsi(reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data())),
-                      static_cast<int>(count), crc);
-    bytes.remove_prefix(count);
-  }
-  return std::rotr(~crc, 15) + 0xA282EAD8U;
-}
-
-bool has_record_head(std::string_view bytes) {
-  return bytes.size() >= kRecordHeadBytes &&
-         masked_crc32c(bytes.substr(0, kRecordLengthBytes)) ==
-             number_at<std::uint32_t>(bytes, kRecordLengthBytes);
-}
-
-/// TensorFlow's compression "ZLIB". Its header is a weak sign, so a record must follow it.
-bool has_zlib_record_head(std::string_view head) {
-  char start[kRecordHeadBytes];
-  uLongf size = sizeof start;
-  const int status = uncompress(reinterpret_cast<Bytef*>(start), &size,
-                                reinterpret_cast<const Bytef*>(head.data()), head.size());
-  return (status == Z_OK && size == 0) || has_record_head({start, size});
-}
-
-InputStream open_records(const Input& input) {
-  InputStream stream = input.open();
-  const std::string_view head = stream.peek(kZlibHeadBytes);
-  if (has_record_head(head) || !has_zlib_record_head(head)) return stream;
-  return inflated(std::move(stream), DeflateFrame::zlib);
-}
-
-/// Reads the records of a file as examples, and checks both CRCs of each.
-class ExampleReader {
- public:
-  explicit ExampleReader(const ImportJob& job)
-      : options_(job.options), stream_(open_records(job.input)) {
-    stream_.read_ahead();
-  }
-
-  /// Calls `visit` with the next example, which is valid during the call. False at the end.
-  template <class Visit>
-  bool next(const Visit& visit) {
-    const std::optional<std::string_view> record = next_record();
-    if (!record) return false;
-    try {
-      example_.parse(*record);
-      visit(std::as_const(example_));
-    } catch (const protozero::exception&) {
-      fail(ErrorCode::format, place(), "is no tf.train.Example");
-    }
-    return true;
-  }
-
-  /// The record that next() came to last.
-  ErrorPlace place() const {
-    return {.file = stream_.name(),
-            .part = fmt::format("record {} (at byte {})", number_, offset_)};
-  }
-
- private:
-  std::optional<std::string_view> next_record() {
-    stream_.skip(record_bytes_);
-    offset_ += std::exchange(record_bytes_, 0);
-    if (stream_.peek(1).empty()) return std::nullopt;
-    ++number_;
-
-    const std::string_view head = peek_whole(kRecordHeadBytes);
-    if (!has_record_head(head)) {
-      fail(ErrorCode::format, place(), "the CRC of its length does not match: the file is {}",
-           number_ == 1 ? "damaged, or no TFRecord file" : "damaged");
-    }
-    const auto length = number_at<std::uint64_t>(head, 0);
-    if (std::cmp_greater(length, max_sample_bytes(options_))) {
-      require_in_memory(options_, length, 1, place(), "the record");
-    }
-    record_bytes_ = kRecordHeadBytes + length + kRecordCrcBytes;
-    const std::string_view record = peek_whole(record_bytes_);
-    const std::string_view data = record.substr(kRecordHeadBytes, length);
-    if (masked_crc32c(data) != number_at<std::uint32_t>(record, kRecordHeadBytes + length)) {
-      fail(ErrorCode::format, place(), "the CRC of its data does not match: the file is damaged");
-    }
-    return data;
-  }
-
-  std::string_view peek_whole(std::size_t count) {
-    const std::string_view bytes = stream_.peek(count);
-    if (bytes.size() < count) fail(ErrorCode::format, place(), "the file is cut off here");
-    return bytes;
-  }
-
-  const ConvertOptions& options_;
-  InputStream stream_;
-  Example example_;
-  std::int64_t number_ = 0;
-  std::uint64_t offset_ = 0;
-  std::size_t record_bytes_ = 0;
-};
+constexpr const char* kShapeFeature = "dense_shape";
 
 /// Which features of a TFRecord file hold the tensor and the label.
 struct ExampleLayout {
@@ -269,9 +31,16 @@ struct ExampleLayout {
   /// Without it, each index has the value 1.
   std::optional<Source> values;
   std::optional<Source> label;
+  /// `values` holds whole sparse tensors, from tf.io.serialize_sparse.
+  bool is_serialized = false;
+  /// The feature kShapeFeature gives the shape of a sample.
+  bool has_shape = false;
+  /// That of the first record that has one.
+  Shape first_shape{};
 
   bool uses(std::string_view feature) const {
     return (values && values->name == feature) || (label && label->name == feature) ||
+           (has_shape && feature == kShapeFeature) ||
            std::ranges::any_of(indices, [&](const Source& axis) { return axis.name == feature; });
   }
 };
@@ -284,14 +53,31 @@ class FeatureSurvey {
   bool read_record() {
     const bool has_record = records_.next([this](const Example& example) {
       for (const Feature& feature : example.features) {
-        if (feature.kind != ListKind::none) kinds_.emplace(feature.name, feature.kind);
+        if (feature.kind == ListKind::none || !kinds_.emplace(feature.name, feature.kind).second)
+          continue;
+        if (serialized_sparse_in(feature)) serialized_.emplace_back(feature.name);
+        if (feature.name == kShapeFeature) feature.append_to(first_shape_);
+        if (feature.count() == 1) scalars_.emplace(feature.name);
       }
+      has_feature_lists_ |= example.has_feature_lists;
     });
     if (kinds_.size() <= kMaxFields) return has_record;
     fail(ErrorCode::format, {.file = file_}, "has more than {} features", kMaxFields);
   }
 
   bool has_seen(const std::string& name) const { return kinds_.contains(name); }
+
+  std::size_t count() const { return kinds_.size(); }
+  const Shape& first_shape() const { return first_shape_; }
+  bool has_feature_lists() const { return has_feature_lists_; }
+  /// The features that hold what tf.io.serialize_sparse writes.
+  const std::vector<std::string>& serialized() const { return serialized_; }
+
+  bool may_be_label(const std::string& name) const {
+    const std::string lower = lower_case(name);
+    return scalars_.contains(name) || lower == "y" || lower.find("label") != std::string::npos ||
+           lower.find("target") != std::string::npos;
+  }
 
   ExampleLayout::Source find(const std::string& name) {
     while (!has_seen(name)) {
@@ -313,6 +99,10 @@ class FeatureSurvey {
   std::string file_;
   ExampleReader records_;
   std::map<std::string, ListKind> kinds_;
+  std::vector<std::string> serialized_;
+  std::set<std::string> scalars_;
+  Shape first_shape_;
+  bool has_feature_lists_ = false;
 };
 
 std::vector<std::string> split_at_commas(std::string_view list) {
@@ -325,25 +115,55 @@ std::vector<std::string> split_at_commas(std::string_view list) {
   return names;
 }
 
+std::vector<std::string> dense_candidates(const ImportJob& job, FeatureSurvey& survey) {
+  std::vector<std::string> names = survey.names();
+  std::erase_if(names, [&](const std::string& name) {
+    return name == job.options.label || name == kShapeFeature ||
+           survey.find(name).kind == ListKind::bytes;
+  });
+  return names;
+}
+
 void guess_tensor_features(const ImportJob& job, FeatureSurvey& survey, ExampleLayout& layout) {
-  if (survey.has_seen("indices") && survey.has_seen("values")) {
+  // A record leaves out its empty lists, so the first may have nothing but its label.
+  const auto has_only_labels = [&] {
+    return survey.serialized().empty() && !survey.has_seen("values") &&
+           std::ranges::all_of(dense_candidates(job, survey),
+                               [&](const std::string& name) { return survey.may_be_label(name); });
+  };
+  const auto has_pair = [&] { return survey.has_seen("indices") && survey.has_seen("values"); };
+  FeatureSurvey further(job);
+  constexpr int kSurveyedRecords = 1000;
+  for (int count = 0; count < kSurveyedRecords && !has_pair() && further.read_record(); ++count) {
+    if (!further.has_seen("indices") || !further.has_seen("values")) continue;
+    survey.find("indices");
+    survey.find("values");
+  }
+  for (std::size_t known = 0; survey.count() == known || has_only_labels();) {
+    known = survey.count();
+    if (!survey.read_record()) break;
+  }
+  if (has_pair()) {
     layout.indices = {survey.find("indices")};
     layout.values = survey.find("values");
     job.sink.note_assumed("the tensor is in the features 'indices' and 'values'");
     return;
   }
-  std::vector<std::string> numeric = survey.names();
-  std::erase_if(numeric, [&](const std::string& name) {
-    return name == job.options.label || survey.find(name).kind == ListKind::bytes;
-  });
-  if (numeric.size() != 1) {
+  const bool is_serialized = !survey.serialized().empty();
+  const std::vector<std::string> names =
+      is_serialized ? survey.serialized() : dense_candidates(job, survey);
+  const std::size_t others = survey.count() - (job.options.label ? 1 : 0) - names.size();
+  if (names.size() != 1 || (!is_serialized && survey.may_be_label(names[0]) &&
+                            (others != 0 || survey.has_feature_lists()))) {
     fail(ErrorCode::format, {.file = job.input.name()},
          "say which features hold the tensor: --indices and --values, or --values alone for "
-         "dense samples; the features are {}",
-         name_list(survey.names()));
+         "dense or serialized sparse samples; the features are {}{}",
+         name_list(survey.names()),
+         survey.has_feature_lists() ? ". The feature lists of a SequenceExample are not read" : "");
   }
-  layout.values = survey.find(numeric[0]);
-  job.sink.note_assumed(fmt::format("the feature {} is a dense sample", in_quotes(numeric[0])));
+  layout.values = survey.find(names[0]);
+  job.sink.note_assumed(fmt::format("the feature {} is a {} sample", in_quotes(names[0]),
+                                    is_serialized ? "serialized sparse" : "dense"));
 }
 
 void check_example_layout(const ImportJob& job, const ExampleLayout& layout) {
@@ -353,13 +173,13 @@ void check_example_layout(const ImportJob& job, const ExampleLayout& layout) {
          "the feature {} holds {}, but indices are integers", in_quotes(indices.name),
          kind_name(indices.kind));
   }
-  if (layout.values && layout.values->kind == ListKind::bytes) {
+  if (layout.values && layout.values->kind == ListKind::bytes && !layout.is_serialized) {
     fail(ErrorCode::format, {.file = job.input.name()},
          "the feature {} holds bytes, but values are floats or integers",
          in_quotes(layout.values->name));
   }
   const Shape shape = job.options.shape.value_or(Shape{});
-  if (layout.indices.size() > 1 &&
+  if (layout.indices.size() > 1 && !layout.has_shape &&
       (shape.size() != layout.indices.size() || std::ranges::min(shape) < 0)) {
     fail(ErrorCode::invalid_argument, "--indices names {0} features, so --shape needs {0} sizes",
          layout.indices.size());
@@ -384,6 +204,22 @@ std::optional<ExampleLayout> find_example_layout(const ImportJob& job) {
   } else if (!options.values) {
     guess_tensor_features(job, survey, layout);
   }
+  layout.is_serialized = layout.values && layout.indices.empty() &&
+                         std::ranges::count(survey.serialized(), layout.values->name) != 0;
+  layout.first_shape = survey.first_shape();
+  // Dense values, and indices without values to count, leave no doubt once --shape is given.
+  const bool is_overruled =
+      options.shape && (layout.indices.empty() || (layout.indices.size() == 1 && !layout.values));
+  layout.has_shape = !layout.is_serialized && !layout.first_shape.empty() &&
+                     !layout.uses(kShapeFeature) && !is_overruled;
+  if (layout.has_shape && layout.first_shape.size() > 1 && layout.indices.size() == 1 &&
+      !layout.values) {
+    fail(ErrorCode::format, {.file = job.input.name()},
+         "the indices may be coordinates or count through the flattened sample; give --values, or "
+         "for the latter --shape");
+  }
+  if (layout.has_shape)
+    job.sink.note_assumed(fmt::format("the feature '{}' gives the shape", kShapeFeature));
   check_example_layout(job, layout);
   return layout;
 }
@@ -398,16 +234,21 @@ struct FeatureValues {
   std::vector<float> floats{};
   std::vector<std::int64_t> integers{};
   std::vector<std::int32_t> codes{};
+  /// Of serialized tensors, which may be of any type.
+  std::optional<DType> raw_dtype{};
+  std::vector<std::byte> raw{};
   std::vector<std::int64_t> ends{0};
 
   std::int64_t size() const {
+    if (raw_dtype) return static_cast<std::int64_t>(raw.size() / size_of(*raw_dtype));
     return std::ssize(floats) + std::ssize(integers) + std::ssize(codes);
   }
   DType dtype() const {
-    if (kind == ListKind::bytes) return DType::int32;
+    if (kind == ListKind::bytes) return raw_dtype.value_or(DType::int32);
     return kind == ListKind::integers ? DType::int64 : DType::float32;
   }
   Array values() const {
+    if (raw_dtype) return Array::borrow(*raw_dtype, raw.data(), static_cast<std::size_t>(size()));
     if (kind == ListKind::bytes) return codes;
     return kind == ListKind::integers ? Array(integers) : Array(floats);
   }
@@ -420,6 +261,7 @@ struct FeatureValues {
     floats.clear();
     integers.clear();
     codes.clear();
+    raw.clear();
     ends.resize(1);
   }
 };
@@ -440,11 +282,11 @@ class ExampleImporter {
         has_label_lists_(job.state(has_earlier_label_lists(job))) {
     values_.kind = layout_.values ? layout_.values->kind : ListKind::floats;
     if (layout_.label) labels_.kind = layout_.label->kind;
-    if (layout_.indices.size() > 1) sample_shape_ = job.options.shape.value_or(Shape{});
+    if (layout_.indices.size() > 1 && !layout_.has_shape)
+      sample_shape_ = job.options.shape.value_or(Shape{});
   }
 
   void run() {
-    if (!is_dense()) begin();
     while (records_.next([this](const Example& example) { add_example(example); })) {
       const std::size_t items = values_.size() + labels_.size() + values_.ends.size();
       if (items * 2 * sizeof(std::int64_t) >= job_.sink.batch_bytes()) flush();
@@ -453,14 +295,22 @@ class ExampleImporter {
   }
 
  private:
-  bool is_dense() const { return layout_.indices.empty(); }
+  bool is_dense() const { return layout_.indices.empty() && !layout_.is_serialized; }
 
   void add_example(const Example& example) {
-    if (is_dense()) {
+    if (layout_.has_shape) {
+      Shape shape;
+      feature_for(example, {kShapeFeature, ListKind::integers}).append_to(shape);
+      if (!shape.empty() || !has_begun_) take_shape(shape.empty() ? layout_.first_shape : shape);
+    }
+    if (layout_.is_serialized) {
+      add_serialized_sample(example);
+    } else if (is_dense()) {
       add_dense_sample(example);
     } else {
       add_sparse_sample(example);
     }
+    if (!std::exchange(has_begun_, true)) begin();
     if (layout_.label) add_labels(example, *layout_.label);
     note_other_features(example);
   }
@@ -485,24 +335,82 @@ class ExampleImporter {
 
   void add_dense_sample(const Example& example) {
     const std::int64_t count = add_values(example);
-    if (sample_shape_[0] == kAnySize) {
-      sample_shape_ = {count};
-      begin();
+    if (!has_begun_ && !layout_.has_shape) sample_shape_ = {count};
+    if (!has_begun_) width_ = sample_shape_[0];
+    if (count == product(sample_shape_) && sample_shape_[0] == width_) return;
+    if (layout_.has_shape) {
+      fail(ErrorCode::format, records_.place(),
+           "has {} values and the shape {}, but dense samples must fill one shape, or --shape; "
+           "sparse ones "
+           "need --indices",
+           count, shape_text(sample_shape_));
     }
-    if (count == sample_shape_[0]) return;
     fail(ErrorCode::format, records_.place(),
          "has {} values, but the first record has {}; sparse samples need --indices", count,
          sample_shape_[0]);
   }
 
+  /// The first size may differ between records, and the largest is kept.
+  void take_shape(const Shape& shape) {
+    const bool is_valid = !shape.empty() && std::ranges::min(shape) >= 0 && try_product(shape);
+    if (!is_valid ||
+        (has_begun_ && !std::ranges::equal(inner_sizes(shape), inner_sizes(sample_shape_)))) {
+      fail(ErrorCode::format, records_.place(), "the shape {} is {}", shape_text(shape),
+           is_valid ? "unlike the " + shape_text(sample_shape_) + " before it"
+                    : "not that of a sample");
+    }
+    sample_shape_ = shape;
+    if (!is_dense()) width_ = std::max(width_, shape[0]);
+  }
+
+  void add_serialized_sample(const Example& example) {
+    const Feature feature = feature_for(example, *layout_.values);
+    const std::optional<SerializedSparse> tensor = serialized_sparse_in(feature);
+    if (!tensor || values_.raw_dtype.value_or(tensor->dtype) != tensor->dtype) {
+      fail(ErrorCode::format, records_.place(), "the feature {} holds no sparse tensor{}",
+           in_quotes(feature.name), has_begun_ ? " of the type before it" : "");
+    }
+    take_shape(tensor->shape);
+    values_.raw_dtype = tensor->dtype;
+    const auto bytes = std::as_bytes(std::span(tensor->values));
+    values_.raw.insert(values_.raw.end(), bytes.begin(), bytes.end());
+    values_.end_record();
+    add_coordinates(tensor->coordinates);
+  }
+
+  /// Those of one entry stand together, as in a tf.SparseTensor.
+  void add_coordinates(std::span<const std::int64_t> coordinates) {
+    const std::size_t rank = sample_shape_.size();
+    const std::size_t first = indices_.size();
+    axis_indices_.resize(coordinates.size() / rank);
+    indices_.resize(first + axis_indices_.size());
+    for (std::size_t axis = 0; axis < rank; ++axis) {
+      for (std::size_t i = 0; i < axis_indices_.size(); ++i)
+        axis_indices_[i] = coordinates[i * rank + axis];
+      add_axis(sample_shape_[axis], std::span(indices_).subspan(first));
+    }
+  }
+
   void add_sparse_sample(const Example& example) {
     const std::size_t first = indices_.size();
-    for (std::size_t axis = 0; axis < layout_.indices.size(); ++axis) {
+    const std::size_t axes = layout_.indices.size();
+    const std::size_t rank = sample_shape_.size();
+    if (axes > 1 && axes != rank) {
+      fail(ErrorCode::format, records_.place(), "has the shape {}, but --indices names {} features",
+           shape_text(sample_shape_), axes);
+    }
+    for (std::size_t axis = 0; axis < axes; ++axis) {
       axis_indices_.clear();
       feature_for(example, layout_.indices[axis]).append_to(axis_indices_);
+      if (axes < rank && layout_.values &&
+          axis_indices_.size() == rank * example[layout_.values->name].count()) {
+        add_coordinates(std::vector(axis_indices_));
+        break;
+      }
       if (axis == 0) indices_.resize(first + axis_indices_.size());
       require_one_per_index(layout_.indices[axis].name, axis_indices_.size(), first);
-      add_axis(sample_shape_[axis], std::span(indices_).subspan(first));
+      add_axis(axes < rank ? product(sample_shape_) : sample_shape_[axis],
+               std::span(indices_).subspan(first));
     }
     const std::int64_t count = add_values(example);
     if (layout_.values) require_one_per_index(layout_.values->name, count, first);
@@ -557,13 +465,17 @@ class ExampleImporter {
 
   Shape batch_shape(std::int64_t samples) const {
     Shape shape = sample_shape_;
+    if (!is_dense() && (layout_.has_shape || layout_.is_serialized)) shape[0] = kAnySize;
     shape.insert(shape.begin(), samples);
     return shape;
   }
 
   void begin() {
     ImportPlan plan = plan_for_tensor(batch_shape(kAnySize), values_.dtype(), file_);
-    if (!is_dense()) plan.schema[0].index_base = job_.options.index_base.value_or(0);
+    if (!is_dense()) {
+      plan.schema[0].index_base = job_.options.index_base.value_or(0);
+      plan.index_rule = 0;
+    }
     if (layout_.label) {
       if (has_label_lists_) job_.sink.note_assumed(kLabelListsNote);
       plan.schema.push_back({.name = std::string(kLabelField),
@@ -578,7 +490,9 @@ class ExampleImporter {
     const std::int64_t samples = std::ssize(values_.ends) - 1;
     if (samples == 0) return;
     Shape shape = batch_shape(samples);
-    if (shape[1] == kAnySize) shape[1] = indices_.empty() ? 0 : std::ranges::max(indices_) + 1;
+    if (shape[1] == kAnySize) shape[1] = width_;
+    if (sample_shape_[0] == kAnySize && !indices_.empty())
+      shape[1] = std::ranges::max(indices_) + 1;
     Batch batch{{std::string(kTensorField),
                  is_dense() ? Tensor::dense(shape, values_.values())
                             : Tensor::csr(shape, values_.ends, indices_, values_.values())}};
@@ -599,7 +513,9 @@ class ExampleImporter {
   ExampleReader records_;
   ErrorPlace file_;
   bool& has_label_lists_;  // Shared by all inputs.
-  Shape sample_shape_{kAnySize};
+  bool has_begun_ = false;
+  Shape sample_shape_{kAnySize};  // Of the current record.
+  std::int64_t width_ = 0;        // The largest first size.
   std::vector<std::int64_t> axis_indices_;
   std::vector<std::int64_t> indices_;
   FeatureValues values_;
@@ -614,8 +530,7 @@ Evidence detect_tfrecord(const Input& input, std::string_view head) {
   const bool is_text = !head.empty() && head.find('\0') == std::string_view::npos;
   const bool is_named = !input.is_directory() && !is_text &&
                         input.path().filename().string().find(".tfrec") != std::string::npos;
-  return has_record_head(head) || has_zlib_record_head(head) || is_named ? Evidence::likely
-                                                                         : Evidence::none;
+  return starts_as_tfrecord(head) || is_named ? Evidence::likely : Evidence::none;
 }
 
 void import_tfrecord(const ImportJob& job) {

@@ -75,19 +75,25 @@ void inherit_shape_and_type(Conversion& conversion) {
   }
 }
 
+// A base that the user gave says how their files of that format are written, and no more.
 void inherit_index_base(Conversion& conversion) {
   const Format& format = *conversion.format;
-  if ((format.input_options & kIndexBaseOption) == 0 || format.has_own_index_base) return;
+  if ((format.input_options & kIndexBaseOption) == 0 || conversion.options.ids) return;
   for (const std::optional<Dataset>& earlier : {conversion.like, conversion.appended_to}) {
-    if (!earlier || conversion.options.index_base) continue;
-    conversion.options.index_base = tensor_field(*earlier).schema().index_base;
+    if (!earlier || conversion.options.index_base || conversion.earlier_index_base) continue;
+    const FieldSchema schema = tensor_field(*earlier).schema();
+    const bool was_given = schema.index_base_given_for == format.name;
+    (was_given ? conversion.options.index_base : conversion.earlier_index_base) = schema.index_base;
   }
+}
+
+std::string head_of(const Input& input) {
+  return input.is_directory() ? "" : std::string(input.open().peek(std::size_t{64} << 10));
 }
 
 /// The format that the first bytes, the name or the files of a directory show. Null for text.
 const Format* marked_format(const Input& input) {
-  std::string head;
-  if (!input.is_directory()) head = input.open().peek(std::size_t{64} << 10);
+  const std::string head = head_of(input);
   const Format* best = nullptr;
   Evidence strongest = Evidence::none;
   for (const Format* format : registered_formats()) {
@@ -95,11 +101,6 @@ const Format* marked_format(const Input& input) {
     const Evidence evidence = format->detect(input, head);
     if (evidence > strongest) best = format;
     strongest = std::max(strongest, evidence);
-  }
-  if (best == nullptr && input.is_directory()) {
-    fail(ErrorCode::format, {.file = input.name()},
-         "the directory is no spmap dataset, 10x folder or Parquet dataset; to convert the files "
-         "in it, name them");
   }
   return best;
 }
@@ -113,15 +114,18 @@ const Format& format_of_content(const Conversion& conversion) {
          "its format differs from that of {}; convert each, then merge them",
          escaped(first.name()));
   }
+  if (format == nullptr && first.is_directory()) {
+    fail(ErrorCode::format, {.file = first.name()},
+         "the directory is no spmap dataset, 10x folder or Parquet dataset; to convert the files "
+         "in it, name them");
+  }
   return format != nullptr ? *format : detect_text_format(first, conversion.options);
 }
 
 const Format& reader_of(const Format& format, const Input& input) {
   for (const Format* container : registered_formats()) {
     if (container->name != format.container) continue;
-    if (!format.import || (!input.is_directory() && marked_format(input) == container)) {
-      return *container;
-    }
+    if (!format.import || marked_format(input) == container) return *container;
   }
   return format;
 }
@@ -172,7 +176,7 @@ void run_export(const Conversion& conversion, const Format& output, ConvertOptio
   const std::filesystem::path intermediate = temporary_path(directory_of(conversion.target));
   naming_file(intermediate, conversion.target, [&] {
     const Dataset data = is_exported_as_it_is(conversion)
-                             ? input.open(conversion.inputs.front(), options.io)
+                             ? input.open(conversion.inputs.front(), {.io = options.io})
                              : import_for_export(conversion, intermediate, summary);
     const Field tensor = tensor_field(data, options.matrix);
     output.write({data, tensor.name(), options, target.file(), summary});
@@ -182,22 +186,8 @@ void run_export(const Conversion& conversion, const Format& output, ConvertOptio
   target.publish(options.sync);
 }
 
-ConvertSummary run_conversion(const std::vector<std::filesystem::path>& inputs,
-                              const std::filesystem::path& target, const ConvertOptions& options) {
-  const Format& output = find_output_format(target);
-  check_options(options, output);
-  if (inputs.empty() || std::ranges::count(inputs, "-") > 1) {
-    fail(ErrorCode::invalid_argument, "give at least one input, and standard input at most once");
-  }
-  if (!options.force && !options.append && !is_vacant(target)) {
-    throw Error(ErrorCode::io, {.file = target.string()},
-                "exists already; give --force to replace it", EEXIST);
-  }
-  ConvertSummary summary;
-  Conversion conversion{
-      .inputs = open_inputs(inputs, target, summary), .target = target, .options = options};
-  open_earlier_data(conversion);
-  inherit_shape_and_type(conversion);
+void convert_inputs(Conversion& conversion, const Format& output, const ConvertOptions& options,
+                    ConvertSummary& summary) {
   conversion.format =
       options.format.empty() ? &format_of_content(conversion) : &find_input_format(options.format);
   conversion.reader = &reader_of(*conversion.format, conversion.inputs.front());
@@ -213,6 +203,33 @@ ConvertSummary run_conversion(const std::vector<std::filesystem::path>& inputs,
     run_import(conversion, summary);
   } else {
     run_export(conversion, output, options, summary);
+  }
+}
+
+ConvertSummary run_conversion(const std::vector<std::filesystem::path>& inputs,
+                              const std::filesystem::path& target, const ConvertOptions& options) {
+  const Format& output = find_output_format(target);
+  check_options(options, output);
+  refuse_url(target);
+  if (inputs.empty() || std::ranges::count(inputs, "-") > 1) {
+    fail(ErrorCode::invalid_argument, "give at least one input, and standard input at most once");
+  }
+  if (!options.force && !options.append && !is_vacant(target)) {
+    throw Error(ErrorCode::io, {.file = target.string()},
+                "exists already; give --force to replace it", EEXIST);
+  }
+  ConvertSummary summary;
+  Conversion conversion{
+      .inputs = open_inputs(inputs, target, summary), .target = target, .options = options};
+  open_earlier_data(conversion);
+  inherit_shape_and_type(conversion);
+  const Input& first = conversion.inputs.front();
+  const std::optional<std::string> foreign = describe_foreign_format(first, head_of(first));
+  try {
+    convert_inputs(conversion, output, options, summary);
+  } catch (const Error& error) {
+    if (!foreign || error.code() != ErrorCode::format || error.file() != first.name()) throw;
+    throw Error(error.code(), error.place(), fmt::format("{}. {}", error.cause(), *foreign));
   }
   return summary;
 }

@@ -37,14 +37,26 @@ std::span<std::int64_t> writable_integers(Array& numbers) {
   return numbers.as_mutable<std::int64_t>();
 }
 
+ImportJob job_for(const Conversion& conversion, const Input& input, const ConvertOptions& options,
+                  ImportSink& sink, std::shared_ptr<std::any> state) {
+  const auto& earlier = conversion.appended_to ? conversion.appended_to : conversion.like;
+  return {.input = input,
+          .options = options,
+          .sink = sink,
+          .earlier = earlier ? &*earlier : nullptr,
+          .earlier_index_base = conversion.earlier_index_base,
+          .appends = conversion.appended_to.has_value(),
+          .shared_state = std::move(state)};
+}
+
 /// Looks for one entry in text, and throws at its second line.
 class DuplicateFinder final : public ImportSink {
  public:
   explicit DuplicateFinder(Shape coordinates) : wanted_(std::move(coordinates)) {}
 
-  void search(const Format& format, const Input& input, const ConvertOptions& options) {
-    input_name_ = input.name();
-    format.import({input, options, *this});
+  void search(const Format& format, const ImportJob& job) {
+    input_name_ = job.input.name();
+    format.import(job);
   }
 
   void add_entry_lines(const Array& coordinates, const Array& values,
@@ -107,6 +119,11 @@ class ImportWriter final : public ImportSink {
     add_phrase(summary_.left_out, std::move(phrase));
   }
   void note_lost(const Damage& damage) override { summary_.lost.push_back(damage); }
+  void note_lines(const LineCounts& lines) override {
+    const LineCounts old = summary_.lines.value_or(LineCounts());
+    summary_.lines = {old.data + lines.data, old.header + lines.header, old.comment + lines.comment,
+                      old.blank + lines.blank};
+  }
   std::size_t batch_bytes() const noexcept override {
     return std::clamp<std::size_t>(conversion_.options.memory_bytes / 32, 16 << 10, 8 << 20);
   }
@@ -146,6 +163,7 @@ class ImportWriter final : public ImportSink {
     return std::ranges::upper_bound(parts_, sample, {}, &Part::first_sample) - parts_.begin() - 1;
   }
 
+  void note_relation_to_earlier_data();
   void begin_first(Schema schema);
   void begin_later(const Schema& schema);
   void start_sorting();
@@ -206,6 +224,10 @@ void ImportWriter::begin(ImportPlan plan) {
     // Other fields would have to wait for the collected rows.
     plan_.may_be_in_row_order &= plan_.schema.size() == 1;
     const FieldSchema& given = given_tensor();
+    if (plan_.index_rule && given.index_base != plan_.index_rule) {
+      plan_.schema[plan_.tensor].index_base_given_for = conversion_.format->name;
+    }
+    note_relation_to_earlier_data();
     parts_.push_back({input_, samples_, given.sample_shape, plan_.guesses_index_base});
     Schema schema = target_schema(plan_.schema, plan_.tensor, wanted_shape(), conversion_);
     if (parts_.size() == 1) {
@@ -223,6 +245,22 @@ void ImportWriter::begin(ImportPlan plan) {
     extent_.resize(given.sample_shape.size() + 1);
     if (!shares_samples_) extent_[0] = 0;
   });
+}
+
+void ImportWriter::note_relation_to_earlier_data() {
+  const std::optional<int> base = given_tensor().index_base;
+  if (base && conversion_.earlier_index_base && base != conversion_.earlier_index_base) {
+    note_assumed(fmt::format(
+        "indices start at {0} here, though at {1} in the source of the earlier data; if they start "
+        "at {1} here too, give --index-base {1}",
+        *base, *conversion_.earlier_index_base));
+  }
+  if (plan_.shares_samples && conversion_.appended_to && conversion_.appended_to->size() > 0) {
+    note_assumed(fmt::format(
+        "the rows are numbered anew, as samples from {} on; to merge entries into the same rows, "
+        "convert all files in one call",
+        conversion_.appended_to->size()));
+  }
 }
 
 void ImportWriter::begin_first(Schema schema) {
@@ -511,7 +549,9 @@ void ImportWriter::end_input(std::optional<std::int64_t> width) {
     collector_.reset();
     const std::int64_t samples = std::max({plan_.samples.value_or(0), batch_samples_, extent_[0]});
     if (sorts()) {
-      require_proportion(samples, entries_ + batch_samples_);
+      const bool may_be_ids = (conversion_.reader->input_options & kIdsOption) != 0;
+      require_proportion(samples, entries_ + batch_samples_,
+                         may_be_ids ? "; if the lines hold ids, not positions, give --ids" : "");
     } else if (batch_samples_ != samples) {
       fail(ErrorCode::format, "holds {} of the {} samples it declares", batch_samples_, samples);
     }
@@ -569,6 +609,12 @@ void ImportWriter::finish() {
                                      : output_.finish(names_, attributes_);
     summary_.samples = written.samples;
     summary_.size_bytes = written.size_bytes;
+    if (written.duplicates_summed == 0) return;
+    note_assumed(fmt::format(
+        "{} summed with an earlier entry at the same place; --duplicates error refuses that",
+        written.duplicates_summed == 1
+            ? "1 duplicate is"
+            : fmt::format("{} duplicates are", written.duplicates_summed)));
   });
 }
 
@@ -595,7 +641,7 @@ void ImportWriter::add_attributes(const std::string& json) {
 // a second time, for nothing but that entry.
 void ImportWriter::name_duplicate_lines(const Error& error) const {
   const Shape& in_sample = error.place().duplicate;
-  if (!conversion_.format->lists_entries_by_line || in_sample.empty() || parts_.empty() ||
+  if (!conversion_.reader->lists_entries_by_line || in_sample.empty() || parts_.empty() ||
       in_sample.size() != stored_tensor().sample_shape.size()) {
     return;
   }
@@ -618,9 +664,13 @@ void ImportWriter::name_duplicate_lines(const Error& error) const {
   ConvertOptions options = conversion_.options;
   options.index_base = given_tensor().index_base;
   DuplicateFinder finder(std::move(coordinates));
+  const auto state = std::make_shared<std::any>();
   for (const Part& part : parts_) {
-    if (shares_samples_ || &part == &found)
-      finder.search(*conversion_.reader, *part.input, options);
+    if (!shares_samples_ && &part != &found) continue;
+    ImportJob job = job_for(conversion_, *part.input, options, finder, state);
+    // No input is the last, so that an importer keeps what the next one needs.
+    job.later_inputs = {&part.input, 1};
+    finder.search(*conversion_.reader, job);
   }
 }
 
@@ -630,7 +680,6 @@ void run_import(const Conversion& conversion, ConvertSummary& summary) {
   std::vector<const Input*> inputs;
   inputs.reserve(conversion.inputs.size());
   for (const Input& input : conversion.inputs) inputs.push_back(&input);
-  const auto& earlier = conversion.appended_to ? conversion.appended_to : conversion.like;
   const auto state = std::make_shared<std::any>();
   const bool transposes = conversion.options.transpose;
   ImportWriter writer(conversion, summary);
@@ -638,13 +687,10 @@ void run_import(const Conversion& conversion, ConvertSummary& summary) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       writer.start_input(*inputs[i]);
       Transposer transposer(writer, inputs[i]->name());
-      conversion.reader->import({.input = *inputs[i],
-                                 .options = conversion.options,
-                                 .sink = transposes ? static_cast<ImportSink&>(transposer) : writer,
-                                 .earlier = earlier ? &*earlier : nullptr,
-                                 .appends = conversion.appended_to.has_value(),
-                                 .later_inputs = std::span(inputs).subspan(i + 1),
-                                 .shared_state = state});
+      ImportSink& sink = transposes ? static_cast<ImportSink&>(transposer) : writer;
+      ImportJob job = job_for(conversion, *inputs[i], conversion.options, sink, state);
+      job.later_inputs = std::span(inputs).subspan(i + 1);
+      conversion.reader->import(job);
       writer.end_input(transposer.finish());
     }
     writer.finish();

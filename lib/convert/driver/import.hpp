@@ -25,6 +25,8 @@ struct Conversion {
   ConvertOptions options;
   std::optional<Dataset> like{};
   std::optional<Dataset> appended_to{};
+  /// That of `like`, or else of `appended_to`, unless `options` have one.
+  std::optional<int> earlier_index_base{};
 };
 
 /// Reads each input once into the target, and fills in the summary. A failure leaves the target as

@@ -8,6 +8,7 @@
 #include "core/schema.hpp"
 #include "core/structure.hpp"
 #include "dataset/destination.hpp"
+#include "write/row_builder.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -20,7 +21,8 @@ WriteOptions write_options_of(const ConvertOptions& options) {
           .shard_size_bytes = options.shard_size_bytes,
           .append = options.append,
           .memory_bytes = options.memory_bytes / 4 * 3,  // The rest is the importer's.
-          .threads = options.threads};
+          .threads = options.threads,
+          .merge_names = true};
 }
 
 }  // namespace
@@ -111,7 +113,8 @@ BatchSpool ImportOutput::take_back() {
   if (writer_) {
     // The rows wait in the spool because a dataset has only one writer at a time.
     const auto keep = [&](std::int64_t, const Batch& batch) { added.push(batch); };
-    scan(open_unpublished(*writer_), keep, copying_options(conversion_.options));
+    scan(open_unpublished(*writer_, duplicates_summed_), keep,
+         copying_options(conversion_.options));
     writer_.reset();
   }
   return added;
@@ -121,26 +124,30 @@ WriteSummary ImportOutput::finish(NameMerger& names, const std::string& attribut
   options_.attributes = attributes;
   names.write_to(writer());
   if (!attributes.empty()) writer().set_attributes(attributes);
-  return writer().finish();
+  WriteSummary summary = writer().finish();
+  summary.duplicates_summed += duplicates_summed_;
+  return summary;
 }
 
 // The tensor is one sample, which the writer too needs whole in memory.
 WriteSummary ImportOutput::finish_without_sample_axis(const std::string& attributes) {
   const FieldSchema& tensor = options_.schema.front();
-  std::vector<std::int64_t> places;
-  std::vector<std::byte> value_bytes;
+  RowBuilder builder({1, tensor.sample_shape[0]}, tensor.dtype, options_.duplicates, 0);
   BatchSpool added = take_back();
   for (Batch batch; added.pop(batch);) {
     const Tensor& entries = batch[kEntriesField];
     const auto coordinates = entries.indices.as<std::int64_t>();
+    std::vector<std::int64_t> places;
     for (std::size_t i = 1; i < coordinates.size(); i += 2) places.push_back(coordinates[i]);
-    const Array values = cast(entries.values, tensor.dtype);
-    value_bytes.insert(value_bytes.end(), values.data(), values.data() + values.size_bytes());
+    builder.add(places, cast(entries.values, tensor.dtype));
   }
   options_.unordered_fields.clear();
   options_.attributes = attributes;
-  const Array values = Array::borrow(tensor.dtype, value_bytes.data(), places.size());
-  return save(conversion_.target, Tensor::coo(tensor.sample_shape, places, values), options_);
+  const Tensor row = builder.finish();
+  WriteSummary summary =
+      save(conversion_.target, Tensor::coo(tensor.sample_shape, row.indices, row.values), options_);
+  summary.duplicates_summed = duplicates_summed_ + builder.duplicates_summed();
+  return summary;
 }
 
 }  // namespace spmap::detail

@@ -58,6 +58,7 @@ class ImportOutput {
 
   const Conversion& conversion_;
   WriteOptions options_;
+  std::int64_t duplicates_summed_ = 0;  // By writers whose samples were taken back.
   std::optional<BatchSpool> spool_;
   std::optional<Writer> writer_;  // Made on first use, since the first lines often change a plan.
 };

@@ -6,6 +6,7 @@ convert_parts += {'driver': files(
   'name_merger.cpp',
   'spmap_format.cpp',
   'transposer.cpp',
+  '../foreign_formats.cpp',
   '../options.cpp',
   '../registry.cpp',
 )}

@@ -21,9 +21,9 @@ Evidence detect_spmap(const Input& input, std::string_view head) {
   return format_extension(input.path()) == ".spmap" ? Evidence::weak : Evidence::none;
 }
 
-Dataset open_spmap(const Input& input, Io io) {
+Dataset open_spmap(const Input& input, const OpenOptions& options) {
   std::optional<Dataset> data;
-  with_seekable_path(input, [&](const auto& path) { data = open(path, {.io = io}); });
+  with_seekable_path(input, [&](const auto& path) { data = open(path, options); });
   return std::move(data).value();
 }
 
@@ -54,7 +54,8 @@ void copy_names(const Field& field, bool is_tensor, const ImportJob& job) {
 }
 
 void import_spmap(const ImportJob& job) {
-  const Dataset data = open_spmap(job.input, job.options.io);
+  const Dataset data = open_spmap(
+      job.input, {.io = job.options.io, .allow_trailing_bytes = job.options.skip_damaged});
   const Field tensor = tensor_field(data, job.options.matrix);
   std::vector<Damage> lost;
   if (job.options.skip_damaged) lost = find_lost_samples(data, job.sink);

@@ -52,14 +52,14 @@ void Transposer::pass_on_plan() {
   plan.samples = columns == kAnySize ? std::nullopt : std::optional(columns);
   plan.unordered = true;
   plan.may_be_in_row_order = false;
-  if (!column_names_.empty()) {
-    plan.schema.push_back({std::string(kSampleNameField),
-                           FieldKind::ragged,
-                           DType::uint8,
-                           {kAnySize},
-                           Content::utf8});
+  if (!column_names_.empty() || std::exchange(plan.names_columns_last, false)) {
+    plan.schema.push_back(string_field(kSampleNameField));
   }
   next_.begin(std::move(plan));
+  pass_on_sample_names();
+}
+
+void Transposer::pass_on_sample_names() {
   if (column_names_.empty()) return;
   next_.extend({{std::string(kSampleNameField), Tensor::strings(column_names_)}});
   column_names_ = {};
@@ -99,11 +99,8 @@ void Transposer::add_entries(const Array& coordinates, const Array& values) {
 }
 
 void Transposer::set_column_names(std::vector<std::string> names) {
-  if (has_passed_on_plan_) {
-    note_left_out("the column names");
-  } else {
-    column_names_ = std::move(names);
-  }
+  if (has_passed_on_plan_ && !given().names_columns_last) return note_left_out("the column names");
+  column_names_ = std::move(names);
 }
 
 void Transposer::start_indices_at_zero() {
@@ -114,6 +111,7 @@ void Transposer::start_indices_at_zero() {
 std::optional<std::int64_t> Transposer::finish() {
   if (!given_) return std::nullopt;
   pass_on_plan();
+  pass_on_sample_names();
   next_.set_column_names(std::move(row_names_));
   const bool has_counted_rows = !given_->samples && !given_->shares_samples;
   return has_counted_rows ? std::optional(rows_) : std::nullopt;

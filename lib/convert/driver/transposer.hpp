@@ -27,6 +27,7 @@ class Transposer final : public ImportSink {
   void start_indices_at_zero() override;
   void make_label_lists(DType /*dtype*/) override { leave_out(kLabelField); }
   void note_lost(const Damage& damage) override { next_.note_lost(damage); }
+  void note_lines(const LineCounts& lines) override { next_.note_lines(lines); }
   void note_assumed(std::string phrase) override { next_.note_assumed(std::move(phrase)); }
   void note_left_out(std::string phrase) override { next_.note_left_out(std::move(phrase)); }
   std::size_t batch_bytes() const noexcept override { return next_.batch_bytes(); }
@@ -38,6 +39,7 @@ class Transposer final : public ImportSink {
   const ImportPlan& given() const;
   void leave_out(std::string_view field);
   void pass_on_plan();
+  void pass_on_sample_names();
 
   ImportSink& next_;
   std::string input_name_;

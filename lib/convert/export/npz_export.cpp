@@ -179,11 +179,18 @@ bool write_names(ZipWriter& zip, const std::string& key, const std::vector<std::
   });
 }
 
+/// Whether unpacking a member of this name could write outside the folder, on any system.
+bool leads_out_of_archive(std::string name) {
+  std::ranges::replace(name, '\\', '/');
+  return name.starts_with('/') || ('/' + name).find("/../") != std::string::npos ||
+         (name.size() > 2 && name.compare(1, 2, ":/") == 0);
+}
+
 /// False if the field has no place in the file.
 bool write_other_field(ZipWriter& zip, const ExportJob& job, const Field& field) {
   const std::string& key = field.name();
   if (std::ranges::count(kReservedNpzKeys, key) > 0 || key.size() > kMaxNpzKeyBytes ||
-      key.find('\0') != std::string::npos) {
+      key.find('\0') != std::string::npos || leads_out_of_archive(key)) {
     return false;
   }
   if (field.schema().content == Content::utf8) {

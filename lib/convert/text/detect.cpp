@@ -4,8 +4,7 @@
 #include <algorithm>
 
 #include "convert/format.hpp"
-#include "convert/text/dialect.hpp"
-#include "convert/text/sparse_text.hpp"
+#include "convert/text/coordinates.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -38,6 +37,10 @@ CoordinateSigns coordinate_signs(const TextReader& reader, const Dialect& dialec
 std::string_view delimited_format(const TextReader& reader, const Dialect& dialect,
                                   const ConvertOptions& options) {
   const std::size_t width = dialect.width;
+  if (names_triplets(reader, dialect) &&
+      wanted_sample_size(options) != static_cast<std::int64_t>(width)) {
+    return "triplets";
+  }
   if (dialect.data.empty() || std::ranges::count(dialect.is_text_column, true) != 0) return "table";
   if (dialect.has_row_names) return "table";
   if (width < 3 || width > kMaxRank + 1) return "table";
@@ -56,8 +59,8 @@ std::string_view delimited_format(const TextReader& reader, const Dialect& diale
   }
   reader.fail_at(dialect.data[0].number,
                  "these {} columns of numbers are ambiguous: give --from table if each line is a "
-                 "dense sample, or --from {} if it holds {} and a value",
-                 width, entries, width == 3 ? "a row, a column" : "coordinates");
+                 "dense sample, {}or --from triplets if it holds a row, a column and a value",
+                 width, width == 3 ? "" : "--from tns if it holds coordinates and a value, ");
 }
 
 }  // namespace
@@ -75,7 +78,12 @@ const Format& detect_text_format(const Input& input, const ConvertOptions& optio
     strongest = std::max(strongest, evidence);
   }
   if (best != nullptr) return *best;
-  if (options.label) return find_input_format("table");
+  // Options that tell the remaining formats apart.
+  if (options.ids || options.indices) return find_input_format("triplets");
+  if (options.label || options.id_column || !options.drop_columns.empty() ||
+      options.empty != EmptyCells::error) {
+    return find_input_format("table");
+  }
   return find_input_format(delimited_format(reader, find_dialect(reader, head, options), options));
 }
 

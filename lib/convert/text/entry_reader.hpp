@@ -10,6 +10,7 @@
 
 #include "convert/format.hpp"
 #include "convert/text/cells.hpp"
+#include "convert/text/id_numbering.hpp"
 #include "convert/text/numbers.hpp"
 #include "convert/text/sparse_text.hpp"
 #include "convert/text/text_reader.hpp"
@@ -21,12 +22,17 @@ struct EntrySyntax {
   ValueParser values;
   /// 0 for a pattern, whose values are 1; 2 for a complex number.
   std::size_t value_cells = 1;
-  char delimiter = kSpaces;
+  Delimiter delimiter = kSpaces;
+  EmptyCells empty = EmptyCells::error;
   /// Where the indices and the value stand in a line, unless they are its cells in order.
   std::vector<std::size_t> places{};
   /// The number of cells that are passed over.
   std::size_t other_cells = 0;
   std::optional<std::int64_t> declared_entries{};
+  /// The cells of the axes are ids, which Entries holds in the place of coordinates.
+  bool has_ids = false;
+  /// Follows the cause in an error about an index that is no count.
+  std::string_view advice_on_words{};
 };
 
 /// The entries of one chunk, in arrays that may be longer. The values are as ValueParser holds
@@ -36,6 +42,7 @@ struct Entries {
   Array values;
   std::size_t rank = 2;
   std::size_t count = 0;
+  std::vector<Id> ids{};
 };
 
 using TakeEntries = std::function<void(const Entries& entries, const LineOfEntry& line_of)>;

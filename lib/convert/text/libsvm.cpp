@@ -1,5 +1,5 @@
 // LIBSVM files: on each line labels, perhaps a query id, and index:value pairs. Also the header of
-// the extreme-classification repository, and LightGBM's .query file.
+// the extreme-classification repository, and LightGBM's .query and .weight files.
 //
 // Nothing declares the first index or the kind of labels. Chunks are parsed with the syntax that
 // the rows so far have shown, and a parser stops at a row that does not fit it. When that chunk's
@@ -19,231 +19,13 @@
 #include "convert/format.hpp"
 #include "convert/text/cells.hpp"
 #include "convert/text/dialect.hpp"
+#include "convert/text/libsvm_head.hpp"
+#include "convert/text/separators.hpp"
+#include "convert/text/side_files.hpp"
 #include "convert/text/sparse_text.hpp"
 
 namespace spmap::detail {
 namespace {
-
-/// "ROWS FEATURES LABELS" of the extreme-classification repository, or "ROWS FEATURES" of its
-/// matrices without labels.
-struct LibsvmSizes {
-  std::int64_t rows = 0;
-  std::int64_t features = 0;
-  std::optional<std::int64_t> labels;
-  std::int64_t line = 0;
-};
-
-struct LibsvmHead {
-  /// Both are 0 if there is no title.
-  std::int64_t first_title_line = 0;
-  std::int64_t last_title_line = 0;
-  std::optional<LibsvmSizes> sizes;
-  bool has_labels = false;
-  bool has_query_ids = false;
-  DecimalMark mark = DecimalMark::point;
-};
-
-/// A line up to its comment.
-std::string_view before_comment(std::string_view line) { return line.substr(0, line.find('#')); }
-
-bool is_query_token(std::string_view token) { return lower_case(token.substr(0, 4)) == "qid:"; }
-
-/// The first few tokens, which are enough to tell what a line is.
-Cells first_tokens(std::string_view line) {
-  Cells tokens;
-  for (line = before_comment(line); tokens.size() < 16 && !trimmed(line).empty();) {
-    tokens.push_back(unquoted(take_cell(line, kSpaces)));
-  }
-  return tokens;
-}
-
-bool is_pair(std::string_view token) {
-  const std::size_t colon = token.find(':');
-  if (colon == std::string_view::npos) return false;
-  return is_query_token(token) || (is_number(token.substr(0, colon), DecimalMark::point) &&
-                                   is_value(token.substr(colon + 1), DecimalMark::either));
-}
-
-bool is_label(std::string_view token) {
-  return is_value(token.substr(0, token.find(',')), DecimalMark::point);
-}
-
-/// Whether a pair follows the labels, which may be missing or wrong.
-bool has_pairs(const Cells& tokens) {
-  if (tokens.empty()) return false;
-  if (is_pair(tokens[0])) return true;
-  const auto last_label =
-      std::ranges::find_if(tokens, [](std::string_view token) { return !token.ends_with(','); });
-  return tokens.end() - last_label > 1 && is_pair(last_label[1]);
-}
-
-// A line that may be damaged data is no title, so that it is refused rather than skipped.
-bool is_title(const Cells& tokens) {
-  if (tokens.empty() || has_pairs(tokens)) return false;
-  const auto pairs = std::ranges::count_if(tokens, is_pair);
-  const auto labels = std::ranges::count_if(tokens, is_label);
-  const auto words = std::ssize(tokens) - pairs - labels;
-  if (!is_label(tokens[0])) return words > pairs;
-  const auto has_colon = [](std::string_view token) { return token.find(':') != token.npos; };
-  return words > labels && std::ranges::none_of(tokens, has_colon);
-}
-
-std::optional<LibsvmSizes> sizes_in(const TextReader& reader, const Line& line) {
-  const Cells tokens = first_tokens(line.text);
-  const auto is_plain_number = [](auto token) { return is_number(token, DecimalMark::point); };
-  if (tokens.size() < 2 || tokens.size() > 3 || !std::ranges::all_of(tokens, is_plain_number)) {
-    return std::nullopt;
-  }
-  return reader.at_line(line.number, [&] {
-    LibsvmSizes sizes{parse_count(tokens[0], "row count"), parse_count(tokens[1], "feature count"),
-                      std::nullopt, line.number};
-    if (tokens.size() == 3) sizes.labels = parse_count(tokens[2], "label count");
-    return sizes;
-  });
-}
-
-DecimalMark mark_of_values(const TextReader& reader, std::span<const Line> rows) {
-  std::vector<Line> values;
-  for (const Line& row : sample_of(rows)) {
-    for (const std::string_view token : first_tokens(row.text)) {
-      if (is_pair(token)) values.push_back({token.substr(token.find(':') + 1), row.number});
-    }
-  }
-  return find_decimal_mark(reader, values, kSpaces);
-}
-
-bool looks_like_libsvm(const TextHead& head) {
-  std::size_t rows_with_pairs = 0;
-  std::size_t rows_of_cells = 0;  // A row of one token may be a label alone, and does not count.
-  for (const Line& line : head.lines) {
-    const Cells tokens = first_tokens(line.text);
-    if (tokens.empty()) continue;
-    const bool starts_with_label = is_label(tokens[0]);
-    if (!has_pairs(tokens)) {
-      rows_of_cells += starts_with_label && tokens.size() > 1 ? 1 : 0;
-    } else if (starts_with_label || is_pair(tokens[0]) || &line == &head.lines.back()) {
-      ++rows_with_pairs;  // Otherwise it may be a title: "Saved 12:30".
-    }
-  }
-  return rows_with_pairs > 0 && rows_with_pairs >= rows_of_cells;
-}
-
-LibsvmHead find_libsvm_head(const TextReader& reader, const TextHead& head,
-                            std::optional<bool> wants_header) {
-  LibsvmHead found;
-  auto line = head.lines.begin();
-  for (; line != head.lines.end() && is_title(first_tokens(line->text)); ++line) {
-    found.first_title_line = head.lines.front().number;
-    found.last_title_line = line->number;
-  }
-  if (line == head.lines.end()) {
-    if (head.lines.empty())
-      fail(ErrorCode::format, {.file = reader.name()}, "the file holds no data");
-    reader.fail_at(found.first_title_line, "{} is not a label with index:value pairs",
-                   in_quotes(trimmed(head.lines[0].text)));
-  }
-  if (wants_header != false) found.sizes = sizes_in(reader, *line);
-  if (wants_header == true && !found.sizes) {
-    reader.fail_at(line->number, "{} is not a header of the form \"rows features labels\"",
-                   in_quotes(trimmed(line->text)));
-  }
-  if (found.sizes) ++line;
-  found.mark = mark_of_values(reader, {line, head.lines.end()});
-  for (; line != head.lines.end(); ++line) {
-    const Cells tokens = first_tokens(line->text);
-    if (tokens.empty()) continue;
-    found.has_query_ids |= std::ranges::any_of(tokens, is_query_token);
-    found.has_labels |= tokens[0].find(':') == std::string_view::npos;
-  }
-  return found;
-}
-
-/// Reads the head of a file, and consumes the lines before its first row.
-LibsvmHead read_libsvm_head(TextReader& reader, const ConvertOptions& options) {
-  const TextHead text = reader.head();
-  if (has_matrix_market_banner(text)) {
-    fail(ErrorCode::format, {.file = reader.name()}, "this is a Matrix Market file, not LIBSVM");
-  }
-  const LibsvmHead head = find_libsvm_head(reader, text, options.header);
-  reader.skip_through(head.sizes ? head.sizes->line : head.last_title_line);
-  return head;
-}
-
-/// LightGBM's side file, which gives the number of rows in each query.
-class QueryFile {
- public:
-  /// DATA.query beside DATA or DATA.gz; null if there is none. Queries are numbered from
-  /// `next_query`, which is advanced.
-  static std::unique_ptr<QueryFile> beside(const ImportJob& job, std::int64_t& next_query);
-  QueryFile(const std::filesystem::path& path, std::string_view charset, std::int64_t& next_query);
-
-  const std::string& name() const noexcept { return reader_.name(); }
-  std::vector<std::int64_t> ids_of_next(std::int64_t rows);
-  /// An error unless every row that it lists was asked for.
-  void finish();
-
- private:
-  bool start_next_query();
-
-  TextReader reader_;
-  std::int64_t& next_query_;
-  std::int64_t rows_left_ = 0;
-  std::int64_t rows_given_ = 0;
-};
-
-std::unique_ptr<QueryFile> QueryFile::beside(const ImportJob& job, std::int64_t& next_query) {
-  const Input& data = job.input;
-  if (!data.is_regular_file()) return nullptr;
-  const std::filesystem::path& path = data.path();
-  std::vector<std::string> candidates{path.string() + ".query"};
-  if (!data.is_plain_file() && path.has_extension()) {
-    const std::string uncompressed = (path.parent_path() / path.stem()).string() + ".query";
-    candidates.insert(candidates.end(), {uncompressed, uncompressed + path.extension().string()});
-  }
-  for (const std::string& candidate : candidates) {
-    if (kind_of(candidate) == PathKind::regular) {
-      return std::make_unique<QueryFile>(candidate, job.options.charset.value_or(""), next_query);
-    }
-  }
-  return nullptr;
-}
-
-QueryFile::QueryFile(const std::filesystem::path& path, std::string_view charset,
-                     std::int64_t& next_query)
-    : reader_(InputStream::open(path), charset, 0), next_query_(next_query) {}
-
-std::vector<std::int64_t> QueryFile::ids_of_next(std::int64_t rows) {
-  std::vector<std::int64_t> ids;
-  while (std::ssize(ids) < rows) {
-    if (rows_left_ == 0 && !start_next_query()) {
-      reader_.fail_at(reader_.line_number(), "the queries end after {} rows, but the data goes on",
-                      rows_given_);
-    }
-    const std::int64_t count = std::min(rows_left_, rows - std::ssize(ids));
-    ids.insert(ids.end(), static_cast<std::size_t>(count), next_query_ - 1);
-    rows_left_ -= count;
-    rows_given_ += count;
-  }
-  return ids;
-}
-
-void QueryFile::finish() {
-  if (rows_left_ == 0 && !start_next_query()) return;
-  reader_.fail_at(reader_.line_number(), "the queries have more rows than the {} of the data",
-                  rows_given_);
-}
-
-bool QueryFile::start_next_query() {
-  while (rows_left_ == 0) {
-    const auto line = reader_.next_line();
-    if (!line) return false;
-    const std::string_view text = trimmed(line->text);
-    if (text.empty() || is_comment(text)) continue;
-    rows_left_ = reader_.at_line(line->number, [&] { return parse_count(text, "query size"); });
-  }
-  ++next_query_;
-  return true;
-}
 
 /// Each kind can hold the labels of those before it, so the kind of a conversion only ever rises.
 enum class LabelKind : std::uint8_t { none, single, whole_lists, fractional_lists };
@@ -255,6 +37,7 @@ struct LibsvmSyntax {
   /// Each label is less than this.
   std::optional<std::int64_t> declared_labels;
   bool has_query_ids;
+  bool has_label_weights;
   bool refuses_duplicates;
   /// With decimal commas, the label "1,5" could be a list or a fraction.
   bool refuses_label_commas;
@@ -298,6 +81,7 @@ class LibsvmRows {
   Stop stop() const { return stop_; }
   const std::optional<Error>& error() const { return error_; }
   std::int64_t rows() const { return entries_.rows(); }
+  const SkippedLines& skipped() const { return skipped_; }
   /// Whether a single label is not a whole number.
   bool has_fraction() const { return has_fraction_; }
   /// The largest index, plus 1.
@@ -313,6 +97,7 @@ class LibsvmRows {
   const char* scan_labels(const char* place, const char* limit);
   Stop check_single_label(std::uint64_t bits);
   Stop parse_labels(std::string_view& line);
+  Stop parse_weighted_labels(std::string_view& line);
   Stop add_label(std::string_view token);
   void parse_query_id(std::string_view& line);
   const char* scan_pairs(const char* place, const char* limit, SparseRows::Cursor& cursor) const;
@@ -326,6 +111,8 @@ class LibsvmRows {
   std::vector<std::uint64_t> labels_;  // The bits of doubles or integers.
   std::vector<std::int64_t> label_offsets_;
   std::vector<std::int64_t> query_ids_;
+  std::vector<double> weights_;
+  SkippedLines skipped_;
   std::vector<const char*> row_starts_;
   std::vector<std::int64_t> sorted_indices_;
   Stop stop_ = Stop::none;
@@ -346,6 +133,8 @@ void LibsvmRows::parse(const TextChunk& chunk) {
   labels_.clear();
   label_offsets_.assign(1, 0);
   query_ids_.clear();
+  weights_.clear();
+  skipped_ = {};
   row_starts_.clear();
   stop_ = Stop::none;
   error_.reset();
@@ -365,10 +154,10 @@ const char* LibsvmRows::parse_row(const char* start, const TextChunk& chunk) {
   const char* const limit = chunk.text.data() + chunk.text.size();
   const char* pairs = scan_labels(start, limit);
   if (pairs == nullptr) {
-    std::string_view line = line_from(start, chunk);
+    std::string_view line = reader_.record_from(start, chunk);
     if (!is_row(line)) return stop_ == Stop::none ? start + line.size() + 1 : limit;
     line = before_comment(line);
-    stop_ = parse_labels(line);
+    stop_ = syntax_.has_label_weights ? parse_weighted_labels(line) : parse_labels(line);
     if (stop_ != Stop::none) return limit;
     parse_query_id(line);
     pairs = line.data();
@@ -377,7 +166,7 @@ const char* LibsvmRows::parse_row(const char* start, const TextChunk& chunk) {
   const char* const rest = scan_pairs(pairs, limit, cursor);
   const char* next = after_line_end(rest);
   if (next == nullptr) {
-    const std::string_view text = line_from(rest, chunk);
+    const std::string_view text = reader_.record_from(rest, chunk);
     parse_pairs(before_comment(text), cursor);
     if (stop_ != Stop::none) return limit;
     next = rest + text.size() + 1;
@@ -390,14 +179,27 @@ const char* LibsvmRows::parse_row(const char* start, const TextChunk& chunk) {
 }
 
 bool LibsvmRows::is_row(std::string_view line) {
-  if (!trimmed(line).empty()) return !is_comment(line);
+  if (reader_.is_comment(line)) {
+    skipped_.add_comment(line);
+    if (looks_like_libsvm_row(trimmed(line).substr(1))) {
+      skipped_.doubt(line, "is a comment, though it looks like a row");
+    }
+    return false;
+  }
+  if (!trimmed(line).empty()) return true;
   // scikit-learn writes one space for a row with neither labels nor entries.
   const bool is_space = line == " " || line == " \r";
   const bool is_single = syntax_.labels == LabelKind::single;
-  if (is_single && syntax_.labels_stay_single) return false;
-  if (is_space && is_single) stop_ = Stop::depends_on_lists;
-  if (!is_space && !syntax_.blank_lines_are_rows) stop_ = Stop::blank_line;
-  return !is_single && (is_space || syntax_.blank_lines_are_rows == true);
+  if (!is_single || !syntax_.labels_stay_single) {
+    if (is_space && is_single) stop_ = Stop::depends_on_lists;
+    if (!is_space && !syntax_.blank_lines_are_rows) stop_ = Stop::blank_line;
+  }
+  const bool is_empty_row = !is_single && (is_space || syntax_.blank_lines_are_rows == true);
+  skipped_.blank += is_empty_row ? 0 : 1;
+  if (!is_empty_row && syntax_.labels == LabelKind::none) {
+    skipped_.doubt(line, "is blank, and no row; a row without entries is one space");
+  }
+  return is_empty_row;
 }
 
 Stop LibsvmRows::check_single_label(std::uint64_t bits) {
@@ -413,7 +215,9 @@ Stop LibsvmRows::check_single_label(std::uint64_t bits) {
 
 /// The fast path, for one plain label. Returns its end, or null.
 const char* LibsvmRows::scan_labels(const char* place, const char* limit) {
-  if (syntax_.labels != LabelKind::single || syntax_.has_query_ids) return nullptr;
+  if (syntax_.labels != LabelKind::single || syntax_.has_query_ids || syntax_.has_label_weights) {
+    return nullptr;
+  }
   std::uint64_t label = 0;
   place = label_parser_.scan(place, limit, bytes_at(label));
   if (place == nullptr || *place != ' ' || !is_digit(place[1])) return nullptr;
@@ -448,6 +252,19 @@ Stop LibsvmRows::parse_labels(std::string_view& line) {
     }
   }
   return Stop::none;
+}
+
+Stop LibsvmRows::parse_weighted_labels(std::string_view& line) {
+  const std::string_view token = unquoted(take_cell(line, kSpaces));
+  const std::size_t colon = token.find(':');
+  if (colon == std::string_view::npos || is_query_token(token)) {
+    fail(ErrorCode::format, "{} is not of the form label:weight, as --label-weights needs",
+         in_quotes(token));
+  }
+  ValueParser(DType::float64, DecimalMark::point, "weight")
+      .parse(token.substr(colon + 1), bytes_at(weights_.emplace_back()));
+  std::string_view labels = token.substr(0, colon);
+  return parse_labels(labels);
 }
 
 Stop LibsvmRows::add_label(std::string_view token) {
@@ -538,34 +355,55 @@ Batch LibsvmRows::batch(std::int64_t width) const {
   if (syntax_.has_query_ids) {
     batch.fields.emplace_back(kQueryField, Tensor::dense({rows()}, query_ids_));
   }
+  if (syntax_.has_label_weights) {
+    batch.fields.emplace_back(kWeightField, Tensor::dense({rows()}, weights_));
+  }
   return batch;
 }
 
 /// What a plain count of a file's lines shows, where its rows cannot be read without it.
-struct LineCounts {
-  std::int64_t lines = 0;  // Rows and blank lines.
+struct LookAhead {
+  std::int64_t rows = 0;
+  std::int64_t blank_lines = 0;
   bool has_label_list = false;
 };
 
-LineCounts count_lines(const Input& input, const ConvertOptions& options) {
+LookAhead look_ahead(const Input& input, const ConvertOptions& options) {
   TextReader reader(input.open(), options);
   read_libsvm_head(reader, options);
-  LineCounts counts;
+  LookAhead found;
   for (TextChunk chunk; reader.next_chunk(chunk, 64 << 10);) {
     reader.parse_lines(chunk, [&](const char* start) {
-      const std::string_view line = line_from(start, chunk);
-      const bool is_blank_line = trimmed(line).empty();
-      if (is_blank_line || !is_comment(line)) ++counts.lines;
-      if (!is_blank_line && !is_comment(line)) {
-        const std::string_view first = peek_token(before_comment(line));
+      const std::string_view line = reader.record_from(start, chunk);
+      if (trimmed(line).empty()) {
+        ++found.blank_lines;
+      } else if (!reader.is_comment(line)) {
+        ++found.rows;
+        std::string_view first = peek_token(before_comment(line));
+        if (options.label_weights) first = first.substr(0, first.find(':'));
         const bool has_label = !first.empty() && first.find(':') == std::string_view::npos;
-        counts.has_label_list |=
+        found.has_label_list |=
             has_label ? first.find(',') != std::string_view::npos : line.starts_with(' ');
       }
       return start + line.size() + 1;
     });
   }
-  return counts;
+  return found;
+}
+
+/// Whether each input has a .weight file with a number for each row, and the target has room for
+/// them. XGBoost keeps a weight for each query in such a file.
+bool has_weight_files(const ImportJob& job) {
+  // A dataset gets no field that a later append, without such a file, would lack.
+  const bool has_room = !job.options.append || (job.appends && job.earlier->contains(kWeightField));
+  if (job.options.label_weights || !has_room) {
+    return false;
+  }
+  const auto has_weights = [&](const Input* input) {
+    const auto path = side_file_of(*input, kWeightSuffix);
+    return path && WeightFile(*path, job.options).count() == look_ahead(*input, job.options).rows;
+  };
+  return has_weights(&job.input) && std::ranges::all_of(job.later_inputs, has_weights);
 }
 
 /// What the inputs so far have shown.
@@ -579,6 +417,7 @@ struct LibsvmState {
   std::optional<Error> missing_label{};
   /// So that the queries of several .query files differ.
   std::int64_t next_query = 0;
+  std::optional<bool> reads_weight_files{};
 };
 
 /// Labels are read as in the earlier data, and appended queries are numbered after its last.
@@ -610,24 +449,29 @@ class LibsvmImport {
     if (head_.last_title_line != 0) {
       sink.note_assumed(title_phrase(head_.first_title_line, head_.last_title_line));
     }
-    if (head_.mark == DecimalMark::comma) sink.note_assumed("the comma is the decimal mark");
+    if (head_.mark == DecimalMark::comma && !job_.options.decimal)
+      sink.note_assumed(kDecimalCommaNote);
     if (sizes_) sink.note_assumed(fmt::format("line {} is a header of sizes", sizes_->line));
     if (!sizes_) blank_lines_are_rows_ = false;
     if (head_.has_labels && state_.labels == LabelKind::none) found_label();
-    if (!head_.has_query_ids) queries_ = QueryFile::beside(job_, state_.next_query);
+    if (head_.counts_its_pairs) {
+      sink.note_assumed(
+          "the first number of a row is its label, though it counts the pairs, as in LDA-C");
+    }
+    open_side_files();
     update_syntax();
     sink.begin(plan());
-    parse_in_chunks(reader_, job_.options, [&] { return std::make_unique<Parser>(*this); });
+    parse_in_chunks(reader_, job_, [&] { return std::make_unique<Parser>(*this); });
     if (queries_) queries_->finish();
     if (sizes_ && rows_ != sizes_->rows) {
       reader_.fail_at(reader_.line_number(), "the file ends after {} of the {} rows it declares",
                       rows_, sizes_->rows);
     }
     state_.base.end_input(job_);
-    if (queries_) sink.note_assumed(fmt::format("{} gives the queries", escaped(queries_->name())));
     if (syntax().has_lists()) sink.note_assumed("rows have lists of labels");
     if (syntax().labels == LabelKind::none && job_.later_inputs.empty()) {
-      sink.note_assumed("rows have no labels");
+      sink.note_assumed(
+          "rows have no labels; if they start with label:weight, give --label-weights");
     }
   }
 
@@ -642,7 +486,7 @@ class LibsvmImport {
       rows_->parse(chunk);
     }
 
-    void deliver(const TextChunk& chunk) override {
+    SkippedLines deliver(const TextChunk& chunk) override {
       if (&rows_->syntax() != &import_.syntax()) parse(chunk);
       while (rows_->stop() != Stop::none) {
         import_.correct_syntax(*rows_);
@@ -650,12 +494,35 @@ class LibsvmImport {
       }
       if (rows_->error()) throw Error(*rows_->error());
       import_.deliver(*rows_, chunk);
+      return rows_->skipped();
     }
 
    private:
     LibsvmImport& import_;
     std::optional<LibsvmRows> rows_;
   };
+
+  void open_side_files() {
+    std::vector<std::string_view> read;
+    const auto path = head_.has_query_ids ? std::nullopt : side_file_of(job_.input, kQuerySuffix);
+    if (path) {
+      queries_.emplace(*path, job_.options, state_.next_query);
+      job_.sink.note_assumed(fmt::format("{} gives the queries", escaped(queries_->name())));
+      read.push_back(kQuerySuffix);
+    }
+    if (!state_.reads_weight_files) state_.reads_weight_files = has_weight_files(job_);
+    if (*state_.reads_weight_files) {
+      weights_.emplace(side_file_of(job_.input, kWeightSuffix).value_or(""), job_.options);
+      job_.sink.note_assumed(fmt::format("{} gives the weights", escaped(weights_->name())));
+      read.push_back(kWeightSuffix);
+    }
+    note_unread_side_files(job_, read);
+  }
+
+  IndexBase index_base() {
+    if (head_.declared_base) return prescribed_base(job_, *head_.declared_base, "a comment");
+    return sizes_ ? prescribed_base(job_, 0) : state_.base.current(job_);
+  }
 
   /// The newest. Safe on any thread.
   const LibsvmSyntax& syntax() const {
@@ -665,7 +532,7 @@ class LibsvmImport {
 
   void update_syntax() {
     const ConvertOptions& options = job_.options;
-    base_ = sizes_ ? prescribed_base(job_, 0) : state_.base.current(job_);
+    base_ = index_base();
     const std::int64_t wanted = options.transpose ? kAnySize : wanted_sample_size(options);
     const auto declared_labels = sizes_ ? sizes_->labels : std::nullopt;
     auto syntax = std::make_unique<const LibsvmSyntax>(LibsvmSyntax{
@@ -676,6 +543,7 @@ class LibsvmImport {
             std::max(state_.labels, declared_labels ? LabelKind::whole_lists : LabelKind::none),
         .declared_labels = declared_labels,
         .has_query_ids = head_.has_query_ids,
+        .has_label_weights = options.label_weights,
         .refuses_duplicates = options.duplicates == Duplicates::error,
         .refuses_label_commas = head_.mark == DecimalMark::comma && !sizes_,
         .labels_stay_single = state_.labels_stay_single,
@@ -695,7 +563,8 @@ class LibsvmImport {
     } else if (stop == Stop::blank_line && rows_ + parsed.rows() >= sizes_->rows) {
       blank_lines_are_rows_ = false;
     } else if (parsed.syntax().labels != LabelKind::single) {
-      blank_lines_are_rows_ = count_lines(job_.input, job_.options).lines == sizes_->rows;
+      const LookAhead found = look_ahead(job_.input, job_.options);
+      blank_lines_are_rows_ = found.rows + found.blank_lines == sizes_->rows;
     } else if (any_input_has_lists()) {
       found_lists(false);
     } else {
@@ -706,7 +575,7 @@ class LibsvmImport {
 
   bool any_input_has_lists() const {
     const auto has_lists = [&](const Input* input) {
-      return count_lines(*input, job_.options).has_label_list;
+      return look_ahead(*input, job_.options).has_label_list;
     };
     return has_lists(&job_.input) || std::ranges::any_of(job_.later_inputs, has_lists);
   }
@@ -753,7 +622,8 @@ class LibsvmImport {
                                 .dtype = current.values.dtype(),
                                 .sample_shape = {sizes_ ? sizes_->features : kAnySize},
                                 .index_base = base_.base}},
-                    .guesses_index_base = base_.is_guess};
+                    .guesses_index_base = base_.is_guess,
+                    .index_rule = base_.rule};
     const std::string labels(kLabelField);
     if (current.has_lists()) {
       plan.schema.push_back({labels, FieldKind::ragged, current.label_dtype(), {kAnySize}});
@@ -762,6 +632,9 @@ class LibsvmImport {
     }
     if (current.has_query_ids || queries_) {
       plan.schema.push_back({std::string(kQueryField), FieldKind::dense, DType::int64});
+    }
+    if (current.has_label_weights || weights_) {
+      plan.schema.push_back({std::string(kWeightField), FieldKind::dense, DType::float64});
     }
     return plan;
   }
@@ -780,6 +653,10 @@ class LibsvmImport {
       batch.fields.emplace_back(
           kQueryField, Tensor::dense({parsed.rows()}, queries_->ids_of_next(parsed.rows())));
     }
+    if (weights_) {
+      batch.fields.emplace_back(
+          kWeightField, Tensor::dense({parsed.rows()}, weights_->weights_of_next(parsed.rows())));
+    }
     job_.sink.extend(batch);
   }
 
@@ -788,7 +665,8 @@ class LibsvmImport {
   TextReader reader_;
   LibsvmHead head_;
   const std::optional<LibsvmSizes>& sizes_;
-  std::unique_ptr<QueryFile> queries_;
+  std::optional<QueryFile> queries_;
+  std::optional<WeightFile> weights_;
   IndexBase base_;
   std::optional<bool> blank_lines_are_rows_;
   std::int64_t rows_ = 0;
@@ -809,7 +687,7 @@ Format libsvm_format() {
   return {.name = "libsvm",
           .detect_text = detect,
           .import = [](const ImportJob& job) { LibsvmImport(job).run(); },
-          .input_options = kIndexBaseOption | kHeaderOption | kTextOptions,
+          .input_options = kIndexBaseOption | kHeaderOption | kTextOptions | kLabelWeightsOption,
           .extensions = ".libsvm .svm .svmlight .libsvm.gz .svm.gz .svmlight.gz",
           .write = export_libsvm,
           .output_options = kIndexBaseOption};

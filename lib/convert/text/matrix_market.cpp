@@ -7,11 +7,13 @@
 #include <string>
 #include <vector>
 
+#include "convert/binary/tenx_files.hpp"
 #include "convert/export/export.hpp"
 #include "convert/format.hpp"
 #include "convert/limits.hpp"
 #include "convert/text/dialect.hpp"
 #include "convert/text/entry_reader.hpp"
+#include "convert/text/separators.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -156,7 +158,8 @@ void parse_sizes(std::string_view line, std::size_t rank, MatrixMarketHeader& he
 }
 
 /// Consumes the lines up to the sizes.
-MatrixMarketHeader read_matrix_market_header(TextReader& reader, ImportSink& sink) {
+MatrixMarketHeader read_matrix_market_header(TextReader& reader, const ImportJob& job) {
+  ImportSink& sink = job.sink;
   const TextHead head = reader.head();
   if (const auto banner = find_banner(head)) {
     if (!head.lines.empty() && head.lines[0].number < banner->number) {
@@ -164,22 +167,20 @@ MatrixMarketHeader read_matrix_market_header(TextReader& reader, ImportSink& sin
     }
     reader.skip_through(banner->number - 1);
   }
-  std::optional<Line> line = reader.next_line();
-  while (line && trimmed(line->text).empty()) line = reader.next_line();
+  std::optional<Line> line = reader.next_header_line(false);
   if (!line) fail(ErrorCode::format, {.file = reader.name()}, "the file holds no data");
 
   MatrixMarketHeader header;
   const std::size_t rank =
       reader.at_line(line->number, [&] { return parse_banner(line->text, header); });
-  do {
-    line = reader.next_line();
-    if (!line) reader.fail_at(reader.line_number(), "the file ends before the size line");
-  } while (trimmed(line->text).empty() || is_comment(line->text));
+  line = reader.next_header_line(true);
+  if (!line) reader.fail_at(reader.line_number(), "the file ends before the size line");
   header.size_line = line->number;
   reader.at_line(line->number, [&] { parse_sizes(line->text, rank, header); });
   const TextHead body = reader.head();
-  header.mark = find_decimal_mark(reader, sample_of(body.lines), header.delimiter);
-  if (header.mark == DecimalMark::comma) sink.note_assumed("the comma is the decimal mark");
+  header.mark = find_decimal_mark(reader, sample_of(body.lines), header.delimiter, job.options);
+  if (header.mark == DecimalMark::comma && !job.options.decimal)
+    sink.note_assumed(kDecimalCommaNote);
   return header;
 }
 
@@ -308,7 +309,7 @@ bool has_matrix_market_banner(const TextHead& head) { return find_banner(head).h
 
 void import_matrix_market(const ImportJob& job) {
   TextReader reader = open_entry_text(job);
-  const MatrixMarketHeader header = read_matrix_market_header(reader, job.sink);
+  const MatrixMarketHeader header = read_matrix_market_header(reader, job);
   const IndexBase base = prescribed_base(job, 1);
   const EntrySyntax syntax = entry_syntax_of(header, job, base);
   const bool is_matrix = header.shape.size() == 2;
@@ -325,7 +326,8 @@ void import_matrix_market(const ImportJob& job) {
                   .samples = is_matrix ? header.shape[0] : 1,
                   .unordered = true,
                   .has_sample_axis = is_matrix,
-                  .may_be_in_row_order = is_matrix && is_complete});
+                  .may_be_in_row_order = is_matrix && is_complete,
+                  .index_rule = base.rule});
   if (!is_complete) return read_and_complete(job, reader, header, syntax);
   read_entries(job, reader, syntax, [&](const Entries& entries, const LineOfEntry& line_of) {
     deliver_entries(job.sink, syntax.values, entries, line_of);
@@ -337,13 +339,19 @@ Format matrix_market_format() {
     if (has_matrix_market_banner(head)) return Evidence::certain;
     return extension == ".mtx" ? Evidence::likely : Evidence::none;
   };
+  const auto import = [](const ImportJob& job) {
+    import_matrix_market(job);
+    if (!job.input.is_regular_file() || !has_tenx_names(job.input.path())) return;
+    job.sink.note_left_out(
+        "the names of genes and cells in the files beside it; to keep them, with a cell as a "
+        "sample, give --from 10x");
+  };
   return {.name = "mtx",
           .detect_text = detect,
-          .import = import_matrix_market,
+          .import = import,
           .input_options = kIndexBaseOption | kTextOptions,
           .extensions = ".mtx .mm .mtx.gz",
           .write = export_matrix_market,
-          .has_own_index_base = true,
           .lists_entries_by_line = true};
 }
 

@@ -11,14 +11,19 @@
 
 namespace spmap::detail {
 
-IndexBase prescribed_base(const ImportJob& job, int format_rule) {
-  if (job.options.index_base) return {*job.options.index_base};
-  job.sink.note_assumed(fmt::format("indices start at {}, as the format says", format_rule));
-  return {format_rule};
+IndexBase prescribed_base(const ImportJob& job, int rule, std::string_view source) {
+  if (!job.options.index_base) {
+    job.sink.note_assumed(fmt::format("indices start at {}, as {} says", rule, source));
+  }
+  return {.base = job.options.index_base.value_or(rule), .rule = rule};
 }
 
 IndexBase BaseGuess::current(const ImportJob& job) {
   if (job.options.index_base) return {*job.options.index_base};
+  if (const std::optional<int> base = job.earlier_index_base) {
+    job.sink.note_assumed(fmt::format("indices start at {}, as in the earlier data", *base));
+    return {*base};
+  }
   is_used_ = true;
   return has_zero_ ? IndexBase{0} : IndexBase{1, true};
 }
@@ -62,6 +67,16 @@ std::int64_t IndexRule::parse(std::string_view cell) const {
   if (is_guess_) return kZeroAgainstGuess;
   fail(ErrorCode::format, "the {} is 0, but indices start at 1; if not, give --index-base 0",
        what_);
+}
+
+std::string_view filled(std::string_view cell, EmptyCells empty) {
+  if (!unquoted(cell).empty()) return cell;
+  if (empty == EmptyCells::error) {
+    fail(ErrorCode::format,
+         "the value is missing; an empty cell could mean 0 or nan, so give --empty zero or --empty "
+         "nan");
+  }
+  return empty == EmptyCells::zero ? "0" : "nan";
 }
 
 std::int64_t wanted_sample_size(const ConvertOptions& options) {

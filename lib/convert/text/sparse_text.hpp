@@ -22,16 +22,18 @@ struct IndexBase {
   int base = 1;
   /// No 0 has been seen so far, and one would mean that the base is 0.
   bool is_guess = false;
+  /// What the format prescribes.
+  std::optional<int> rule{};
 };
 
 /// The base that the options give, or else the one that the format prescribes, which is noted.
-IndexBase prescribed_base(const ImportJob& job, int format_rule);
+IndexBase prescribed_base(const ImportJob& job, int rule, std::string_view source = "the format");
 
 /// The base of a format that prescribes none: 1, until an index 0 occurs in any input. One object
 /// serves all inputs, on the thread that converts.
 class BaseGuess {
  public:
-  /// The base to read with from now on. The options overrule the guess.
+  /// The base to read with from now on. The options and earlier data overrule the guess.
   IndexBase current(const ImportJob& job);
   /// Throws the error given to keep_fault(), if any. Otherwise has the sink shift what it has had.
   void found_zero(ImportSink& sink);
@@ -79,6 +81,9 @@ class IndexRule {
   std::string what_;
   std::string_view source_;
 };
+
+/// The cell, or what --empty puts in the place of an empty one. Without that option, an error.
+std::string_view filled(std::string_view cell, EmptyCells empty);
 
 /// The number of places in a sample of the shape that the options ask for; kAnySize if it is open.
 std::int64_t wanted_sample_size(const ConvertOptions& options);

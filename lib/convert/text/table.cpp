@@ -11,32 +11,27 @@
 #include "convert/format.hpp"
 #include "convert/limits.hpp"
 #include "convert/text/cells.hpp"
-#include "convert/text/dialect.hpp"
+#include "convert/text/side_files.hpp"
 #include "convert/text/sparse_text.hpp"
+#include "convert/text/table_layout.hpp"
 
 namespace spmap::detail {
 namespace {
 
-struct TableSyntax {
-  Dialect dialect;
+struct TableSyntax : TableLayout {
   ValueParser values;
-  std::optional<std::size_t> label_column;
-  bool has_text_labels = false;
-
-  bool is_name_column(std::size_t column) const { return column == 0 && dialect.has_row_names; }
-  bool is_value_column(std::size_t column) const {
-    return !is_name_column(column) && column != label_column;
-  }
-  std::size_t value_columns() const {
-    return dialect.width - (dialect.has_row_names ? 1 : 0) - (label_column ? 1 : 0);
-  }
-  /// "column 3 ('age')", from 0 as --label counts.
-  std::string column_phrase(std::size_t column) const;
+  EmptyCells empty;
 };
 
 /// The rows of one chunk of a table, without their zeros.
 class TableRows {
  public:
+  /// A line of nothing but delimiters, while the options do not say what empty cells mean.
+  struct EmptyLine {
+    const char* start;
+    std::int64_t rows_before;
+  };
+
   TableRows(const TextReader& reader, const TableSyntax& syntax);
 
   void parse(const TextChunk& chunk);
@@ -46,18 +41,23 @@ class TableRows {
   const Cells& names() const { return names_; }
   const Cells& text_labels() const { return text_labels_; }
   const std::vector<double>& number_labels() const { return number_labels_; }
+  const SkippedLines& skipped() const { return skipped_; }
+  const std::optional<EmptyLine>& first_empty_line() const { return first_empty_line_; }
 
  private:
   struct Row {
+    std::string_view line;
     SparseRows::Cursor cursor;
     std::int64_t next_index = 0;
     std::string_view name{};
     std::string_view label{};
   };
 
-  bool scan_line(std::string_view line, Row& row) const;
+  bool scan_line(Row& row) const;
   const char* scan_values(const char* place, const char* end, std::size_t count, Row& row) const;
-  bool parse_line(std::string_view line, Row& row);
+  bool parse_line(Row& row);
+  bool is_row_of_empty_cells(std::string_view line, std::size_t full_width);
+  bool has_values_where_due() const;
   void parse_value(std::size_t column, Row& row) const;
   void add(const Row& row);
 
@@ -68,13 +68,10 @@ class TableRows {
   Cells names_;
   Cells text_labels_;
   std::vector<double> number_labels_;
+  SkippedLines skipped_;
+  std::optional<EmptyLine> first_empty_line_;
   Cells cells_;
 };
-
-std::string TableSyntax::column_phrase(std::size_t column) const {
-  if (dialect.header.empty()) return fmt::format("column {}", column);
-  return fmt::format("column {} ({})", column, in_quotes(dialect.header[column]));
-}
 
 TableRows::TableRows(const TextReader& reader, const TableSyntax& syntax)
     : reader_(reader),
@@ -83,17 +80,21 @@ TableRows::TableRows(const TextReader& reader, const TableSyntax& syntax)
       entries_(syntax.values) {}
 
 void TableRows::parse(const TextChunk& chunk) {
-  // A cell and its delimiter take two bytes or more.
-  entries_.reset(std::min(chunk.text.size() / 2 + 1, chunk.lines * syntax_.value_columns()));
+  // An entry takes a delimiter, and a byte more unless it is an empty cell.
+  const std::size_t entry_bytes = syntax_.empty == EmptyCells::nan ? 1 : 2;
+  entries_.reset(
+      std::min(chunk.text.size() / entry_bytes + 1, chunk.lines * syntax_.value_columns));
   names_.clear();
   text_labels_.clear();
   number_labels_.clear();
+  skipped_ = {};
+  first_empty_line_.reset();
   reader_.parse_lines(chunk, [&](const char* start) {
-    const std::string_view line = line_from(start, chunk);
-    Row row{entries_.cursor()};
-    if (scan_line(line, row)) {
+    const std::string_view line = reader_.record_from(start, chunk);
+    Row row{line, entries_.cursor()};
+    if (scan_line(row)) {
       add(row);
-    } else if (row = Row{entries_.cursor()}; parse_line(line, row)) {
+    } else if (row = Row{line, entries_.cursor()}; parse_line(row)) {
       add(row);
     }
     return start + line.size() + 1;
@@ -101,27 +102,28 @@ void TableRows::parse(const TextChunk& chunk) {
 }
 
 /// The fast path, for a line whose values are plain numbers.
-bool TableRows::scan_line(std::string_view line, Row& row) const {
-  const Dialect& dialect = syntax_.dialect;
+bool TableRows::scan_line(Row& row) const {
+  const std::string_view line = row.line;
+  const Delimiter delimiter = syntax_.dialect.delimiter;
   const char* place = line.data();
   const char* const end = place + line.size();
-  if (!syntax_.is_value_column(0) && is_comment(line)) return false;
-  for (std::size_t column = 0; column < dialect.width;) {
-    if (column > 0 && *place++ != dialect.delimiter) return false;
-    if (syntax_.is_value_column(column)) {
-      const std::size_t stop =
-          syntax_.label_column > column ? *syntax_.label_column : dialect.width;
-      place = scan_values(place, end, stop - column, row);
-      if (place == nullptr) return false;
-      column = stop;
-    } else {
-      std::string_view rest(place, end);
-      std::string_view& cell = syntax_.is_name_column(column) ? row.name : row.label;
-      cell = take_cell(rest, dialect.delimiter);
-      if (cell.empty()) return false;
-      place = rest.data();
-      ++column;
+  if (syntax_.roles[0] != ColumnRole::value && reader_.is_comment(line)) return false;
+  for (const TableLayout::Run& run : syntax_.runs) {
+    if (&run != syntax_.runs.data()) {
+      if (!delimiter.is_at(place)) return false;
+      place += delimiter.size;
     }
+    if (run.role == ColumnRole::value) {
+      place = scan_values(place, end, run.count, row);
+      if (place == nullptr) return false;
+      continue;
+    }
+    std::string_view rest(place, end);
+    const std::string_view cell = take_cell(rest, delimiter);
+    if (unquoted(cell).empty() || (cell[0] == '"' && cell.find('\n') != cell.npos)) return false;
+    if (run.role == ColumnRole::name) row.name = cell;
+    if (run.role == ColumnRole::label) row.label = cell;
+    place = rest.data();
   }
   return after_line_end(place) != nullptr;
 }
@@ -130,7 +132,9 @@ bool TableRows::scan_line(std::string_view line, Row& row) const {
 const char* TableRows::scan_values(const char* place, const char* end, std::size_t count,
                                    Row& row) const {
   const ValueParser values = syntax_.values;
-  const char delimiter = syntax_.dialect.delimiter;
+  const char delimiter = syntax_.dialect.delimiter.mark;
+  if (syntax_.dialect.delimiter.size != 1) return nullptr;
+  const bool skips_empty = syntax_.empty == EmptyCells::zero && delimiter != kSpaces;
   const std::uint64_t four_zeros =
       0x0001000100010001U *
       ('0' | static_cast<unsigned>(static_cast<std::uint8_t>(delimiter)) << 8U);
@@ -144,6 +148,10 @@ const char* TableRows::scan_values(const char* place, const char* end, std::size
       place += std::size_t{2} * zeros;
       next += zeros;
       if (zeros < 4) break;
+    }
+    if (skips_empty && *place == delimiter && next != last) {
+      ++place;
+      continue;
     }
     while (*place == ' ') ++place;
     place = values.scan(place, end, value);
@@ -161,38 +169,78 @@ const char* TableRows::scan_values(const char* place, const char* end, std::size
 }
 
 /// False for a blank line or a comment.
-bool TableRows::parse_line(std::string_view line, Row& row) {
+bool TableRows::parse_line(Row& row) {
+  const std::string_view line = row.line;
   const Dialect& dialect = syntax_.dialect;
-  if (is_comment(line) && !is_row_despite_comment_mark(line, dialect)) return false;
-  split_cells(line, dialect.delimiter, cells_);
-  if (cells_.empty()) return false;
+  const bool has_mark = reader_.is_comment(line);
+  const std::size_t full_width = split_cells(line, dialect.delimiter, cells_);
+  if (cells_.empty() && !has_mark && !is_row_of_empty_cells(line, full_width)) return false;
+  if (cells_.size() == 1 && syntax_.name_column == 0U && !has_mark) {
+    skipped_.doubt(line, "is a sample, though it has nothing but its name");
+  }
   // Empty cells at the end were dropped; put back those that belong to the table.
-  if (dialect.delimiter != kSpaces && cells_.size() < dialect.width &&
-      count_of(dialect.delimiter, {cells_.back().end(), line.end()}) + cells_.size() >=
-          dialect.width) {
-    cells_.resize(dialect.width);
+  if (cells_.size() < dialect.width && full_width >= dialect.width) cells_.resize(dialect.width);
+  if (has_mark) {
+    if (cells_.size() != dialect.width || !has_values_where_due()) {
+      skipped_.add_comment(line);
+      return false;
+    }
+    FirstCell first = syntax_.name_column == 0U ? FirstCell::name : FirstCell::other;
+    if (syntax_.label_column == 0U && syntax_.has_text_labels) first = FirstCell::label;
+    if (!is_row_despite_mark(line, first, skipped_)) return false;
   }
   if (cells_.size() != dialect.width) {
-    fail(ErrorCode::format, "the line has {} cells, but others have {} (separated by {})",
-         cells_.size(), dialect.width, delimiter_name(dialect.delimiter));
+    const bool is_open = !cells_.empty() && has_open_quote(cells_.back());
+    fail(ErrorCode::format, "the line has {} cells, but others have {} (separated by {}){}",
+         cells_.size(), dialect.width, delimiter_name(dialect.delimiter),
+         is_open ? "; a quote is not closed" : "");
   }
+  if (line.find('\n') != std::string_view::npos) skipped_.doubt(line, kBrokenCellNote);
   for (std::size_t column = 0; column < dialect.width; ++column) {
-    if (syntax_.is_value_column(column)) {
-      parse_value(column, row);
-    } else {
-      (syntax_.is_name_column(column) ? row.name : row.label) = cells_[column];
-    }
+    const ColumnRole role = syntax_.roles[column];
+    if (role == ColumnRole::value) parse_value(column, row);
+    if (role == ColumnRole::name) row.name = cells_[column];
+    if (role == ColumnRole::label) row.label = cells_[column];
   }
   return true;
 }
 
+/// Spreadsheets save a blank row as delimiters, and pandas saves a row of NaN the same way.
+bool TableRows::is_row_of_empty_cells(std::string_view line, std::size_t full_width) {
+  const bool has_all_cells =
+      full_width >= syntax_.dialect.width && (full_width > 1 || !trimmed(line).empty());
+  if (has_all_cells && !syntax_.name_column && syntax_.empty != EmptyCells::error) return true;
+  ++skipped_.blank;
+  if (syntax_.dialect.width == 1 && !has_all_cells) {
+    skipped_.doubt(line, "is blank, and no row; an empty cell alone is written as \"\"");
+  }
+  if (!has_all_cells) return false;
+  // Only a spreadsheet writes more delimiters than the table needs, or a row without its name.
+  const bool may_be_row = !syntax_.name_column && full_width == syntax_.dialect.width;
+  skipped_.doubt(line, syntax_.name_column
+                           ? "has only empty cells and no name, and counts as blank"
+                           : "has only empty cells, and counts as blank; --empty makes it a row");
+  if (may_be_row && !first_empty_line_) first_empty_line_ = {line.data(), entries_.rows()};
+  return false;
+}
+
+/// Of a line with a comment mark, whose first cell may be anything.
+bool TableRows::has_values_where_due() const {
+  std::size_t numbers = 0;
+  std::size_t words = 0;
+  for (std::size_t column = 1; column < cells_.size(); ++column) {
+    if (syntax_.roles[column] != ColumnRole::value || unquoted(cells_[column]).empty()) continue;
+    ++(is_value(cells_[column], syntax_.dialect.mark) ? numbers : words);
+  }
+  return numbers > words || (words == 0 && cells_.size() > 1);
+}
+
 void TableRows::parse_value(std::size_t column, Row& row) const {
   try {
-    syntax_.values.parse(cells_[column], row.cursor.value);
+    syntax_.values.parse(filled(cells_[column], syntax_.empty), row.cursor.value);
   } catch (const Error& error) {
-    const bool may_be_label = syntax_.dialect.is_text_column[column] && !syntax_.label_column;
-    fail(ErrorCode::format, {.part = syntax_.column_phrase(column)}, "{}{}", error.cause(),
-         may_be_label ? fmt::format("; if it is the label, give --label {}", column) : "");
+    fail(ErrorCode::format, {.part = syntax_.dialect.column_phrase(column)}, "{}{}", error.cause(),
+         syntax_.advice_on_words(column));
   }
   if (!syntax_.values.is_zero(row.cursor.value)) {
     *row.cursor.index++ = row.next_index;
@@ -203,75 +251,21 @@ void TableRows::parse_value(std::size_t column, Row& row) const {
 
 void TableRows::add(const Row& row) {
   entries_.end_row(row.cursor);
-  if (syntax_.dialect.has_row_names) names_.push_back(row.name);
+  if (syntax_.name_column) names_.push_back(row.name);
   if (syntax_.has_text_labels) {
     text_labels_.push_back(row.label);
   } else if (syntax_.label_column) {
-    label_parser_.parse(row.label, reinterpret_cast<std::byte*>(&number_labels_.emplace_back()));
+    const bool is_filled = unquoted(row.label).empty() && syntax_.empty != EmptyCells::error;
+    if (is_filled) skipped_.doubt(row.line, "has an empty label, which --empty fills too");
+    label_parser_.parse(is_filled ? filled(row.label, syntax_.empty) : row.label,
+                        reinterpret_cast<std::byte*>(&number_labels_.emplace_back()));
   }
-}
-
-std::size_t find_label_column(const std::string& label, const Dialect& dialect,
-                              const TextReader& reader) {
-  const std::vector<std::string>& header = dialect.header;
-  const auto matches = std::ranges::count(header, label);
-  if (matches == 1)
-    return static_cast<std::size_t>(std::ranges::find(header, label) - header.begin());
-  const auto number = to_count(label);
-  if (number && static_cast<std::uint64_t>(*number) < dialect.width) {
-    return static_cast<std::size_t>(*number);
-  }
-  std::string names;
-  for (std::size_t i = 0; i < std::min<std::size_t>(header.size(), 12); ++i) {
-    names += in_quotes(header[i]) + (i == 11 && header.size() > 12 ? ", ..., " : ", ");
-  }
-  fail(ErrorCode::format, {.file = reader.name()},
-       "{} column is named {}; --label takes {}{}a number from 0 to {}",
-       matches == 0 ? "no" : "more than one", in_quotes(label), names, names.empty() ? "" : "or ",
-       dialect.width - 1);
-}
-
-/// Words among nothing but NA are labels too, however few they are.
-bool has_text_labels(const Dialect& dialect, std::size_t column, const TextReader& reader) {
-  if (dialect.is_text_column[column]) return true;
-  bool has_word = false;
-  Cells cells;
-  for (const Line& line : dialect.data) {
-    split_line(reader, line, dialect.delimiter, cells);
-    if (column >= cells.size() || unquoted(cells[column]).empty()) continue;
-    if (is_number(cells[column], DecimalMark::either)) return false;
-    has_word |= !is_value(cells[column], DecimalMark::either);
-  }
-  return has_word;
 }
 
 TableSyntax table_syntax_of(const ImportJob& job, TextReader& reader) {
-  const ConvertOptions& options = job.options;
-  const TextHead head = reader.head();
-  Dialect dialect = find_dialect(reader, head, options);
-  const ValueParser values(options.dtype.value_or(DType::float64), dialect.mark);
-  TableSyntax syntax{std::move(dialect), values, std::nullopt};
-  if (options.label) {
-    const std::size_t column = find_label_column(*options.label, syntax.dialect, reader);
-    syntax.label_column = column;
-    // Once the labels are words, numbers in later inputs are words too.
-    const std::optional<Field> earlier = job.earlier_labels();
-    bool& are_words = job.state(earlier && !earlier->category_names().empty());
-    are_words |= has_text_labels(syntax.dialect, column, reader);
-    syntax.has_text_labels = are_words;
-    if (column == 0) syntax.dialect.has_row_names = false;
-  }
-  const auto values_per_line = static_cast<std::int64_t>(syntax.value_columns());
-  const std::int64_t wanted = options.transpose ? kAnySize : wanted_sample_size(options);
-  if (wanted != kAnySize && wanted != values_per_line) {
-    const bool may_have_label = values_per_line == wanted + 1 && !options.label;
-    reader.fail_at(syntax.dialect.data.empty() ? 1 : syntax.dialect.data[0].number,
-                   "the line has {} values, but a sample of shape {} has {}{}", values_per_line,
-                   shape_text(*options.shape), wanted,
-                   may_have_label ? "; if one is the label, give --label" : "");
-  }
-  syntax.dialect.data = {};
-  return syntax;
+  TableLayout layout = find_table_layout(job, reader);
+  const ValueParser values(job.options.dtype.value_or(DType::float64), layout.dialect.mark);
+  return {std::move(layout), values, job.options.empty};
 }
 
 class TableImport {
@@ -281,16 +275,19 @@ class TableImport {
 
   void run() {
     const Dialect& dialect = syntax_.dialect;
-    for (const std::string& phrase : dialect.assumed) job_.sink.note_assumed(phrase);
-    if (dialect.has_row_names) job_.sink.note_assumed("the first column names the rows");
     job_.sink.begin({.schema = schema()});
     std::vector<std::string> names;
     for (std::size_t column = 0; column < dialect.header.size(); ++column) {
-      if (syntax_.is_value_column(column)) names.push_back(dialect.header[column]);
+      if (syntax_.roles[column] == ColumnRole::value) names.push_back(dialect.header[column]);
     }
     if (!names.empty()) job_.sink.set_column_names(std::move(names));
-    reader_.skip_through(dialect.last_line_before_data);
-    parse_in_chunks(reader_, job_.options, [&] { return std::make_unique<Parser>(*this); });
+    // Labels that are all empty are categories too.
+    if (const auto earlier = job_.earlier_labels(); earlier && syntax_.has_text_labels) {
+      categories_ = earlier->category_names();
+      for (std::size_t i = 0; i < categories_.size(); ++i) codes_.try_emplace(categories_[i], i);
+      job_.sink.set_category_names(kLabelField, categories_);
+    }
+    parse_in_chunks(reader_, job_, [&] { return std::make_unique<Parser>(*this); });
     const std::string last = lower_case(last_row_name_);
     if (last == "total" || last == "totals" || last == "grand total" || last == "sum") {
       job_.sink.note_assumed(
@@ -303,14 +300,17 @@ class TableImport {
    public:
     explicit Parser(TableImport& import) : import_(import), rows_(import.reader_, import.syntax_) {}
     void parse(const TextChunk& chunk) override { rows_.parse(chunk); }
-    void deliver(const TextChunk& chunk) override { import_.deliver(rows_, chunk); }
+    SkippedLines deliver(const TextChunk& chunk) override {
+      import_.deliver(rows_, chunk);
+      return rows_.skipped();
+    }
 
    private:
     TableImport& import_;
     TableRows rows_;
   };
 
-  std::int64_t width() const { return static_cast<std::int64_t>(syntax_.value_columns()); }
+  std::int64_t width() const { return static_cast<std::int64_t>(syntax_.value_columns); }
 
   Schema schema() const {
     Schema schema{
@@ -319,17 +319,27 @@ class TableImport {
       schema.push_back({std::string(kLabelField), FieldKind::dense,
                         syntax_.has_text_labels ? DType::int32 : DType::float64});
     }
-    if (syntax_.dialect.has_row_names) {
-      schema.push_back({std::string(kSampleNameField),
-                        FieldKind::ragged,
-                        DType::uint8,
-                        {kAnySize},
-                        Content::utf8});
+    if (syntax_.name_column) {
+      schema.push_back(string_field(kSampleNameField));
     }
     return schema;
   }
 
+  /// Lines of empty cells are blank only at the end of a table, where spreadsheets leave them.
+  void refuse_empty_line_before_row(const TableRows& parsed, const TextChunk& chunk) {
+    std::int64_t rows_after = parsed.entries().rows();
+    if (const auto& empty = parsed.first_empty_line(); empty && empty_line_ == 0) {
+      empty_line_ = TextReader::line_of(chunk, empty->start);
+      rows_after -= empty->rows_before;
+    }
+    if (empty_line_ == 0 || rows_after == 0) return;
+    reader_.fail_at(empty_line_,
+                    "all cells are empty; if the line is a sample, give --empty zero or --empty "
+                    "nan; else remove it");
+  }
+
   void deliver(const TableRows& parsed, const TextChunk& chunk) {
+    refuse_empty_line_before_row(parsed, chunk);
     const std::int64_t rows = parsed.entries().rows();
     if (rows == 0) return;
     Batch batch{{std::string(kTensorField), parsed.entries().tensor(width())}};
@@ -339,7 +349,7 @@ class TableImport {
     } else if (syntax_.label_column) {
       batch.fields.emplace_back(kLabelField, Tensor::dense({rows}, parsed.number_labels()));
     }
-    if (syntax_.dialect.has_row_names) {
+    if (syntax_.name_column) {
       std::vector<std::string> names;
       for (const std::string_view cell : parsed.names()) names.push_back(name_in(cell, chunk));
       batch.fields.emplace_back(kSampleNameField, Tensor::strings(names));
@@ -380,6 +390,7 @@ class TableImport {
   TableSyntax syntax_;
   NameDecoder names_;
   std::string last_row_name_;
+  std::int64_t empty_line_ = 0;
   std::vector<std::string> categories_;
   std::unordered_map<std::string, std::int32_t> codes_;
 };
@@ -387,13 +398,15 @@ class TableImport {
 void import_table(const ImportJob& job) {
   TextReader reader(job.input.open_last(), job.options);
   TableImport(job, reader).run();
+  note_unread_side_files(job);
 }
 
 }  // namespace
 
 Format table_format() {
-  return {
-      .name = "table", .import = import_table, .input_options = kDelimitedOptions | kLabelOption};
+  return {.name = "table",
+          .import = import_table,
+          .input_options = kDelimitedOptions | kLabelOption | kColumnOptions | kEmptyOption};
 }
 
 }  // namespace spmap::detail

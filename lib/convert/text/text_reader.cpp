@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <set>
 #include <utility>
 
 #include "convert/input/charset.hpp"
@@ -16,6 +17,8 @@ namespace {
 
 constexpr std::size_t kHeadBytes = std::size_t{128} << 10;
 constexpr std::size_t kMaxHeadLines = 400;
+// The head is read before the delimiter is known.
+constexpr std::string_view kUsualDelimiters = "\t;,|: ";
 
 // Beyond this many threads, the one that reads and delivers cannot keep up.
 constexpr int kMaxParseThreads = 12;
@@ -62,23 +65,32 @@ InputStream with_line_feeds(InputStream stream) {
   return {std::make_unique<CarriageReturnSource>(std::move(stream)), std::move(place)};
 }
 
-TextHead head_of(std::string_view text, std::int64_t lines_before) {
-  TextHead head;
-  for (std::int64_t number = lines_before + 1; !text.empty(); ++number) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
-    if (trimmed(line).empty()) continue;
-    std::vector<Line>& kind = is_comment(line) ? head.comments : head.lines;
-    if (kind.size() < kMaxHeadLines) kind.push_back({line, number});
-    if (head.lines.size() == kMaxHeadLines) break;
-  }
-  return head;
-}
-
 // Enough lines to tell a title and a header from data, but fewer if they are very long.
 bool is_enough(const TextHead& head, std::size_t size_bytes) {
   return head.lines.size() >= (size_bytes < kMaxLineBytes / 8 ? 16 : 2);
 }
+
+/// Counts the lines of a file, and points out the first of each kind that might have been data.
+class LineTally {
+ public:
+  LineTally(const TextReader& reader, ImportSink& sink) : sink_(sink), counts_(reader.skipped()) {}
+
+  void add(const TextChunk& chunk, const SkippedLines& skipped) {
+    counts_.data += static_cast<std::int64_t>(chunk.lines) - skipped.comment - skipped.blank;
+    counts_.comment += skipped.comment;
+    counts_.blank += skipped.blank;
+    for (const auto& [place, reason] : skipped.doubts) {
+      if (!reasons_.insert(reason).second) continue;
+      sink_.note_assumed(fmt::format("line {} {}", TextReader::line_of(chunk, place), reason));
+    }
+  }
+  const LineCounts& counts() const { return counts_; }
+
+ private:
+  ImportSink& sink_;
+  LineCounts counts_;
+  std::set<std::string_view> reasons_;
+};
 
 }  // namespace
 
@@ -94,15 +106,38 @@ std::size_t count_of(char wanted, std::string_view text) {
   return count + static_cast<std::size_t>(std::ranges::count(text, wanted));
 }
 
-std::string_view line_from(const char* start, const TextChunk& chunk) {
-  const std::string_view rest = chunk.text.substr(start - chunk.text.data());
-  return rest.substr(0, rest.find('\n'));
-}
-
 TextReader::TextReader(InputStream stream, std::string_view charset, std::int64_t skip_lines)
     : stream_(with_line_feeds(as_utf8_text(std::move(stream), charset))) {
   stream_.read_ahead();
-  skip_through(skip_lines);
+  while (line_ < skip_lines && next_line()) ++skipped_.header;
+}
+
+TextReader::TextReader(InputStream stream, const ConvertOptions& options)
+    : TextReader(std::move(stream), options.charset.value_or(""), options.skip_lines.value_or(0)) {
+  has_comments_ = options.comments;
+}
+
+TextHead TextReader::head_of(std::string_view text, bool is_whole) const {
+  // The last line of a file may lack its line feed, which record_size() needs.
+  const std::string ended = is_whole && text.find('"') != text.npos ? std::string(text) + '\n' : "";
+  const std::string_view lines = ended.empty() ? text : ended;
+  TextHead head;
+  std::int64_t number = line_ + 1;
+  for (std::size_t start = 0; start < text.size() && head.lines.size() < kMaxHeadLines;) {
+    const Line line{text.substr(start, *record_size(lines.substr(start), kUsualDelimiters)),
+                    number};
+    start += line.text.size() + 1;
+    number += line.line_count();
+    if (trimmed(line.text).empty()) continue;
+    if (!is_comment(line.text)) {
+      head.lines.push_back(line);
+    } else if (head.comments.size() < kMaxHeadLines) {
+      head.comments.push_back(line);
+    } else if (head.lines.empty()) {
+      head.comments.back() = line;
+    }
+  }
+  return head;
 }
 
 TextHead TextReader::head() {
@@ -117,11 +152,18 @@ TextHead TextReader::head() {
       refuse_long_line(line_ + 1 + static_cast<std::int64_t>(count_of('\n', text)));
     }
     if (!is_whole) text = text.substr(0, complete);
-    TextHead head = head_of(text, line_);
+    TextHead head = head_of(text, is_whole);
     for (const Line& line : head.lines) {
       if (line.text.size() > kMaxLineBytes) refuse_long_line(line.number);
     }
-    if (is_whole || is_enough(head, count) || count > kMaxLineBytes) return head;
+    if (!is_whole && head.lines.empty() && count > kMaxLineBytes) {
+      // The last comment stays, since it may be the header.
+      const std::int64_t last = line_ + static_cast<std::int64_t>(count_of('\n', text));
+      skip_through(last - 1);
+      count /= 2;
+    } else if (is_whole || is_enough(head, count) || count > kMaxLineBytes) {
+      return head;
+    }
   }
 }
 
@@ -138,20 +180,59 @@ std::optional<Line> TextReader::next_line() {
   }
 }
 
-void TextReader::skip_through(std::int64_t line) {
-  while (line_ < line && next_line()) {
+void TextReader::skip_through(std::int64_t line, std::int64_t header) {
+  while (line_ < line) {
+    const std::optional<Line> next = next_line();
+    if (!next) return;
+    if (trimmed(next->text).empty()) {
+      ++skipped_.blank;
+    } else {
+      ++(line_ != header && is_comment(next->text) ? skipped_.comment : skipped_.header);
+    }
+  }
+}
+
+std::optional<Line> TextReader::next_header_line(bool skips_comments) {
+  while (const std::optional<Line> line = next_line()) {
+    if (trimmed(line->text).empty()) {
+      ++skipped_.blank;
+    } else if (skips_comments && is_comment(line->text)) {
+      ++skipped_.comment;
+    } else {
+      ++skipped_.header;
+      return line;
+    }
+  }
+  return std::nullopt;
+}
+
+std::string_view TextReader::record_from(const char* start, const TextChunk& chunk) const {
+  const std::string_view rest = chunk.text.substr(start - chunk.text.data());
+  return rest.substr(0, delimiters_.empty() ? rest.find('\n') : *record_size(rest, delimiters_));
+}
+
+std::size_t TextReader::size_of_whole_records(std::string_view text) const {
+  text = text.substr(0, text.rfind('\n') + 1);
+  if (delimiters_.empty()) return text.size();
+  for (std::size_t start = 0;;) {
+    const std::size_t quote = text.find('"', start);
+    if (quote == std::string_view::npos) return text.size();
+    start = text.rfind('\n', quote) + 1;
+    const auto size = record_size(text.substr(start), delimiters_, true);
+    if (!size) return start;
+    start += *size + 1;
   }
 }
 
 bool TextReader::next_chunk(TextChunk& chunk, std::size_t size_bytes) {
   std::vector<char>& buffer = chunk.buffer;
-  std::size_t filled = unfinished_line_.size();
+  std::size_t filled = unfinished_record_.size();
   const auto make_room = [&] {
     const std::size_t needed = filled + size_bytes + 1 + TextChunk::kPaddingBytes;
     if (buffer.size() < needed) buffer.resize(needed);
   };
   make_room();
-  unfinished_line_.copy(buffer.data(), filled);
+  unfinished_record_.copy(buffer.data(), filled);
 
   std::size_t complete = 0;
   while (complete == 0) {
@@ -159,16 +240,18 @@ bool TextReader::next_chunk(TextChunk& chunk, std::size_t size_bytes) {
     const std::size_t count = stream_.read(std::span(buffer).subspan(filled, size_bytes));
     const std::string_view fresh(buffer.data() + filled, count);
     if (filled + std::min(fresh.find('\n'), count) > kMaxLineBytes) refuse_long_line(line_ + 1);
+    filled += count;
     if (count == 0) {
       if (filled == 0) return false;
-      buffer[filled++] = '\n';
+      if (buffer[filled - 1] != '\n') buffer[filled++] = '\n';
       complete = filled;
-    } else if (const std::size_t last = fresh.rfind('\n'); last != std::string_view::npos) {
-      complete = filled + last + 1;
+    } else if (fresh.find('\n') != std::string_view::npos) {
+      complete = size_of_whole_records({buffer.data(), filled});
+      // Each try looks at the whole record again.
+      size_bytes = std::max(size_bytes, filled / 2);
     }
-    filled += count;
   }
-  unfinished_line_.assign(buffer.data() + complete, filled - complete);
+  unfinished_record_.assign(buffer.data() + complete, filled - complete);
   chunk.text = {buffer.data(), complete};
   chunk.first_line = line_ + 1;
   chunk.lines = count_of('\n', chunk.text);
@@ -191,8 +274,8 @@ void TextReader::refuse_long_line(std::int64_t line) const {
 
 // The calling thread reads and delivers, so that progress, cancelling and the sink stay on it. It
 // also parses whenever it would otherwise wait.
-void parse_in_chunks(TextReader& reader, const ConvertOptions& options,
-                     const MakeChunkParser& make_parser) {
+void parse_in_chunks(TextReader& reader, const ImportJob& job, const MakeChunkParser& make_parser) {
+  const ConvertOptions& options = job.options;
   struct Slot {
     TextChunk chunk;
     std::unique_ptr<ChunkParser> parser;
@@ -216,6 +299,7 @@ void parse_in_chunks(TextReader& reader, const ConvertOptions& options,
     }
   };
 
+  LineTally tally(reader, job.sink);
   std::size_t held_bytes = 0;
   for (bool has_more = true; has_more || tasks.pending() > 0;) {
     // Very long lines make large chunks, of which fewer are held at once.
@@ -231,12 +315,13 @@ void parse_in_chunks(TextReader& reader, const ConvertOptions& options,
     } else {
       Slot& oldest = slot(tasks.finished());
       tasks.finish_next();
-      oldest.parser->deliver(oldest.chunk);
+      tally.add(oldest.chunk, oldest.parser->deliver(oldest.chunk));
       held_bytes -= oldest.chunk.text.size();
       if (oldest.chunk.buffer.size() > 4 * chunk_bytes) oldest = Slot();
     }
   }
   if (read_error) std::rethrow_exception(read_error);
+  job.sink.note_lines(tally.counts());
 }
 
 }  // namespace spmap::detail

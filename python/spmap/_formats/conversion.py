@@ -4,7 +4,8 @@ import operator
 import os
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 from numpy.typing import DTypeLike
 
@@ -29,6 +30,7 @@ class ConvertSummary:
         assumed: What was detected rather than declared, one phrase each.
         left_out: What the input holds and the target does not, one phrase each.
         lost: The input's samples that `skip_damaged` passed over.
+        lines: For text, how many lines were "data", "header", "comment" and "blank".
     """
 
     __module__ = "spmap"
@@ -39,6 +41,7 @@ class ConvertSummary:
     assumed: list[str]
     left_out: list[str]
     lost: list[range]
+    lines: dict[str, int] = field(default_factory=dict)
 
 
 def convert(
@@ -71,6 +74,14 @@ def convert(
     force: bool = False,
     sync: bool = True,
     charset: str | None = None,
+    id_column: str | int | None = None,
+    drop_columns: str | int | Iterable[str | int] = (),
+    empty: Literal["zero", "nan"] | None = None,
+    ids: bool = False,
+    samples: int | None = None,
+    label_weights: bool = False,
+    decimal: Literal[".", ","] | None = None,
+    comments: bool = True,
 ) -> ConvertSummary:
     """Imports, exports, packs, merges or reshards, as `spmap convert` does, in bounded memory.
 
@@ -106,9 +117,18 @@ def convert(
         sync: Wait until the target is on the disk.
         charset: Of text input, as iconv names it, such as "CP1251". Default: UTF-8, UTF-16 or
             UTF-32, with other bytes in names read as Windows-1252.
+        id_column: The table column that names the samples: a name, a number from 0, or "none".
+        drop_columns: Table columns to leave out. One string may list several, with commas.
+        empty: What an empty cell means. Default: it is an error.
+        ids: Triplets hold ids, not positions. They are numbered by first appearance, and kept as
+            the names of the samples and columns.
+        samples: The number of samples, where the format declares none.
+        label_weights: LIBSVM rows start with label:weight. The weights become the field "weight".
+        decimal: The decimal mark of text. Default: found from the first lines.
+        comments: False if lines that start with #, % or // are no comments.
     """
     options = _core.ConvertOptions()
-    options.set_named(_dtype_name(dtype), _dtype_name(index_dtype), duplicates, io)
+    options.set_named(_dtype_name(dtype), _dtype_name(index_dtype), duplicates, io, empty)
     given = {
         "format": _text("format", format),
         "shape": None if shape is None else _sample_shape(shape),
@@ -119,7 +139,7 @@ def convert(
         "delimiter": None if delimiter is None else _delimiter(delimiter),
         "skip_lines": _count("skip_lines", skip_lines, 0),
         "feature_type": _text("feature_type", feature_type),
-        "label": label if isinstance(label, str | None) else str(operator.index(label)),
+        "label": None if label is None else _column(label),
         "matrix": _text("matrix", matrix),
         "indices": _text("indices", indices),
         "values": _text("values", values),
@@ -132,20 +152,27 @@ def convert(
         "force": bool(force),
         "sync": bool(sync),
         "charset": _text("charset", charset),
+        "id_column": None if id_column is None else _column(id_column),
+        "drop_columns": _columns(drop_columns),
+        "ids": bool(ids),
+        "samples": _count("samples", samples, 0),
+        "label_weights": bool(label_weights),
+        "decimal": _text("decimal", decimal),
+        "comments": bool(comments),
     }
     for name, value in given.items():
         if value is not None:
             setattr(options, name, value)
 
     sources = [source] if isinstance(source, str | bytes | os.PathLike) else source
-    found, samples, size_bytes, assumed, left_out, damage = _core.convert(
+    found, written, size_bytes, assumed, left_out, damage, lines = _core.convert(
         [os.fspath(path) for path in sources], os.fspath(target), options
     )
     lost = [range(first, last) for first, last in damage if first < last]
     missing = left_out + [f"the damaged samples {run.start}:{run.stop}" for run in lost]
     if missing:
         warnings.warn(f"{os.fsdecode(target)} leaves out {'; '.join(missing)}", stacklevel=2)
-    return ConvertSummary(found, samples, size_bytes, assumed, left_out, lost)
+    return ConvertSummary(found, written, size_bytes, assumed, left_out, lost, lines)
 
 
 def _dtype_name(dtype: DTypeLike | None) -> str | None:
@@ -160,6 +187,16 @@ def _text(name: str, text: str | None) -> str | None:
     if not isinstance(text, str | None):
         raise make_error(TypeError, f"{name} must be a string, not {type(text).__name__}")
     return text
+
+
+def _column(column: str | int) -> str:
+    return column if isinstance(column, str) else str(operator.index(column))
+
+
+def _columns(columns: str | int | Iterable[str | int]) -> list[str]:
+    if isinstance(columns, str):
+        return columns.split(",")
+    return [_column(each) for each in (columns if isinstance(columns, Iterable) else [columns])]
 
 
 def _delimiter(text: str) -> str:

@@ -18,7 +18,7 @@ def import_h5ad(job: Job, file: Node) -> None:
     matrix = MatrixImport(job, "h5ad", _shape(job, node))
     _add_obs(job, file, matrix)
     if not name.startswith(("obsm/", "obsp/")):
-        var = matrices[name].removesuffix("X") + "var" if name == "raw" else "var"
+        var = matrices[name].removesuffix("X") + "var" if matrices[name] in _RAW_NAMES else "var"
         _add_var(job, file.get(var), matrix)
     job.note_left_out("the elements", [key for key in _elements(file) if key != matrices[name]])
 
@@ -64,7 +64,7 @@ def _matrices(file: Node) -> dict[str, str]:
 def _choose_matrix(job: Job, file: Node, matrices: dict[str, str]) -> str:
     wanted = job.options.matrix or "X"
     for name, path in matrices.items():
-        if wanted.strip("/") in (name, path) or (name == "raw" and wanted in _RAW_NAMES):
+        if wanted.strip("/") in (name, path) or {path, wanted} <= set(_RAW_NAMES):
             return name
     if not matrices and "obs" not in file:
         raise job.fault(f"is neither an .h5ad nor a 10x file; it holds {name_list(file)}")

@@ -80,9 +80,12 @@ class LabelCodes:
         self._job = job
         self._codes: dict[str, int] = {}
 
-    def encode(self, labels: Iterable[str | None]) -> Array:
+    def encode(self, labels: Iterable[str | None], categories: Iterable[str] = ()) -> Array:
+        """`categories` are numbered first, in their order, whether they occur or not."""
         codes = self._codes
         known = len(codes)
+        for text in categories:
+            codes.setdefault(text, len(codes))
         encoded = [-1 if text is None else codes.setdefault(text, len(codes)) for text in labels]
         if len(codes) > _MAX_CATEGORIES:
             raise self._job.fault(f"has more than {_MAX_CATEGORIES} different labels")

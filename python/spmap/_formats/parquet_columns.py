@@ -62,6 +62,12 @@ class Rows:
             column = _plain(column.flatten()[column.type.get_field_index(part)])
         return column
 
+    def categories(self, path: tuple[str, ...]) -> list[str]:
+        """Those of a categorical column, in the order of its codes."""
+        column = self.batch.column(path[0])
+        is_categorical = len(path) == 1 and pa.types.is_dictionary(column.type)
+        return list(column.dictionary.drop_null().to_pylist()) if is_categorical else []
+
     def numbers(self, path: tuple[str, ...], column: Arrow, offsets: Array | None = None) -> Array:
         if column.null_count and pa.types.is_floating(column.type):
             self.job.sink.note_assumed("null floats are NaN")  # pandas writes NaN as null.
@@ -116,6 +122,17 @@ class TensorReader:
     table: tuple[str, ...] = ()
     index_base: int = 0
     width: int | None = None
+    #: Arrow's fixed_shape_tensor type, if the dense rows have one.
+    tensor_type: Arrow = None
+
+    @property
+    def sample_shape(self) -> tuple[int | None, ...]:
+        if self.tensor_type is None:
+            return (self.width,)
+        return tuple(self.tensor_type.shape[axis] for axis in self._axes())
+
+    def _axes(self) -> list[int]:
+        return list(self.tensor_type.permutation or range(len(self.tensor_type.shape)))
 
     def read(self, rows: Rows) -> Any:
         if self.table:
@@ -131,7 +148,10 @@ class TensorReader:
     def _read_dense(self, rows: Rows) -> Array:
         offsets, values = rows.number_lists(self.values)
         self._require_width(rows, self.values, np.diff(offsets), "sparse rows need --indices")
-        return values.reshape(len(offsets) - 1, self.width or 0)
+        if self.tensor_type is None:
+            return values.reshape(len(offsets) - 1, self.width or 0)
+        stored = values.reshape(len(offsets) - 1, *self.tensor_type.shape)
+        return stored.transpose(0, *(axis + 1 for axis in self._axes()))
 
     def _require_width(self, rows: Rows, path: tuple[str, ...], sizes: Array, advice: str) -> None:
         """A negative size is that of a null."""
@@ -209,7 +229,7 @@ class LabelReader:
             rows.lists(self._path) if self._is_ragged else (None, rows.column(self._path))
         )
         if self._codes:
-            labels = self._codes.encode(items.to_pylist())
+            labels = self._codes.encode(items.to_pylist(), rows.categories(self._path))
         else:
             labels = rows.numbers(self._path, items, offsets)
         return labels if offsets is None else _core.RaggedBatch(offsets, labels)

@@ -9,6 +9,9 @@ from .hdf5_columns import Column
 from .hdf5_matrix import MatrixImport, matrix_shape
 from .job import SAMPLE_NAME, Job, name_list
 
+# Names before ids, each as of Cell Ranger 3 and before it.
+_NAME_PATHS = ("features/name", "gene_names", "features/id", "genes")
+
 
 def is_10x(file: Node) -> bool:
     return "obs" not in file and bool(_matrix_groups(file))
@@ -25,9 +28,9 @@ def import_10x(job: Job, file: Node) -> None:
         column = Column(job, arrays.open_array(job, group, path))
         return column.require_length(features, "features").names()
 
-    is_v3 = "features" in group
-    names = feature_column("features/name" if is_v3 else "gene_names")
-    if feature_column("features/id" if is_v3 else "genes", "") not in (names, [""] * features):
+    listed = [path for path in _NAME_PATHS if path in group]
+    names = feature_column(listed[0]) if listed else []
+    if any(feature_column(path) != names for path in listed[1:]):
         job.sink.note_left_out("the feature ids (columns have the features' names)")
     keep = np.ones(features, bool)
     types = feature_column("features/feature_type", "Gene Expression")
@@ -38,12 +41,12 @@ def import_10x(job: Job, file: Node) -> None:
     if job.options.matrix not in (None, group.name[1:]):
         keep &= _select(job, "genome", feature_column("features/genome"), str(job.options.matrix))
 
-    barcodes = Column(job, arrays.open_array(job, group, "barcodes")).require_length(cells, "cells")
-    kept_names = [name for name, wanted in zip(names, keep, strict=True) if wanted]
+    kept_names = [name for name, wanted in zip(names, keep, strict=False) if wanted]
     job.note_left_out("the groups", [key for key in file if key != group.name[1:]])
-    matrix = MatrixImport(
-        job, "10x", (cells, features), {SAMPLE_NAME: barcodes.as_names()}, kept_names
-    )
+    matrix = MatrixImport(job, "10x", (cells, features), column_names=kept_names)
+    if "barcodes" in group:
+        barcodes = Column(job, arrays.open_array(job, group, "barcodes"))
+        matrix.fields[SAMPLE_NAME] = barcodes.require_length(cells, "cells").as_names()
     matrix.import_csr(group, None if keep.all() else keep)
 
 
@@ -51,7 +54,7 @@ def _matrix_groups(file: Node) -> list[str]:
     return [
         key
         for key, node in file.items()
-        if arrays.is_group(node) and "barcodes" in node and "indptr" in node
+        if arrays.is_group(node) and "indptr" in node and ("barcodes" in node or "shape" in node)
     ]
 
 

@@ -194,3 +194,32 @@ def test_a_tall_sample_gets_no_pointer_for_each_row():
     assert (tall.format, tall.shape, tall.data.tolist()) == ("coo", (rows, 3), [7])
     assert np.stack(tall.coords).tolist() == [[rows - 1], [2]]
     assert field_of(spmap.sparse(np.ones((2, 4, 3))))[1].to_scipy().format == "csr"
+
+
+def test_unpickled_views_share_their_files(data, path):
+    def mappings():
+        with open("/proc/self/maps") as maps:
+            return maps.read().count(str(path))
+
+    pickles = [pickle.dumps(data.subset([i])) for i in range(50)]
+    before = mappings()
+    views = [pickle.loads(each) for each in pickles]
+    assert mappings() == before + 1
+    assert [view["y"][0] for view in views] == list(range(50))
+
+
+def test_deeply_nested_views_are_pickled(data):
+    joined = data.subset([0])
+    for i in range(1, 1200):
+        joined = spmap.concatenate([joined, data.subset([i % 100])])
+    assert_array_equal(pickle.loads(pickle.dumps(joined["y"]))[:], np.arange(1200) % 100)
+    assert len(pickle.loads(pickle.dumps(joined))) == 1200
+
+
+def test_a_pickle_outlasts_a_switched_link(data, path, tmp_path):
+    (link := tmp_path / "current").symlink_to(path)
+    pickled = pickle.dumps(spmap.open(link))
+    spmap.save(tmp_path / "newer", {"y": [1]})
+    link.unlink()
+    link.symlink_to(tmp_path / "newer")
+    assert numbers(pickle.loads(pickled)) == numbers(data)

@@ -4,10 +4,12 @@ import ast
 import errno
 import os
 import pickle
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 import spmap
 from spmap._errors import make_error
@@ -120,3 +122,39 @@ def test_the_package_raises_no_exception_without_the_parts():
         if ast.unparse(node.exc.func) != "AttributeError"
     ]
     assert bare == []
+
+
+def test_targets_that_would_get_the_wrong_thing(dense, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for url in ("https://host.invalid/a", Path("s3://bucket/a")):
+        with pytest.raises(ValueError, match="URL"):
+            spmap.save(url, dense)
+        with pytest.raises(ValueError, match="URL"):
+            spmap.Writer(url, append=True)
+    with (
+        tempfile.TemporaryFile(dir=tmp_path) as file,
+        pytest.raises(OSError, match="without a name"),
+    ):
+        spmap.save(f"/dev/fd/{file.fileno()}", dense)
+    assert os.listdir() == []
+    with pytest.warns(UserWarning, match="own format"):
+        spmap.save("a.npz", dense)
+    for name in ("a.zarr", "a.zarr/", "a.arrow", "a.feather", "a.jsonl"):
+        with pytest.raises(ValueError, match="cannot write"):
+            spmap.convert("a.npz", name)
+
+
+def test_what_is_no_path_is_named(data, path):
+    with path.open("rb") as file, pytest.raises(TypeError, match="not an open file"):
+        spmap.open(file)
+    with pytest.raises(TypeError, match="not a Dataset"):
+        spmap.load(data.subset([1]))
+    with pytest.raises(ValueError, match=r"spmap\.restore") as caught:
+        spmap.open(path.read_bytes())
+    assert len(str(caught.value)) < 600
+
+
+def test_a_dense_batch_beyond_memory_says_how_large_it_is(path):
+    spmap.save(path, csr_array((64, 2**40), dtype="f4"))
+    with pytest.raises(MemoryError, match=r"field 'x'.*64 samples.*262144\.0 GiB.*sparse"):
+        spmap.open(path)["x"].dense()

@@ -1,5 +1,6 @@
 import json
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -101,3 +102,36 @@ def test_dense_dtype_and_axes(data, dense):
 def test_bad_options_are_named(data, options, error, message):
     with pytest.raises(error, match=message):
         list(data.batches(**{"batch_size": 8, **options}))
+
+
+def test_a_state_within_an_epoch_needs_the_same_samples(data, tmp_path):
+    first, second = data.split([0.5, 0.5])
+    loader = first.batches(10, shuffle=True)
+    between = loader.state_dict()
+    batches = iter(loader)
+    next(batches)
+    within = loader.state_dict()
+    rest = [batch["y"].tolist() for batch in batches]
+    with pytest.raises(ValueError, match="other samples"):
+        second.batches(10, shuffle=True).load_state_dict(within)
+    second.batches(10, shuffle=True).load_state_dict(between)
+
+    spmap.save(tmp_path / "packed", data, encoding="packed")
+    repacked = spmap.open(tmp_path / "packed").subset(first["y"][:]).batches(10, shuffle=True)
+    with pytest.warns(UserWarning, match="another digest"):
+        repacked.load_state_dict(within)
+    assert [batch["y"].tolist() for batch in repacked] == rest
+    spmap.save(tmp_path / "first", first)
+    with pytest.warns(UserWarning, match="another digest"):
+        spmap.open(tmp_path / "first").batches(10, shuffle=True).load_state_dict(within)
+    with warnings.catch_warnings(action="error"):
+        repacked.load_state_dict(
+            {k: v for k, v in within.items() if k not in ("choice", "content")}
+        )
+    assert [batch["y"].tolist() for batch in repacked] == rest
+
+
+def test_the_hashes_in_a_state_never_change():
+    data = spmap.restore(spmap.serialize({"y": np.arange(9)}))
+    state = data.subset([0, 1, 2, 7, 5]).batches(2).state_dict()
+    assert (state["choice"], state["content"]) == (823457348260843, 2789391017068471)

@@ -208,13 +208,14 @@ TWICE = sp.coo_array(([1, 2], ([0, 0], [1, 1])), shape=(2, 2))
         ({"t": [[1], [1, 2]]}, {}, ValueError, "field 't'.*spmap.ragged"),
         ({"s": ["a", 1]}, {}, TypeError, "only str"),
         ({"x": [2**70]}, {}, TypeError, "64 bits"),
-        ([(np.zeros(2), np.zeros(2))], {}, TypeError, "as a dict"),
+        ([(np.zeros(2),) * 4], {}, TypeError, "as a dict"),
         (np.zeros(2, "datetime64[s]"), {}, TypeError, "datetime64"),
         (np.zeros(2, np.longdouble), {}, TypeError, "64 bits"),
         (np.ma.masked_all(2), {}, TypeError, "mask"),
         (np.zeros((1,) * 9), {}, ValueError, "8"),
         (np.zeros(6), {"shape": (4, -1)}, ValueError, "shape"),
-        ({"x": np.zeros(6)}, {"shape": (3, 2)}, ValueError, "one whole tensor"),
+        (iter([np.zeros(6)]), {"shape": (3, 2)}, ValueError, "whole tensors"),
+        ({"a": np.zeros(6), "b": np.zeros(6)}, {"shape": (3, 2)}, ValueError, "no field 'x'"),
         (malformed(indices=[0, 2]), {}, ValueError, "2"),
         (malformed(indptr=[0, 3, 2]), {}, ValueError, "indptr|pointer"),
         (TWICE, {"duplicates": "error"}, ValueError, "twice|duplicate|repeat"),
@@ -251,3 +252,23 @@ def test_bad_files_raise_what_python_users_expect(data, path):
         spmap.restore(b"1,2,3\n" * 100)
     assert issubclass(spmap.CorruptError, spmap.Error)
     assert issubclass(spmap.FormatError, spmap.Error)
+
+
+def test_tuples_are_x_y_and_weight(dense, path):
+    spmap.save(path, ((spmap.sparse(row), i, 0.5) for i, row in enumerate(dense)))
+    data = spmap.open(path)
+    assert_array_equal(data["x"].dense(), dense)
+    assert (data["y"][99], data["weight"][0]) == (99, 0.5)
+    spmap.save(path, [([1, 2], 0), ([3, 4], 1)])
+    assert spmap.load(path)["x"].tolist() == [[1, 2], [3, 4]]
+    spmap.save(path, [({"a": 1, "b": "text"}, 7)])
+    assert list(spmap.open(path).fields) == ["a", "b", "y"]
+    spmap.save(path, [(1, 2), (3, 4)])
+    assert spmap.load(path).tolist() == [[1, 2], [3, 4]]
+
+
+def test_a_shape_beside_a_dict(dense, path):
+    spmap.save(path, {"x": sp.csr_array(dense), "y": np.arange(100)}, shape=(-1, 3, 4))
+    assert_array_equal(spmap.open(path)["x"].dense(), dense.reshape(-1, 3, 4))
+    spmap.save(path, {"a": dense, "b": np.arange(200)}, shape={"b": (100, 2)})
+    assert spmap.open(path)["b"][1].tolist() == [2, 3]

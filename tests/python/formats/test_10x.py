@@ -1,5 +1,7 @@
 import gzip
 import io
+import shutil
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -133,3 +135,71 @@ def test_h5_whose_arrays_disagree(refused, tmp_path):
         del file["matrix/barcodes"]
         file["matrix/barcodes"] = np.array(BARCODES[:3], "S")
     refused(path, "/matrix/barcodes", "3 items", "4 cells")
+
+
+def test_lists_as_people_save_them_again(convert, refused, tmp_path):
+    rows = list(zip(IDS, NAMES, TYPES, strict=True))
+    variants = {
+        "genes.tsv": [
+            ["SYMBOL\tENSEMBL\tCHR", *(f"{name}\t{id}\t1" for id, name, _ in rows)],
+            ['"V1"\t"V2"', *(f'"{i + 1}"\t"{row[0]}"\t"{row[1]}"' for i, row in enumerate(rows))],
+            ['"' + "\t".join(row) + '"' for row in rows],
+        ],
+        "barcodes.tsv": [
+            ["Barcode\tbatch", *(f"{each}\t1" for each in BARCODES)],
+            ["x", *BARCODES],
+            ['"x"', *(f'"{i + 1}" "{each}"' for i, each in enumerate(BARCODES))],
+            ['"","x"', *(f'"{i + 1}","{each}"' for i, each in enumerate(BARCODES))],
+        ],
+    }
+    for name, lists in variants.items():
+        for lines in lists:
+            (write_folder(tmp_path / "cells", 2) / name).write_text("\n".join(lines))
+            data = convert(tmp_path / "cells")
+            assert_holds(data, CELLS)
+            assert (data["x"].column_names, texts_of(data["sample_name"])) == (NAMES, BARCODES)
+    (tmp_path / "cells/barcodes.tsv").write_text("\n".join(["ACGT-1", *BARCODES]))
+    refused(tmp_path / "cells", "barcodes.tsv", f"lists {len(BARCODES) + 1} barcodes")
+
+
+def test_samples_may_share_a_list_of_features(convert, refused, tmp_path):
+    folder = write_folder(tmp_path / "series", 3, "GSM1_")
+    write_folder(folder, 3, "GSM2_", 2 * CELLS)
+    (folder / "GSM2_features.tsv.gz").unlink()
+    refused(folder, "GSM2_features.tsv", matrix="GSM2")
+    (folder / "GSM1_features.tsv.gz").rename(folder / "GSE1_features.tsv.gz")
+    assert_holds(convert(folder, matrix="GSM2"), 2 * CELLS)
+
+
+@pytest.mark.parametrize("name", ["count_matrix.mtx", "DGE.mtx"])
+def test_parse_biosciences_has_cells_as_rows(convert, tmp_path, name):
+    (folder := tmp_path / "DGE_filtered").mkdir()
+    scipy.io.mmwrite(folder / name, sp.coo_array(CELLS))
+    genes = [f"{id},{name},hg38" for id, name in zip(IDS, NAMES, strict=True)]
+    (folder / "all_genes.csv").write_text("\n".join(["gene_id,gene_name,genome", *genes]))
+    (folder / "cell_metadata.csv").write_text("\n".join(["bc_wells", *BARCODES]))
+    data = convert(folder)
+    assert_holds(data, CELLS)
+    assert (data["x"].column_names, texts_of(data["sample_name"])) == (NAMES, BARCODES)
+
+
+def test_the_matrix_alone_names_the_files_beside_it(convert, tmp_path):
+    matrix = write_folder(tmp_path / "cells") / "matrix.mtx.gz"
+    assert_holds(convert(matrix), CELLS.T)
+    assert "--from 10x" in left_out(convert)
+    assert_holds(convert(matrix, format="10x"), CELLS)
+
+
+def test_an_archive_has_to_be_unpacked(refused, tmp_path):
+    archive = shutil.make_archive(tmp_path / "cells", "gztar", write_folder(tmp_path / "cells"))
+    refused(Path(archive), "tar archive", "unpack")
+
+
+def test_h5_without_names(convert, tmp_path):
+    path = write_h5(tmp_path / "cells")
+    for gone, names in [("features/name", IDS), ("features", None), ("barcodes", None)]:
+        with h5py.File(path, "a") as file:
+            del file["matrix"][gone]
+        data = convert(path)
+        assert_holds(data, CELLS)
+        assert data["x"].column_names == names

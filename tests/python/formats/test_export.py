@@ -234,3 +234,11 @@ def test_a_refused_export_leaves_the_old_file(export, tmp_path):
     with pytest.raises(TypeError, match="ragged field 'x'"):
         export({"x": spmap.ragged(DENSE)}, "mtx", force=True)
     assert old.read_text() == "old"
+
+
+def test_no_member_of_an_npz_leads_out_of_its_folder(tmp_path):
+    fields = {name: np.arange(2) for name in ("../up", "/abs", "a\\..\\..\\b", "a/b..c")}
+    spmap.save(tmp_path / "in.spmap", {"x": spmap.sparse(np.eye(2)), **fields})
+    with pytest.warns(UserWarning, match=r"'\.\./up'.*'/abs'"):
+        spmap.convert(tmp_path / "in.spmap", tmp_path / "out.npz")
+    assert set(np.load(tmp_path / "out.npz")) & set(fields) == {"a/b..c"}

@@ -186,3 +186,19 @@ def test_files_that_cannot_be_read(refused, path):
     with h5py.File(path, "w") as file:
         file["weights"] = [1]
     refused(path, "neither", "'weights'")
+
+
+def test_a_layer_named_raw_has_the_columns_of_x(convert, path):
+    cells = annotated()
+    cells.layers["raw"] = 2 * DENSE
+    cells.write_h5ad(path)
+    data = convert(path, matrix="raw")
+    assert_holds(data, 2 * DENSE)
+    assert data["x"].column_names == GENES
+
+
+@pytest.mark.parametrize("size_bytes", [512, 1 << 17])
+def test_a_user_block_may_come_first(convert, path, size_bytes):
+    with h5py.File(path, "w", userblock_size=size_bytes) as file:
+        anndata.io.write_elem(file, "/", annotated())
+    assert_is_annotated(convert(path, label="kind"))

@@ -136,3 +136,116 @@ def test_damage(refused, write):
     refused(path, "row 0", "CRC")
     path.write_bytes(sound[:-9])
     refused(path, "cannot be read as Parquet")
+
+
+def test_parts_are_found_as_their_writers_leave_them(convert, write, tmp_path):
+    for number in (10, 2, 1):
+        write({"a": [float(number)]}, f"parts/part-{number}.parquet")
+    write({"a": [20.0]}, "parts/part-20")
+    write({"a": [30.0]}, "elsewhere/p.parquet")
+    (tmp_path / "parts/part-30").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "parts/part-latest").symlink_to(tmp_path / "elsewhere")
+    write({"a": [2.0]}, "parts/part-2.parquet.bak")
+    (tmp_path / "parts/README").write_text("notes")
+    (tmp_path / "parts/_SUCCESS").touch()
+    assert convert(tmp_path / "parts")["x"].dense().ravel().tolist() == [1, 2, 10, 20, 30]
+    assert "'README', 'part-2.parquet.bak', 'part-latest/p.parquet'" in left_out(convert)
+
+
+@pytest.mark.parametrize(
+    ("log", "name"),
+    [
+        ("_delta_log/0.json", "Delta"),
+        (".hoodie/a", "Hudi"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+    ],
+)
+def test_tables_with_deleted_rows_are_refused(refused, write, tmp_path, log, name):
+    write({"a": [1.0]}, "table/day=1/p.parquet")
+    (tmp_path / "table" / log).parent.mkdir()
+    (tmp_path / "table" / log).touch()
+    refused(tmp_path / "table", name, "deleted rows")
+    refused(tmp_path / "table/day=1", name)
+    (tmp_path / "lake").mkdir()
+    (tmp_path / "table").rename(tmp_path / "lake/table")
+    refused(tmp_path / "lake", name)
+
+
+def test_a_partition_column_may_be_the_label(convert, write, tmp_path):
+    for key, value in [("10", 3.0), ("9", 2.0)]:
+        write({"a": [value], "id": [f"r{key}"]}, f"hive/n={key}/kind=a%20{key}/p.parquet")
+    assert convert(tmp_path / "hive", label="n")["y"][:].tolist() == [9, 10]
+    data = convert(tmp_path / "hive", label="kind", id_column="id")
+    assert (labels_of(data["y"]), list(data["sample_name"])) == (["a 9", "a 10"], ["r9", "r10"])
+    assert_holds(data, np.array([[2.0], [3.0]]))
+
+
+def test_parts_may_differ_in_the_size_of_their_offsets(convert, write, tmp_path):
+    for name, text, lists in [
+        ("0", pa.string(), pa.list_),
+        ("1", pa.large_string(), pa.large_list),
+    ]:
+        columns = {"v": pa.array([[1.0, 0]], lists(pa.float64())), "y": pa.array([name], text)}
+        write(columns, f"parts/{name}.parquet")
+    assert labels_of(convert(tmp_path / "parts", label="y")["y"]) == ["0", "1"]
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (1, 2, 0), (2, 0, 1)])
+def test_tensors_keep_their_shape_and_permutation(convert, write, axes):
+    stored = np.arange(48.0).reshape(2, 2, 3, 4)
+    kind = pa.fixed_shape_tensor(pa.float64(), (2, 3, 4), permutation=axes)
+    rows = pa.FixedSizeListArray.from_arrays(stored.ravel(), 24)
+    data = convert(write({"t": pa.ExtensionArray.from_storage(kind, rows)}))
+    assert_holds(data, stored.transpose(0, *np.add(axes, 1)))
+
+
+def test_categoricals_keep_their_codes(convert, tmp_path):
+    kinds = pd.Categorical(["high", None, "low"], ["low", "mid", "high"])
+    pd.DataFrame({"a": [1.0, 2, 3], "kind": kinds}).to_parquet(tmp_path / "t.parquet")
+    y = convert(tmp_path / "t.parquet", label="kind")["y"]
+    assert (y[:].tolist(), y.category_names) == ([2, -1, 0], ["low", "mid", "high"])
+
+
+def test_triplets(convert, refused, write):
+    expected = np.array([[0, 5], [0, 0], [3, 0]], "f4")
+    values = pa.array([5, 3], pa.float32())
+    assert_holds(convert(write({"value": values, "col": [1, 0], "row": [0, 2]})), expected)
+    path = write({"u": [1, 3], "i": [2, 1], "r": values, "when": [7, 8]})
+    assert_holds(convert(path, format="triplets"), expected)
+    assert_holds(convert(path, indices="i,u", values="r", transpose=True), expected)
+    assert convert(path, format="triplets", samples=5)["x"].shape == (5, 2)
+    late = write({"u": [0], "i": [0], "r": values[:1]}, "late.parquet")
+    assert_holds(
+        convert([path, late], format="triplets"),
+        np.pad(expected, (1, 0)) + np.diag([5, 0, 0, 0])[:, :3].astype("f4"),
+    )
+    refused(write({"row": [1, -1], "col": [1, 1]}), "row 1", "'row' is out of range")
+
+
+def test_triplets_of_ids(convert, refused, write):
+    path = write({"user": ["zoe", "ann", "zoe"], "item": [900, 7, 7], "n": [1, 2, 3]})
+    refused(path, "--ids", format="triplets")
+    data = convert(path, ids=True)
+    assert_holds(data, np.array([[1, 3], [0, 2]]))
+    assert (list(data["sample_name"]), data["x"].column_names) == (["zoe", "ann"], ["900", "7"])
+    like = convert.target
+    assert list(convert(path, ids=True, transpose=True)["sample_name"]) == ["900", "7"]
+    test = write({"user": ["bob"], "item": [7], "n": [4]}, "test.parquet")
+    assert_holds(convert(test, ids=True, like=like), np.array([[0, 4]]))
+    refused(write({"user": ["bob"], "item": [8], "n": [4]}), "row 0", ids=True, like=like)
+
+
+def test_a_vector_keeps_its_own_base_after_text_that_starts_at_1(convert, write, tmp_path):
+    (tmp_path / "train").write_text("1 1:1 5:1\n")
+    convert(tmp_path / "train")
+    data = convert(write({"v": spark((5, [2, 4], [7, 9]))}), like=convert.target)
+    assert_holds(data, np.array([[0.0, 0, 7, 0, 9]]))
+    assert any("--index-base 1" in phrase for phrase in convert.summary.assumed)
+
+
+def test_the_index_of_a_frame_comes_first_among_triplets(convert, tmp_path):
+    frame = pd.DataFrame({"user": ["zoe", "ann"], "item": [9, 9], "n": [1, 2], "time": [7, 8]})
+    frame.set_index("user").to_parquet(tmp_path / "t.parquet")
+    data = convert(tmp_path / "t.parquet", ids=True)
+    assert_holds(data, np.array([[1], [2]]))
+    assert list(data["sample_name"]) == ["zoe", "ann"]

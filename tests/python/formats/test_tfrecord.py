@@ -121,7 +121,7 @@ def test_one_feature_for_each_axis(convert, refused, write):
 
 
 def test_feature_lists_are_named(convert, write):
-    context = records([{"v": [1.0]}])[12:-4]
+    context = records([{"v": [1.0, 2.0]}])[12:-4]
     convert(write(record(context + nested(2, b""))))
     assert "feature lists" in left_out(convert)
 
@@ -167,3 +167,37 @@ def test_damage(refused, write):
         refused(write(first + damaged), place, cause, **SPARSE)
     refused(write(zlib.compress(first)[:-2]), "cut off", **SPARSE)
     refused(write(b"", "empty.tfrecord"), "empty", **SPARSE)
+
+
+def test_a_label_is_never_taken_for_the_tensor(convert, refused, write):
+    refused(write([{"label": [1], "image": [b"png"]}]), "--values")
+    refused(write([{"labels": [0, 1, 0], "image": [b"png"]}]), "--values")
+    refused(write(record(records([{"y": [1]}])[12:-4] + nested(2, b""))), "SequenceExample")
+    data = convert(write([{"label": [1]}, {"label": [0], "indices": [2], "values": [0.5]}]))
+    assert_holds(data, np.array([[0, 0, 0], [0, 0, 0.5]], "f4"))
+
+
+def test_dense_shape_is_honoured(convert, refused, write):
+    def example(shape, indices):
+        return {"dense_shape": shape, "indices": indices, "values": [7.0]}
+
+    assert_holds(
+        convert(write([example([4], [1]), example([3], [0])])),
+        np.array([[0, 7, 0, 0], [7, 0, 0, 0]], "f4"),
+    )
+    expected = np.array([[[0, 0, 0], [0, 7, 0], [0, 0, 0]]], "f4")
+    assert_holds(convert(write([example([3, 3], [1, 1])])), expected)
+    assert_holds(convert(write([example([3, 3], [4])])), expected)
+    assert_holds(
+        convert(write([{"dense_shape": [3, 3], "v": expected.ravel().tolist()}])), expected
+    )
+    assert convert(write([{"tags": [1, 2]}, example([3, 3], [4])]))["x"].shape == (2, 3, 3)
+    refused(write([example([3, 3], [1, 1])]), "may be coordinates", indices="indices")
+    refused(write([example([4], [4])]), "record 1", "index 4")
+    refused(write([example([3, 3], [4]), example([3, 4], [4])]), "record 2", "shape")
+
+
+def test_indices_keep_their_own_base_after_text_that_starts_at_1(convert, write, tmp_path):
+    (tmp_path / "train").write_text("1 1:1 4:1\n")
+    convert(tmp_path / "train", dtype="f4")
+    assert_holds(convert(write(EXAMPLES), like=convert.target, **SPARSE), MATRIX)

@@ -1,0 +1,107 @@
+"""Names and open widths, which come with what is saved."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from scipy.sparse import coo_array, csr_array
+
+import spmap
+
+COLUMNS = [f"c{i}" for i in range(12)]
+
+
+@pytest.fixture
+def named(tmp_path, dense):
+    schema = {
+        "x": spmap.FieldSchema("sparse", (None,), "f4"),
+        "y": spmap.FieldSchema("dense", (), "i4"),
+        "text": spmap.FieldSchema("ragged", (None,), "u1", "utf8"),
+    }
+    with spmap.Writer(tmp_path / "named", schema=schema, append=True) as writer:
+        texts = [str(i) for i in range(100)]
+        writer.extend({"x": csr_array(dense), "y": np.arange(100) % 2, "text": texts})
+        writer.set_column_names("x", COLUMNS)
+        writer.set_category_names("y", ["no", "yes"])
+    return spmap.open(tmp_path / "named")
+
+
+def test_fields_in_a_dict_keep_their_names(named, dense, path):
+    added = {"w": np.arange(100.0), "more": coo_array(dense), "kept": spmap.sparse(dense)}
+    spmap.save(path, {**named.fields, **added})
+    for data in (spmap.open(path), spmap.restore(spmap.serialize({**named.fields, **added}))):
+        assert (data["x"].column_names, data["y"].category_names) == (COLUMNS, ["no", "yes"])
+        for name in ("x", "more", "kept"):
+            assert data[name].kind == "sparse"
+            assert_array_equal(data[name].dense(), dense, strict=True)
+        assert_array_equal(data["w"][:], added["w"])
+        assert data["text"][:].tolist() == named["text"][:].tolist()
+    with pytest.raises(ValueError, match="unequal length"):
+        spmap.save(path, {**named.fields, "w": np.arange(101)})
+    spmap.save(path, dict(named.subset([]).fields))
+    assert spmap.open(path)["x"].column_names == COLUMNS
+
+
+def test_a_width_that_may_grow_stays_so(named, dense, tmp_path, path):
+    schema = named.select("x").schema
+    assert schema == {"x": spmap.FieldSchema("sparse", (12,), "f4")}
+    assert schema["x"].open_width
+    with spmap.Writer(tmp_path / "copy", schema=schema, append=True) as writer:
+        writer.extend(csr_array(dense[:, :5]))
+    assert spmap.open(tmp_path / "copy")["x"].shape == (100, 12)
+    with spmap.Writer(tmp_path / "copy", append=True) as writer:
+        writer.extend(csr_array((1, 20), dtype="f4"))
+    assert spmap.open(tmp_path / "copy")["x"].shape == (101, 20)
+    spmap.save(path, named)
+    assert spmap.open(path).schema["x"].open_width
+
+
+def test_frames_keep_their_names_and_their_sparseness(dense, path):
+    frame = pd.DataFrame(dense, columns=COLUMNS)
+    cases = [
+        (frame, "dense"),
+        (frame.astype(pd.SparseDtype("f4", 0)), "sparse"),
+        (frame.astype(pd.SparseDtype("f4", np.nan)), "dense"),
+        (spmap.sparse(frame), "sparse"),
+    ]
+    for given, kind in cases:
+        spmap.save(path, given)
+        x = spmap.open(path)["x"]
+        assert (x.kind, x.column_names) == (kind, COLUMNS)
+        assert_array_equal(x.dense(), dense, strict=True)
+    spmap.save(path, pd.DataFrame(dense))
+    assert spmap.open(path)["x"].column_names is None
+
+
+def test_names_are_stored_only_if_all_samples_have_them(dense, tmp_path):
+    frame = pd.DataFrame(dense, columns=COLUMNS)
+
+    def names_after(path, *batches):
+        with spmap.Writer(path, append=True) as writer:
+            for batch in batches:
+                writer.extend(batch)
+        return spmap.open(path)["x"].column_names
+
+    assert names_after(tmp_path / "same", frame, frame) == COLUMNS
+    assert names_after(tmp_path / "same", frame) == COLUMNS
+    for name, batches, kept in [
+        ("turned", (frame, frame[COLUMNS[::-1]]), None),
+        ("unnamed", (dense, frame), None),
+        ("same", (frame[COLUMNS[::-1]],), COLUMNS),
+    ]:
+        with pytest.warns(UserWarning, match="column names of field 'x' differ"):
+            assert names_after(tmp_path / name, *batches) == kept
+
+
+def test_frames_of_mixed_numbers(path):
+    frame = pd.DataFrame({"a": [1.5, 0], "b": [True, False], "c": pd.array([2, None], "Int64")})
+    spmap.save(path, frame)
+    assert_array_equal(spmap.load(path), [[1.5, 1, 2], [0, 0, np.nan]])
+    with pytest.raises(ValueError, match="'c' would be rounded"):
+        spmap.save(path, frame.assign(c=2**60 + 1))
+
+
+def test_an_open_schema_still_reshapes(named, dense, path):
+    with spmap.Writer(path, schema=named.select("x").schema) as writer:
+        writer.extend(dense.reshape(100, 3, 4))
+    assert_array_equal(spmap.open(path)["x"].dense(), dense)
