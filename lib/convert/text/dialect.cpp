@@ -157,7 +157,7 @@ class DialectFinder {
     words_in_data_ = std::numeric_limits<std::size_t>::max();
     for (const Line& line : lines) {
       const LineProfile profile = look_at(line);
-      if (profile.numbers == 0 && !options_.ids) continue;
+      if (options_.ids ? profile.width == 0 : profile.numbers == 0) continue;
       words_in_data_ = std::min(words_in_data_, profile.words);
       kinds.resize(std::max(kinds.size(), cells_.size()));
       for (std::size_t i = 0; i < cells_.size(); ++i) {
@@ -223,7 +223,7 @@ class DialectFinder {
       const bool is_missing_row =
           line.width > 1 && std::all_of(cells_.begin() + 1, cells_.end(), is_mark_of_missing);
       if (is_below_names && line.width > 1 && (options_.ids || is_missing_row)) return i;
-      if (line.width == dialect_.width) {
+      if (line.width == dialect_.width && line.width != 0) {
         const bool has_share_of_numbers =
             line.numbers > 0 && 3 * line.numbers + words_in_data_ >= line.width;
         if (std::ranges::any_of(cells_, is_error_code) || (is_below_names && has_share_of_numbers))

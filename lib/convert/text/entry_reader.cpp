@@ -198,7 +198,7 @@ class EntryChunkParser final : public ChunkParser {
   bool split_entry(std::string_view line) {
     const std::size_t full_width = split_cells(line, syntax_->delimiter, cells_);
     if (!cells_.empty() && cells_.size() < uses_.size() && full_width >= uses_.size())
-      cells_.resize(uses_.size());
+      cells_.resize(uses_.size(), line.substr(line.size()));
     if (!reader_.is_comment(line)) {
       skipped_.blank += cells_.empty() ? 1 : 0;
       if (line.find('\n') != std::string_view::npos) skipped_.doubt(line, kBrokenCellNote);
