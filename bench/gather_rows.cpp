@@ -73,7 +73,7 @@ Trial gather_trial(const std::string& workload) {
                 epoch_score("Random batches, against a copy loop in RAM", workload, seconds[0],
                             seconds[1], {.must_reach = for_workload(workload, 1.3, 1.3, 1.1)}),
                 epoch_score("Random batches, against one sequential memcpy", workload, seconds[0],
-                            seconds[2], {.goal = for_workload(workload, 0.5, 0.5, 0.8)})};
+                            seconds[2], {.goal = for_workload(workload, 0.8, 0.5, 0.95)})};
           }};
 }
 

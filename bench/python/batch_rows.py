@@ -1,4 +1,4 @@
-"""Rows F, G and H: random batches from the file, against SciPy in RAM."""
+"""Rows F, G, H and V: random batches from the file, against SciPy in RAM."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -33,9 +33,9 @@ class Rounds:
         return (time.perf_counter() - start) / (len(stretch) * len(stretch[0]))
 
 
-def warm_field(space: Workspace, workload: str) -> spmap.Field:
+def warm_field(space: Workspace, workload: str, encoding: str = "plain") -> spmap.Field:
     """The field after a first epoch, which has checked it against the workload."""
-    x, matrix = spmap.open(space.spmap_file(workload))["x"], space.matrix(workload)
+    x, matrix = spmap.open(space.spmap_file(workload, encoding))["x"], space.matrix(workload)
     for rows in np.array_split(np.random.default_rng(1).permutation(matrix.shape[0]), 200):
         require(same_csr(x[rows], matrix[rows]), "spmap and SciPy return the same batch")
     return x
@@ -61,7 +61,7 @@ def sparse_batches(
 
 
 def row_f(space: Workspace) -> Iterator[Score]:
-    return sparse_batches(space, "F", 32, must=(8, 8, 1.8), goal=(15, 15, 3))
+    return sparse_batches(space, "F", 32, must=(8, 8, 1.8), goal=(30, 30, 5))
 
 
 def row_g(space: Workspace) -> Iterator[Score]:
@@ -80,3 +80,22 @@ def row_h(space: Workspace) -> Iterator[Score]:
         measured = rates(x.dense, lambda rows: matrix[rows].toarray(), batches)
         what = f"`x.dense(rows)`, {batch_size} rows, against `X[rows].toarray()`"
         yield Score("H", what, "images", *measured, must, goal)
+
+
+def row_v(space: Workspace) -> Iterator[Score]:
+    """This process has saved both files, as a user's would have."""
+    for workload in space.selected():
+        sources = {name: warm_field(space, workload, name) for name in ("packed", "plain")}
+        matrix = space.matrix(workload)
+        baselines = [("plain", "plain, in the process that saved both", 0.9, 1.5)]
+        if space.real:
+            sources["scipy"] = matrix
+            baselines.insert(0, ("scipy", "SciPy in RAM", 1.8, 5))
+        batches = shuffled_batches(matrix.shape[0], 512)
+        seconds = medians({name: Rounds(x.__getitem__, batches) for name, x in sources.items()})
+        for name, against, must, goal in baselines:
+            own, peer = (rate_text(1 / seconds[side], "rows") for side in ("packed", name))
+            what = f"Packed `x[rows]`, 512 rows, against {against}"
+            yield Score(
+                "V", what, workload, own, peer, seconds[name] / seconds["packed"], must, goal
+            )

@@ -73,7 +73,7 @@ def row_r(space: Workspace) -> Iterator[Score]:
     same = same_csr(fields["x"], loaded[0]) and np.array_equal(fields["y"], loaded[1])
     require(same, "both read the same")
     what = "LIBSVM to a file, against `load_svmlight_file` into RAM"
-    yield Score("R", what, "images", *text_rates(text, seconds), 10, 25)
+    yield Score("R", what, "images", *text_rates(text, seconds), 10, 50)
     text.unlink()
     ours.unlink()
 

@@ -1,10 +1,14 @@
-"""Rows E, J, K and M: whole files, against SciPy's npz."""
+"""Rows E, J, K, M and U: whole files, against SciPy's npz."""
 
+import statistics
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import scipy.sparse
+from matrices import NORMALISED_CELLS
 from measure import Contender, Score, medians, rate_text, require, seconds_of, time_text
 from workloads import Matrix, Workspace, pick, read_matrix, same_csr, shape_of
 
@@ -13,6 +17,11 @@ import spmap
 #: Compressed save_npz would take minutes for a whole workload, so rows K and M give both sides
 #: only the first samples: about 4 million entries.
 SHARE_DIVISORS = {"images": 3, "clicks": 20, "cells": 20}
+#: For the same reason, row U takes only the first rows of a matrix with more entries than this.
+MAX_SIZED_ENTRIES = 8_000_000
+#: Normalised cells have a bound in bytes if their average row has this many entries, as those of a
+#: whole transcriptome do. In shorter rows too few entries share a value.
+WHOLE_CELL_ENTRIES = 256
 
 
 def writing(path: Path, write: Callable[[Path], object]) -> Contender:
@@ -62,12 +71,11 @@ def row_e(space: Workspace) -> Iterator[Score]:
 
 
 def row_j(space: Workspace) -> Iterator[Score]:
-    if not space.selected("clicks"):
-        return
-    seconds, sizes = time_saves(space, space.matrix("clicks"), compressed=False)
-    own, peer = (rate_text(sizes[side] / seconds[side], "B") for side in ("spmap", "scipy"))
-    what = "`save` without sync, against uncompressed `save_npz`"
-    yield Score("J", what, "clicks", own, peer, seconds["scipy"] / seconds["spmap"], 2, 4)
+    for workload in space.selected():
+        seconds, sizes = time_saves(space, space.matrix(workload), compressed=False)
+        own, peer = (rate_text(sizes[side] / seconds[side], "B") for side in ("spmap", "scipy"))
+        what = "`save` without sync, against uncompressed `save_npz`"
+        yield Score("J", what, workload, own, peer, seconds["scipy"] / seconds["spmap"], 2, 4)
 
 
 def rows_k_and_m(space: Workspace) -> Iterator[Score]:
@@ -80,8 +88,35 @@ def rows_k_and_m(space: Workspace) -> Iterator[Score]:
         own, peer = (sizes[side] / matrix.nnz for side in ("spmap", "scipy"))
         bounds = pick(workload, 5.3, 2.6, 1.3), pick(workload, 4.4, 2.1, 1.0)
         what = f"Packed bytes per entry, {against}"
-        yield Score("K", what, workload, f"{own:.2f} B", f"{peer:.2f} B", own, *bounds, True)
+        yield Score("K", what, workload, f"{own:.2f} B", f"{peer:.2f} B", own, *bounds, " B", True)
 
         rates = [rate_text(matrix.nnz / seconds[side], "entries") for side in ("spmap", "scipy")]
         what, figure = f"Packed `save` without sync, {against}", seconds["scipy"] / seconds["spmap"]
         yield Score("M", what, workload, rates[0], rates[1], figure, 30, 100)
+
+
+def row_u(space: Workspace) -> Iterator[Score]:
+    ratios = []
+    for name, matrix in space.real.items():
+        label = name
+        if matrix.nnz > MAX_SIZED_ENTRIES:
+            matrix = matrix[: max(1, np.searchsorted(matrix.indptr, MAX_SIZED_ENTRIES))]
+            label = f"{name}, first {matrix.shape[0]:,} rows"
+        seconds, sizes = time_saves(space, matrix, compressed=True)
+
+        own, peer = (sizes[side] / matrix.nnz for side in ("spmap", "scipy"))
+        ratios.append(own / peer)
+        texts = f"{own:.2f} B", f"{peer:.2f} B"
+        what = "Packed bytes per entry, against compressed `save_npz`"
+        yield Score("U", what, label, *texts, own / peer, 1.1, 0.9, lower_is_better=True)
+        has_whole_cells = matrix.nnz >= WHOLE_CELL_ENTRIES * matrix.shape[0]
+        if fnmatchcase(name, NORMALISED_CELLS) and has_whole_cells:
+            what = "Packed bytes per entry of normalised cells"
+            yield Score("U", what, label, *texts, own, 1.5, 1, " B", lower_is_better=True)
+
+        rates = [rate_text(matrix.nnz / seconds[side], "entries") for side in ("spmap", "scipy")]
+        what = "Packed `save` without sync, against compressed `save_npz`"
+        yield Score("U", what, label, rates[0], rates[1], seconds["scipy"] / seconds["spmap"], 20)
+
+    what, mean = "Packed size against compressed `save_npz`, mean", statistics.mean(ratios)
+    yield Score("U", what, f"all {len(ratios)}", "", "", mean, goal=0.5, lower_is_better=True)

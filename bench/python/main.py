@@ -4,16 +4,19 @@ import argparse
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import batch_rows
 import convert_rows
+import fault_row
 import file_rows
 import tf_data_row
+from matrices import BadMatrices, choose_workloads, read_folder
 from measure import Score, score_table
 from peers import compare_peers, peer_table
-from workloads import NAMES, Workspace
+from workloads import NAMES, RAW_REAL_NAME, Matrix, Workspace, repeated, write_raw
 
 ROWS: dict[str, Callable[[Workspace], Iterator[Score]]] = {
     "E": file_rows.row_e,
@@ -27,32 +30,29 @@ ROWS: dict[str, Callable[[Workspace], Iterator[Score]]] = {
     "Q": convert_rows.row_q,
     "R": convert_rows.row_r,
     "T": convert_rows.row_t,
+    "U": file_rows.row_u,
+    "V": batch_rows.row_v,
+    "W": fault_row.row_w,
 }
 PEERS = "peers"
+REAL_ROWS = (*"UVWJ", PEERS)
+GENERATED_ROWS = (*(row for row in ROWS if row != "U"), PEERS)
 
 
-def list_of(*choices: str) -> Callable[[str], tuple[str, ...]]:
-    def parse(text: str) -> tuple[str, ...]:
-        if not set(text.split(",")) <= set(choices):
-            raise argparse.ArgumentTypeError(f"choose from {','.join(choices)}")
-        return tuple(text.split(","))
-
-    return parse
+def split_at_commas(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(text.split(",")))
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--data", type=Path, required=True, help="the folder that spmap_bench --generate filled")
-    add("--rows", type=list_of(*ROWS, PEERS), default=(*ROWS, PEERS), help=f"such as E,F,{PEERS}")
-    add("--workloads", type=list_of(*NAMES), default=NAMES, help="such as images,cells")
+    add("--data", type=Path, required=True, help="for the workloads and the files under test")
+    add("--matrices", type=Path, help="a folder of matrices, in place of the generated workloads")
+    add("--rows", type=split_at_commas, help=f"such as E,F,{PEERS}")
+    add("--workloads", type=split_at_commas, help="such as images,cells, or names of matrices")
     add("--markdown", type=Path, help="also write the tables there")
-    add(
-        "--chart",
-        type=Path,
-        default=Path(__file__).resolve().parents[2] / "docs" / "batches.svg",
-        help="where the peers' chart goes (default: docs/batches.svg)",
-    )
+    add("--chart", type=Path, help="draw the stores' rates into this SVG file")
+    add("--write-raw", action="store_true", help=f"only write {RAW_REAL_NAME} for the C++ rows")
     add(
         "--peer-python",
         action="append",
@@ -60,23 +60,40 @@ def parse_arguments() -> argparse.Namespace:
         help="an interpreter with peers that this one lacks (default: $SPMAP_PEER_PYTHON)",
     )
     arguments = parser.parse_args()
+    known_rows = REAL_ROWS if arguments.matrices else GENERATED_ROWS
+    arguments.rows = arguments.rows or known_rows
+    if not set(arguments.rows) <= set(known_rows):
+        parser.error(f"--rows: choose from {','.join(known_rows)}")
+    if arguments.matrices:
+        return arguments
+    if arguments.write_raw:
+        parser.error("--write-raw needs --matrices")
+    arguments.workloads = arguments.workloads or NAMES
     for workload in arguments.workloads:
+        if workload not in NAMES:
+            parser.error(f"--workloads: choose from {','.join(NAMES)}")
         if not (arguments.data / f"{workload}.shape").exists():
             parser.error(f"no {workload}: run spmap_bench --data {arguments.data} --generate")
     return arguments
 
 
 def run_rows(space: Workspace, rows: tuple[str, ...]) -> list[Score]:
+    """The scores in the order of `rows`. Within a row, those of one kind stand together."""
     scores = []
-    for run in dict.fromkeys(run for row, run in ROWS.items() if row in rows):
+    for run in dict.fromkeys(ROWS[row] for row in rows if row != PEERS):
+        start = time.perf_counter()
         for score in run(space):
             print(" | ".join(score.cells()), file=sys.stderr)
             scores.append(score)
-    return sorted((score for score in scores if score.row in rows), key=lambda score: score.row)
+        print(f"({run.__name__} took {time.perf_counter() - start:.0f} s)", file=sys.stderr)
+    kinds = list(dict.fromkeys(score.what for score in scores))
+    return sorted(
+        (score for score in scores if score.row in rows),
+        key=lambda score: (rows.index(score.row), kinds.index(score.what)),
+    )
 
 
-def main() -> None:
-    arguments = parse_arguments()
+def measure(arguments: argparse.Namespace, space: Workspace) -> None:
     sections = []
 
     def publish(section: str) -> None:
@@ -85,16 +102,37 @@ def main() -> None:
         if arguments.markdown:
             arguments.markdown.write_text("\n".join(sections), encoding="utf-8")
 
-    with tempfile.TemporaryDirectory(dir=arguments.data) as scratch:
-        space = Workspace(arguments.data, Path(scratch), arguments.workloads)
-        if scores := run_rows(space, arguments.rows):
-            publish(score_table(scores))
-        if PEERS in arguments.rows and (results := compare_peers(space, arguments.peer_python)):
+    if scores := run_rows(space, arguments.rows):
+        publish(score_table(scores))
+    if PEERS in arguments.rows and (results := compare_peers(space, arguments.peer_python)):
+        chart = ""
+        if arguments.chart:
             from chart import draw_chart  # Only this needs Matplotlib.
 
-            chart = f"![Random batches from each store]({arguments.chart.name})"
-            publish(f"#### Random batches from other stores\n\n{chart}\n\n{peer_table(results)}")
             draw_chart(results, arguments.chart)
+            chart = f"![Random batches from each store]({arguments.chart.name})\n\n"
+        publish(f"#### Random batches from other stores\n\n{chart}{peer_table(results)}")
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    real: dict[str, Matrix] = {}
+    workloads = arguments.workloads
+    if arguments.matrices:
+        try:
+            real = read_folder(arguments.matrices)
+            workloads = tuple(choose_workloads(real, arguments.workloads))
+        except BadMatrices as error:
+            sys.exit(f"bench: {error}")
+    arguments.data.mkdir(parents=True, exist_ok=True)
+    if arguments.write_raw:
+        if not workloads or max(real[workloads[0]].shape) >= 2**31:
+            sys.exit(f"bench: {arguments.matrices}: no workload fits the C++ rows")
+        print(f"{RAW_REAL_NAME} is {workloads[0]}", file=sys.stderr)
+        write_raw(arguments.data, RAW_REAL_NAME, repeated(real[workloads[0]]))
+        return
+    with tempfile.TemporaryDirectory(dir=arguments.data) as scratch:
+        measure(arguments, Workspace(arguments.data, Path(scratch), workloads, real))
 
 
 if __name__ == "__main__":

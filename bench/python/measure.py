@@ -44,28 +44,29 @@ class Score:
     figure: float
     must_reach: float | None = None
     goal: float | None = None
-    #: The figure is a size in bytes, not a ratio of speeds.
-    is_size: bool = False
+    unit: str = "x"
+    lower_is_better: bool = False
 
     def reaches(self, bound: float | None) -> bool:
         return bound is not None and (
-            self.figure <= bound if self.is_size else self.figure >= bound
+            self.figure <= bound if self.lower_is_better else self.figure >= bound
         )
 
     def verdict(self) -> str:
-        if self.must_reach is None:
-            return ""
         if self.reaches(self.goal):
             return "goal"
+        if self.must_reach is None:
+            return "" if self.goal is None else "below goal"
         return "reached" if self.reaches(self.must_reach) else "**short**"
 
     def cells(self) -> list[str]:
-        sign, unit = ("≤ ", " B") if self.is_size else ("", "x")
+        sign, unit = "≤ " if self.lower_is_better else "", self.unit
         bounds = [
             "" if bound is None else f"{sign}{bound:,g}{unit}"
             for bound in (self.must_reach, self.goal)
         ]
-        figure = f"{self.figure:,.{2 if self.figure < 10 else 0}f}{unit}"
+        decimals = 2 if self.figure < 10 and not isinstance(self.figure, int) else 0
+        figure = f"{self.figure:,.{decimals}f}{unit}"
         measured = [self.spmap, self.baseline, figure]
         return [self.row, self.what, self.workload, *measured, *bounds, self.verdict()]
 

@@ -1,6 +1,7 @@
-"""The workloads that `spmap_bench --generate` caches, as SciPy matrices."""
+"""The workloads as SciPy matrices: those that `spmap_bench --generate` caches, or real ones."""
 
 import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,12 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 NAMES = ("images", "clicks", "cells")
+#: The name under which the C++ rows find the first real workload.
+RAW_REAL_NAME = "real-cells"
+
+#: A real workload has about this many entries, so that it does not fit a processor's caches.
+ENTRIES = 60_000_000
+MIN_ROWS, MAX_ROWS = 512, 8_000_000
 
 Matrix = Any  # SciPy's sparse arrays have no types.
 Rows = NDArray[np.int64]
@@ -35,6 +42,43 @@ def read_matrix(data: Path, workload: str, samples: int | None = None) -> Matrix
     return scipy.sparse.csr_array((values, indices, indptr), (samples, math.prod(shape[1:])))
 
 
+def write_raw(data: Path, workload: str, matrix: Matrix) -> None:
+    """In the form that read_matrix and the C++ rows read. The shape comes last, and marks it whole."""
+    shape_path = data / f"{workload}.shape"
+    shape_path.unlink(missing_ok=True)
+    for suffix, array, dtype in (
+        ("indptr", matrix.indptr, np.int32),
+        ("indices", matrix.indices, np.int32),
+        ("values", matrix.data, np.float32),
+    ):
+        with open(data / f"{workload}.{suffix}", "wb") as file:
+            array.astype(dtype, copy=False).tofile(file)
+            os.fsync(file.fileno())  # Writing back must not compete with the rounds.
+    shape_path.write_text(f"{matrix.shape[0]} {matrix.shape[1]}\n")
+
+
+def rows_for(entries: int, matrix: Matrix) -> int:
+    """How many of the matrix's average rows have that many entries."""
+    return max(1, round(entries * int(matrix.shape[0]) / int(matrix.nnz)))
+
+
+def is_too_wide_to_repeat(matrix: Matrix) -> bool:
+    return rows_for(4 * ENTRIES, matrix) < MIN_ROWS
+
+
+def repeated(matrix: Matrix) -> Matrix:
+    """The rows over and over, or the first of them, to make about ENTRIES entries."""
+    rows = min(max(rows_for(ENTRIES, matrix), MIN_ROWS), MAX_ROWS)
+    return matrix[np.arange(rows, dtype=np.int32) % matrix.shape[0]]
+
+
+def load_source(source: Path) -> Matrix:
+    """The workload that Workspace.source() has handed to this process."""
+    if source.suffix == ".npz":
+        return repeated(scipy.sparse.load_npz(source))
+    return read_matrix(source.parent, source.name)
+
+
 def shuffled_batches(samples: int, batch_size: int) -> list[Rows]:
     """The full batches of one shuffled epoch."""
     order = np.random.default_rng(2).permutation(samples)
@@ -43,10 +87,11 @@ def shuffled_batches(samples: int, batch_size: int) -> list[Rows]:
 
 def same_csr(actual: Any, expected: Matrix) -> bool:
     """`actual` is a SciPy matrix or an spmap.SparseBatch."""
+    values = actual.data if hasattr(actual, "data") else actual.values
     return (
         np.array_equal(actual.indptr, expected.indptr)
         and np.array_equal(actual.indices, expected.indices)
-        and np.array_equal(actual.data if hasattr(actual, "data") else actual.values, expected.data)
+        and (np.array_equal(values, expected.data) or np.array_equal(values, expected.data, True))
     )
 
 
@@ -57,15 +102,28 @@ class Workspace:
     data: Path
     scratch: Path
     workloads: tuple[str, ...] = NAMES
+    #: A user's matrices at their own size. If there are any, `workloads` names some of them.
+    real: dict[str, Matrix] = field(default_factory=dict)
     _matrices: dict[str, Matrix] = field(default_factory=dict)
 
     def selected(self, *names: str) -> list[str]:
-        return [name for name in names or NAMES if name in self.workloads]
+        return [name for name in names or self.workloads if name in self.workloads]
 
     def matrix(self, workload: str) -> Matrix:
         if workload not in self._matrices:
-            self._matrices[workload] = read_matrix(self.data, workload)
+            self._matrices[workload] = (
+                repeated(self.real[workload]) if self.real else read_matrix(self.data, workload)
+            )
         return self._matrices[workload]
+
+    def source(self, workload: str) -> Path:
+        """Where another process finds the workload, with load_source()."""
+        if not self.real:
+            return self.data / workload
+        return self.file(
+            f"{workload}.source.npz",
+            lambda path: scipy.sparse.save_npz(path, self.real[workload], compressed=False),
+        )
 
     def file(self, name: str, write: Callable[[Path], object]) -> Path:
         """A scratch file, written on first use."""
@@ -77,7 +135,7 @@ class Workspace:
     def spmap_file(self, workload: str, encoding: Any = "plain") -> Path:
         import spmap  # The peers' processes use this module too, and may lack spmap.
 
-        shape = shape_of(self.data, workload)
+        shape = None if self.real else shape_of(self.data, workload)
         return self.file(
             f"{workload}.{encoding}.spmap",
             lambda path: spmap.save(path, self.matrix(workload), shape=shape, encoding=encoding),
