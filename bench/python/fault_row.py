@@ -1,4 +1,4 @@
-"""Row W: the page faults of a later epoch, after each of several things that a process may have done.
+"""Row W: the page faults of a later epoch, after several histories of the process.
 
 A batch in fresh memory costs a fault for each page, so this shows whether buffers are reused. Each
 history runs in a process of its own: fault_row.py HISTORY SOURCE PACKED_FILE.
@@ -27,8 +27,9 @@ def do_nothing(source: Path, packed: Path) -> None:
 
 
 def save_the_matrix(source: Path, packed: Path) -> None:
+    _, matrix = load_source(source)
     with tempfile.TemporaryDirectory(dir=packed.parent) as folder:
-        spmap.save(Path(folder) / "x.spmap", load_source(source), encoding="packed", sync=False)
+        spmap.save(Path(folder) / "x.spmap", matrix, encoding="packed", sync=False)
 
 
 def load_and_verify(source: Path, packed: Path) -> None:

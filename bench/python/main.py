@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import sys
 import tempfile
 import time
@@ -60,6 +61,9 @@ def parse_arguments() -> argparse.Namespace:
         help="an interpreter with peers that this one lacks (default: $SPMAP_PEER_PYTHON)",
     )
     arguments = parser.parse_args()
+    for python in arguments.peer_python:
+        if shutil.which(python) is None:
+            parser.error(f"the peers' interpreter {python} does not exist")
     known_rows = REAL_ROWS if arguments.matrices else GENERATED_ROWS
     arguments.rows = arguments.rows or known_rows
     if not set(arguments.rows) <= set(known_rows):
@@ -104,14 +108,14 @@ def measure(arguments: argparse.Namespace, space: Workspace) -> None:
 
     if scores := run_rows(space, arguments.rows):
         publish(score_table(scores))
-    if PEERS in arguments.rows and (results := compare_peers(space, arguments.peer_python)):
+    if PEERS in arguments.rows and (stores := compare_peers(space, arguments.peer_python)).results:
         chart = ""
         if arguments.chart:
             from chart import draw_chart  # Only this needs Matplotlib.
 
-            draw_chart(results, arguments.chart)
+            draw_chart(stores.results, arguments.chart)
             chart = f"![Random batches from each store]({arguments.chart.name})\n\n"
-        publish(f"#### Random batches from other stores\n\n{chart}{peer_table(results)}")
+        publish(f"#### Random batches from other stores\n\n{chart}{peer_table(stores)}")
 
 
 def main() -> None:

@@ -7,19 +7,30 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from matrices import CELL_COUNTS, NORMALISED_CELLS
 from measure import medians, rate_text, table
-from stores import STORES
+from stores import STORES, holds_counts
 from workloads import Workspace
 
 BATCH_SIZES = (32, 512)
-#: The others are mostly made for cells. Images is the case of short rows.
-PEER_WORKLOADS = ("images", "cells")
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Sizes are those of the matrix itself, never of its repetitions."""
+
+    size_bytes: int
+    #: Beyond the size of a store that has only the first row.
+    bytes_per_entry: float | None
+    is_exact: bool
 
 
 @dataclass(frozen=True)
@@ -27,9 +38,16 @@ class PeerResult:
     store: str
     version: str
     workload: str
-    size_bytes: int
-    #: By batch size.
+    stored: Stored
+    #: By batch size. Empty for a store that cannot read rows.
     rows_per_second: dict[int, float]
+
+
+@dataclass
+class Comparison:
+    results: list[PeerResult] = field(default_factory=list)
+    #: Sentences on the stores that are missing from the results, or lossy.
+    notes: list[str] = field(default_factory=list)
 
 
 class StoreDied(RuntimeError):
@@ -37,10 +55,10 @@ class StoreDied(RuntimeError):
 
 
 class StoreProcess:
-    def __init__(self, python: str, store: str, data: Path, cleanup: ExitStack) -> None:
+    def __init__(self, python: str, store: str, cleanup: ExitStack) -> None:
         self._store = store
         self.failure: str | None = None
-        command = [python, str(Path(__file__).with_name("store_process.py")), store, str(data)]
+        command = [python, "-Wignore", str(Path(__file__).with_name("store_process.py")), store]
         self._process = cleanup.enter_context(
             subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         )
@@ -66,77 +84,106 @@ class StoreProcess:
         return math.nan
 
 
-def stores_for(workload: str) -> list[str]:
-    return [name for name, kind in STORES.items() if workload != "images" or not kind.integers_only]
+Processes = dict[str, StoreProcess]
 
 
-def start_stores(pythons: Sequence[str], data: Path, cleanup: ExitStack) -> dict[str, StoreProcess]:
+def peer_workloads(space: Workspace) -> list[str]:
+    """The other stores are mostly made for cells. Generated images are the case of short rows."""
+    if not space.real:
+        return space.selected("images")
+    kinds = (CELL_COUNTS, NORMALISED_CELLS)
+    cells = [name for name in space.workloads if any(fnmatchcase(name, kind) for kind in kinds)]
+    return cells or list(space.workloads[:1])
+
+
+def start_stores(pythons: Sequence[str], cleanup: ExitStack) -> Processes:
     """Each store runs under the first interpreter that has it."""
     processes = {}
     for store in STORES:
         for python in (sys.executable, *pythons):
-            process = StoreProcess(python, store, data, cleanup)
+            process = StoreProcess(python, store, cleanup)
             if process.version is not None:
                 processes[store] = process
                 break
     return processes
 
 
-def compare_on(
-    workload: str, processes: dict[str, StoreProcess], scratch: Path
-) -> list[PeerResult]:
-    processes = {store: processes[store] for store in stores_for(workload) if store in processes}
-    sizes = {}
-    for number, (store, process) in enumerate(processes.items()):
-        print(f"Writing {workload} for {store}", file=sys.stderr)
-        folder = scratch / str(number)
-        folder.mkdir(parents=True)
-        sizes[store] = process.measure("write", workload, str(folder))
+def write_stores(processes: Processes, source: Path, scratch: Path) -> dict[str, Stored]:
+    def write(store: str) -> Any:
+        (scratch / store).mkdir(parents=True)
+        return processes[store].measure("write", str(source), str(scratch / store))
+
+    # Writing is not timed. Each writer holds the workload, so more of them would need much memory.
+    with ThreadPoolExecutor(2) as pool:
+        answers = dict(zip(processes, pool.map(write, processes), strict=True))
     os.sync()  # Writing back must not compete with the rounds.
-    for process in processes.values():
+    return {store: Stored(**answers[store]) for store, p in processes.items() if not p.failure}
+
+
+def time_stores(processes: Processes) -> dict[str, dict[int, float]]:
+    """Rows a second, by store and batch size."""
+    readers = {store: process for store, process in processes.items() if STORES[store].reads_rows}
+    for process in readers.values():
         process.measure("warm_up")
-    seconds = {
-        size: medians(
-            {store: partial(p.measure, "time_round", size) for store, p in processes.items()}
-        )
-        for size in BATCH_SIZES
-    }
+    rates: dict[str, dict[int, float]] = {store: {} for store in processes}
+    for size in BATCH_SIZES:
+        rounds = {store: partial(p.measure, "time_round", size) for store, p in readers.items()}
+        for store, seconds in medians(rounds).items():
+            rates[store][size] = 1 / seconds
+    return rates
+
+
+def compare_on(
+    workload: str, space: Workspace, installed: Processes, comparison: Comparison
+) -> None:
+    processes = dict(installed)
+    if not holds_counts(space.real[workload] if space.real else space.matrix(workload)):
+        for store in (store for store in installed if STORES[store].counts_only):
+            comparison.notes.append(f"{store} stores only counts, so it cannot hold {workload}.")
+            del processes[store]
+    if not space.real:
+        # Row K has that size already.
+        processes = {store: p for store, p in processes.items() if STORES[store].reads_rows}
+    scratch = space.scratch / "stores"
+    stored = write_stores(processes, space.source(workload), scratch)
+    rates = time_stores(processes)
     shutil.rmtree(scratch)
-    results = []
     for store, process in processes.items():
         if process.failure:
+            comparison.notes.append(f"{store} failed, so it has no figures for {workload}.")
             continue
-        rates = {size: 1 / seconds[size][store] for size in BATCH_SIZES}
-        results.append(PeerResult(store, str(process.version), workload, sizes[store], rates))
-    return results
+        if not stored[store].is_exact:
+            comparison.notes.append(f"{store} rounds the values of {workload}.")
+        result = PeerResult(store, str(process.version), workload, stored[store], rates[store])
+        comparison.results.append(result)
 
 
-def compare_peers(space: Workspace, pythons: Sequence[str]) -> list[PeerResult]:
+def compare_peers(space: Workspace, pythons: Sequence[str]) -> Comparison:
+    comparison = Comparison()
+    if not (workloads := peer_workloads(space)):
+        return comparison
     with ExitStack() as cleanup:
-        processes = start_stores(pythons, space.data, cleanup)
-        return [
-            result
-            for workload in space.selected(*PEER_WORKLOADS)
-            for result in compare_on(workload, processes, space.scratch / "stores")
-        ]
+        installed = start_stores(pythons, cleanup)
+        for workload in workloads:
+            print(f"Comparing the stores on {workload}", file=sys.stderr)
+            compare_on(workload, space, installed, comparison)
+    if missing := [store for store in STORES if store not in installed]:
+        comparison.notes.append(f"Not installed: {'; '.join(missing)}.")
+    return comparison
 
 
-def peer_table(results: Sequence[PeerResult]) -> str:
+def cells_of(result: PeerResult) -> list[str]:
+    stored, rates = result.stored, result.rows_per_second
+    return [
+        *(result.workload, result.store, result.version, STORES[result.store].shuffle),
+        f"{stored.size_bytes / 1e6:,.{1 if stored.size_bytes < 1e8 else 0}f} MB",
+        "" if stored.bytes_per_entry is None else f"{stored.bytes_per_entry:.2f} B",
+        *(rate_text(rates[size], "rows") if rates else "" for size in BATCH_SIZES),
+    ]
+
+
+def peer_table(comparison: Comparison) -> str:
     sizes = [f"Batches of {size}" for size in BATCH_SIZES]
-    text = table(
-        ["Workload", "Store", "Version", "Shuffle", "On disk", *sizes],
-        (
-            [
-                *(result.workload, result.store, result.version, STORES[result.store].shuffle),
-                f"{result.size_bytes / 1e6:.0f} MB",
-                *(rate_text(rate, "rows") for rate in result.rows_per_second.values()),
-            ]
-            for result in results
-        ),
-    )
-    text += "\nBPCells stores only integers, so it cannot hold images.\n"
-    measured = {(result.workload, result.store) for result in results}
-    for workload in dict.fromkeys(result.workload for result in results):
-        if missing := [s for s in stores_for(workload) if (workload, s) not in measured]:
-            text += f"Not installed, or failed, on {workload}: {'; '.join(missing)}.\n"
-    return text
+    header = ["Workload", "Store", "Version", "Shuffle", "On disk", "An entry", *sizes]
+    notes = "".join(f"{note}\n" for note in comparison.notes)
+    return table(header, map(cells_of, comparison.results)) + (notes and f"\n{notes}")

@@ -1,5 +1,6 @@
 """Ways to keep a sparse matrix on disk and draw batches from it, each as its users would."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,21 @@ import scipy.sparse
 from workloads import Matrix, Rows, shuffled_batches
 
 
+def holds_counts(matrix: Matrix) -> bool:
+    """Whether every value is an integer that fits 32 unsigned bits."""
+    with np.errstate(invalid="ignore"):
+        return np.array_equal(matrix.data.astype(np.uint32), matrix.data)
+
+
 class Store:
     """The constructor writes the matrix into `path`, an empty folder, and opens it."""
 
     #: The distribution whose version is reported, and the module that must be importable.
     package = module = "numpy"
     shuffle = "full"
-    integers_only = False
+    counts_only = False
+    #: False if only the whole matrix can be read, so that only its size is compared.
+    reads_rows = True
 
     def __init__(self, matrix: Matrix, path: Path) -> None:
         self.shape = matrix.shape
@@ -59,14 +68,21 @@ class SpmapPacked(Spmap):
 
 class ScipyInRam(Store):
     package = module = "scipy"
+    compressed = False
 
     def __init__(self, matrix: Matrix, path: Path) -> None:
         super().__init__(matrix, path)
-        scipy.sparse.save_npz(path / "x.npz", matrix, compressed=False)
+        scipy.sparse.save_npz(path / "x.npz", matrix, compressed=self.compressed)
         self._x = scipy.sparse.load_npz(path / "x.npz")
 
     def read(self, rows: Rows) -> Any:
         return self._x[rows]
+
+
+class CompressedNpz(ScipyInRam):
+    shuffle = ""
+    reads_rows = False
+    compressed = True
 
 
 class NumpyMemmap(Store):
@@ -136,7 +152,7 @@ class AnndataBacked(Store):
 
 class BpCells(Store):
     package = module = "bpcells"
-    integers_only = True
+    counts_only = True
 
     def __init__(self, matrix: Matrix, path: Path) -> None:
         from bpcells.experimental import DirMatrix
@@ -203,14 +219,40 @@ class Annbatch(Store):
         return ((batch["index"], batch["X"]) for batch in loader.add_dataset(self._x))
 
 
+class Cellstream(Store):
+    """The layout with a frame for each cell, and the codec that it chooses for the values."""
+
+    package = module = "cellstream"
+    threads = 1
+
+    def __init__(self, matrix: Matrix, path: Path) -> None:
+        import cellstream
+
+        super().__init__(matrix, path)
+        if not cellstream.rust_available():
+            raise RuntimeError(f"cellstream lacks its native core: {cellstream.rust_status()}")
+        cellstream.write_sharded(as_anndata(matrix), path / "x.csad", layout="cell")
+        self._x = cellstream.open(path / "x.csad")
+
+    def read(self, rows: Rows) -> Any:
+        return self._x.gather_rows(rows, n_threads=self.threads)
+
+
+class CellstreamThreaded(Cellstream):
+    threads = len(os.sched_getaffinity(0))
+
+
 STORES: dict[str, type[Store]] = {
     "spmap": Spmap,
     "spmap, packed": SpmapPacked,
     "SciPy, in RAM": ScipyInRam,
+    "npz, compressed": CompressedNpz,
     "NumPy memmap loop": NumpyMemmap,
     "Arrow IPC take": ArrowIpc,
     "anndata, backed": AnndataBacked,
     "BPCells": BpCells,
     "BioNeMo SCDL": BionemoScdl,
     "annbatch": Annbatch,
+    "cellstream": Cellstream,
+    "cellstream, all cores": CellstreamThreaded,
 }

@@ -39,7 +39,7 @@ def pipelines(space: Workspace, batch_size: int) -> dict[str, Any]:
     coordinates = np.column_stack([entries.row, *np.unravel_index(entries.col, shape[1:])])
     slices = tf.data.Dataset.from_tensor_slices(tf.SparseTensor(coordinates, entries.data, shape))
 
-    path = space.file("images.tfrecord", partial(write_tfrecord, matrix=matrix, shape=shape))
+    path = space.cached_file("images.tfrecord", partial(write_tfrecord, matrix=matrix, shape=shape))
     records = tf.data.TFRecordDataset(str(path), buffer_size=8 << 20)
     feature = tf.io.SparseFeature(list(AXES), "value", tf.float32, shape[1:], already_sorted=True)
 

@@ -43,7 +43,7 @@ def read_matrix(data: Path, workload: str, samples: int | None = None) -> Matrix
 
 
 def write_raw(data: Path, workload: str, matrix: Matrix) -> None:
-    """In the form that read_matrix and the C++ rows read. The shape comes last, and marks it whole."""
+    """In the generated workloads' form. The shape comes last, and marks it whole."""
     shape_path = data / f"{workload}.shape"
     shape_path.unlink(missing_ok=True)
     for suffix, array, dtype in (
@@ -72,11 +72,13 @@ def repeated(matrix: Matrix) -> Matrix:
     return matrix[np.arange(rows, dtype=np.int32) % matrix.shape[0]]
 
 
-def load_source(source: Path) -> Matrix:
-    """The workload that Workspace.source() has handed to this process."""
+def load_source(source: Path) -> tuple[Matrix, Matrix]:
+    """The matrix at its own size, and the workload, from what Workspace.source() gave."""
     if source.suffix == ".npz":
-        return repeated(scipy.sparse.load_npz(source))
-    return read_matrix(source.parent, source.name)
+        matrix = scipy.sparse.load_npz(source)
+        return matrix, repeated(matrix)
+    matrix = read_matrix(source.parent, source.name)
+    return matrix, matrix
 
 
 def shuffled_batches(samples: int, batch_size: int) -> list[Rows]:
@@ -130,6 +132,13 @@ class Workspace:
         path = self.scratch / name
         if not path.exists():
             write(path)
+        return path
+
+    def cached_file(self, name: str, write: Callable[[Path], object]) -> Path:
+        """As file(), but kept for later runs. It must not depend on the build of spmap."""
+        path = self.data / name
+        if not path.exists():
+            self.file(name, write).rename(path)
         return path
 
     def spmap_file(self, workload: str, encoding: Any = "plain") -> Path:
