@@ -226,6 +226,32 @@ class BatchSource {
   std::unique_ptr<ReadAhead> read_ahead_;
 };
 
+/// The batches that the consumer has done with. The latest is reused first, since the CPU's caches
+/// may still hold its memory. Safe on any thread and after fork.
+class SpareBatches {
+ public:
+  void add(Batch batch) {
+    if (batch.fields.empty()) return;
+    const std::scoped_lock lock(process_mutex<SpareBatches>());
+    batches_.push_back(std::move(batch));
+  }
+
+  /// An empty batch if there is none.
+  Batch take() {
+    const std::scoped_lock lock(process_mutex<SpareBatches>());
+    if (batches_.empty()) return {};
+    Batch latest = std::move(batches_.back());
+    batches_.pop_back();
+    return latest;
+  }
+
+  /// Only while no other thread uses it.
+  void clear() noexcept { batches_.clear(); }
+
+ private:
+  std::vector<Batch> batches_;
+};
+
 }  // namespace detail
 
 /// What a loader shares with its passes. mutex() guards all of it.
@@ -274,7 +300,11 @@ class Loader::Pass::Impl {
     if (threads_ == 0) return;
     slots_.resize(options.queue_size != 0 ? options.queue_size : 2 * threads_);
     const auto make = [this, first_step](std::int64_t task) {
-      source_->make(order_, first_step + task, slots_[task % std::ssize(slots_)]);
+      Batch& slot = slots_[task % std::ssize(slots_)];
+      // The first tasks make all the batches that a full queue needs, so that the memory of a pass
+      // does not depend on timing, and a later pass finds it in the pool.
+      if (task > std::ssize(slots_)) slot = spares_.take();
+      source_->make(order_, first_step + task, slot);
     };
     tasks_.emplace(threads_, make, /*consumer_works=*/false);
     tasks_->add(std::min<std::int64_t>(std::ssize(slots_), steps() - first_step));
@@ -309,13 +339,14 @@ class Loader::Pass::Impl {
   void take_from_threads(Batch& batch) {
     tasks_->set_consumer_works(threads_ > 1 && Clock::now() - last_return_ < detail::kEagerTime);
     Batch& slot = slots_[tasks_->finished() % std::ssize(slots_)];
+    spares_.add(std::exchange(batch, {}));  // Before the wait, in which another task may begin.
     try {
       tasks_->finish_next();
     } catch (...) {
       refill_slot();
       throw;
     }
-    std::swap(batch, slot);  // The next task reuses the memory that the consumer has done with.
+    std::swap(batch, slot);
     refill_slot();
   }
 
@@ -331,6 +362,7 @@ class Loader::Pass::Impl {
     }
     tasks_.reset();
     slots_.clear();
+    spares_.clear();
   }
 
   void record_position() {
@@ -355,6 +387,7 @@ class Loader::Pass::Impl {
 
   int threads_ = 0;
   std::vector<Batch> slots_;
+  detail::SpareBatches spares_;
   std::optional<detail::OrderedTasks> tasks_;
   Clock::time_point last_return_;
 };
