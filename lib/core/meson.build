@@ -1,5 +1,6 @@
 core_parts += {'core': files(
   'array.cpp',
+  'buffer_pool.cpp',
   'fail.cpp',
   'permutation.cpp',
   'progress.cpp',

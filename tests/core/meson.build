@@ -1,5 +1,6 @@
 core_test = executable('core_test',
   'array_test.cpp',
+  'buffer_pool_test.cpp',
   'cast_test.cpp',
   'fail_test.cpp',
   'system_limits_test.cpp',
