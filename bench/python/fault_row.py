@@ -84,7 +84,7 @@ def later_epoch_faults(packed: Path) -> dict[str, int]:
 def row_w(space: Workspace) -> Iterator[Score]:
     for workload in space.selected():
         paths = [str(space.source(workload)), str(space.spmap_file(workload, "packed"))]
-        faults = {}
+        faults: dict[tuple[str, str], int] = {}
         for history in HISTORIES:
             counts = json.loads(
                 subprocess.check_output([sys.executable, __file__, history, *paths])

@@ -78,6 +78,13 @@ def rate_text(per_second: float, unit: str) -> str:
     return f"{per_second:.3g} {unit}/s"
 
 
+def size_text(size_bytes: int) -> str:
+    for scale, unit in ((1e9, "GB"), (1e6, "MB")):
+        if size_bytes >= 0.9995 * scale:
+            return f"{size_bytes / scale:.3g} {unit}"
+    return f"{size_bytes / 1e3:.3g} kB"
+
+
 def time_text(seconds: float) -> str:
     for scale, unit in ((1, "s"), (1e-3, "ms")):
         if seconds >= 0.9995 * scale:

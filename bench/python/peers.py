@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from matrices import CELL_COUNTS, NORMALISED_CELLS
-from measure import medians, rate_text, table
+from measure import medians, rate_text, size_text, table
 from stores import STORES, holds_counts
 from workloads import Workspace
 
@@ -176,7 +176,7 @@ def cells_of(result: PeerResult) -> list[str]:
     stored, rates = result.stored, result.rows_per_second
     return [
         *(result.workload, result.store, result.version, STORES[result.store].shuffle),
-        f"{stored.size_bytes / 1e6:,.{1 if stored.size_bytes < 1e8 else 0}f} MB",
+        size_text(stored.size_bytes),
         "" if stored.bytes_per_entry is None else f"{stored.bytes_per_entry:.2f} B",
         *(rate_text(rates[size], "rows") if rates else "" for size in BATCH_SIZES),
     ]
