@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "cold.hpp"
+#include "cold_disk.hpp"
 #include "harness.hpp"
 #include "loader_epoch.hpp"
 #include "spmap/spmap.hpp"
@@ -19,6 +20,7 @@ namespace {
 /// These samples are written over and over, so that generating them is not what is timed.
 constexpr std::int64_t kRepeatedSamples = 100'000;
 constexpr double kFullShuffleSeconds = 5;
+constexpr std::int64_t kRandomReads = 300'000;
 
 class LargeFile {
  public:
@@ -48,12 +50,12 @@ class LargeFile {
   }
 
   /// Reads one epoch, or as much of it as the time allows, and gives the number of samples.
-  std::int64_t read(Shuffle shuffle, int threads, std::optional<double> seconds = {}) const {
+  std::int64_t read(Io io, Shuffle shuffle, int threads, std::optional<double> seconds = {}) const {
     const auto start = std::chrono::steady_clock::now();
     Tally tally;
     std::uint64_t sum_of_numbers = 0;
-    for (const Batch& batch :
-         Loader(open(path_), {.batch_size = 512, .shuffle = shuffle, .threads = threads})) {
+    for (const Batch& batch : Loader(open(path_, {.io = io}),
+                                     {.batch_size = 512, .shuffle = shuffle, .threads = threads})) {
       tally.add(batch);
       const Rows numbers = batch["y"].values.as<std::int64_t>();
       for (const std::int64_t number : numbers) sum_of_numbers += number;
@@ -84,7 +86,7 @@ class LargeFile {
 };
 
 /// Prints a line of the table. `step` gives the number of samples that it handled.
-void report_step(const LargeFile& file, const char* name,
+void report_step(const LargeFile& file, const std::string& name,
                  const std::function<std::int64_t()>& step) {
   reset_peak_memory();
   double samples = 0;
@@ -110,11 +112,25 @@ void run_larger_than_ram(const std::filesystem::path& folder, double size_bytes)
     read_through(file.path());
     return file.samples();
   });
-  report_step(file, "Cold epoch, `blocks`", [&] { return file.read(Shuffle::blocks, 0); });
-  report_step(file, "Cold epoch, `blocks`, two threads",
-              [&] { return file.read(Shuffle::blocks, 2); });
-  report_step(file, "Start of a cold epoch, full shuffle, two threads",
-              [&] { return file.read(Shuffle::full, 2, kFullShuffleSeconds); });
+  report_step(file, "Baseline: read the file through, direct", [&] {
+    read_through_direct(file.path());
+    return file.samples();
+  });
+  report_step(file, "Baseline: random reads of 4 KiB at depth 256, each counted as a sample", [&] {
+    read_random_pages(file.path(), kRandomReads);
+    return kRandomReads;
+  });
+  for (const Io io : {Io::mmap, Io::direct}) {
+    const char* const how = io == Io::mmap ? "mapped" : "direct";
+    report_step(file, fmt::format("Cold epoch, `blocks`, {}", how),
+                [&] { return file.read(io, Shuffle::blocks, 0); });
+    report_step(file, fmt::format("Cold epoch, `blocks`, two threads, {}", how),
+                [&] { return file.read(io, Shuffle::blocks, 2); });
+    report_step(file, fmt::format("Start of a cold epoch, full shuffle, two threads, {}", how),
+                [&] { return file.read(io, Shuffle::full, 2, kFullShuffleSeconds); });
+  }
+  report_step(file, "The same with the default `io`",
+              [&] { return file.read(Io::automatic, Shuffle::full, 2, kFullShuffleSeconds); });
   fmt::print("\nThe file has {:.1f} GB, {} samples and {} entries. The machine has {:.1f} GB.\n",
              static_cast<double>(std::filesystem::file_size(file.path())) / 1e9, file.samples(),
              file.entries(),

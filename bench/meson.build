@@ -5,16 +5,17 @@ endif
 
 # Built by bench/run, or with everything else if -Dbenchmarks=enabled.
 bench_by_default = get_option('benchmarks').enabled()
-bench_deps = [spmap_dep, fmt_dep, benchmark_dep]
+bench_deps = [spmap_dep, fmt_dep, benchmark_dep, uring_dep]
 
 bench_support_lib = static_library('bench_support',
-  files('cold.cpp', 'generate.cpp', 'harness.cpp', 'loader_epoch.cpp', 'workload.cpp'),
+  files('cold.cpp', 'cold_disk.cpp', 'generate.cpp', 'harness.cpp', 'loader_epoch.cpp', 'workload.cpp'),
   dependencies: bench_deps,
   build_by_default: bench_by_default,
 )
 
 executable('spmap_bench',
   files(
+    'cold_direct_rows.cpp',
     'cold_rows.cpp',
     'epoch.cpp',
     'gather_rows.cpp',

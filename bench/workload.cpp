@@ -104,6 +104,8 @@ DataFolder::~DataFolder() {
   fs::remove_all(scratch_folder, ignored);
 }
 
+bool is_cached(const std::string& name) { return fs::exists(cache_folder / (name + ".shape")); }
+
 const Csr& workload_csr(const std::string& name) {
   static std::map<std::string, Csr> loaded;
   if (!loaded.contains(name)) loaded.emplace(name, load_workload(name));

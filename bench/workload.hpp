@@ -50,6 +50,8 @@ class DataFolder {
 
 // These need a DataFolder.
 
+/// Whether the folder has the raw arrays of this name, as `bench/run --matrices` writes them too.
+bool is_cached(const std::string& name);
 /// Generated on first use, and then kept in the folder and in memory.
 const Csr& workload_csr(const std::string& name);
 /// The workload as field "x" of a synced file. It is written once in each run, and never cached,

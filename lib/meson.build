@@ -6,6 +6,7 @@ if fmt_dep.version().version_compare('>=11')
 endif
 json_dep = dependency('nlohmann_json')
 highway_dep = dependency('libhwy', version: '>=1.0.3', include_type: 'system')
+uring_dep = dependency('liburing', version: '>=2.1')
 # xxHash is inlined, so only its header is needed.
 xxhash_dep = dependency('libxxhash').partial_dependency(compile_args: true, includes: true)
 # Not as 'system': a static library's .pc file would then pass on -isystem/usr/include, which breaks GCC.
@@ -19,7 +20,7 @@ spmap_headers_dep = declare_dependency(
   include_directories: [public_include, include_directories('.')],
   dependencies: [threads_dep, fmt_dep],
 )
-core_deps = [spmap_headers_dep, json_dep, highway_dep, xxhash_dep, boost_dep]
+core_deps = [spmap_headers_dep, json_dep, highway_dep, xxhash_dep, boost_dep, uring_dep]
 
 # Each folder is an archive, and so one unit to compile. It adds its sources to these.
 core_parts = {}

@@ -19,6 +19,7 @@ build  libhwy-dev            module   libhwy
 build  libisal-dev           module   libisal
 build  liblzma-dev           module   liblzma
 build  libprotozero-dev      header   protozero/pbf_reader.hpp
+build  liburing-dev          module   liburing
 build  libutfcpp-dev         header   utf8cpp/utf8.h
 build  libxxhash-dev         module   libxxhash
 build  libzstd-dev           module   libzstd

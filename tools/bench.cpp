@@ -68,6 +68,12 @@ double cached_share(const std::vector<ShardInfo>& shards) {
   return total == 0 ? 0 : static_cast<double>(cached) / static_cast<double>(total);
 }
 
+const char* io_text(Io io) {
+  if (io == Io::pread) return "pread";
+  if (io == Io::direct) return "direct";
+  return io == Io::mmap ? "mmap" : "mmap (direct past RAM)";
+}
+
 class Stopwatch {
  public:
   double seconds() const {
@@ -208,7 +214,7 @@ int execute(const BenchCommand& command) {
     shards = data.shards();
     has_batches = data.has_sample_axis() && data.size() > 0;
     print(fmt::format("{}: {}\n{}, checksums on, {}\n\n", detail::escaped(command.source.name()),
-                      extent_text(data), command.source.io == Io::mmap ? "mmap" : "pread",
+                      extent_text(data), io_text(command.source.io),
                       count_text(command.threads, "background thread", "background threads")));
   }
   Benchmark benchmark(command, std::move(shards));

@@ -44,7 +44,8 @@ void add_paths(CLI::App& app, Text name, Text help, std::vector<std::filesystem:
 
 // The type of an option's member decides how its value is read.
 void read_value(Text text, Io& io) {
-  io = parse_choice(text, {"mmap", "pread"}) == 0 ? Io::mmap : Io::pread;
+  constexpr Io kChoices[] = {Io::mmap, Io::pread, Io::direct};
+  io = kChoices[parse_choice(text, {"mmap", "pread", "direct"})];
 }
 void read_value(Text text, Duplicates& duplicates) {
   duplicates = parse_choice(text, {"sum", "error"}) == 0 ? Duplicates::sum : Duplicates::error;
@@ -76,8 +77,10 @@ void read_value(Text text, std::optional<DType>& dtype) { dtype = parse_dtype(te
 
 void add_source(CLI::App& app, Source& source) {
   add_paths(app, "PATH", "Files, globs or dataset directories", source.paths);
-  add_value(app, "--io mmap|pread", "How to read spmap files; pread suits network file systems",
-            [&](Text v) { read_value(v, source.io); });
+  add_value(
+      app, "--io mmap|pread|direct",
+      "How to read spmap files; pread suits network file systems, direct data larger than RAM",
+      [&](Text v) { read_value(v, source.io); });
 }
 
 CLI::App& add_command(CLI::App& app, Text name, Text help, Text examples) {

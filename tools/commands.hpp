@@ -22,7 +22,7 @@ inline constexpr int kExitBadUsage = 2;
 /// Files, globs and dataset directories, read as one dataset.
 struct Source {
   std::vector<std::filesystem::path> paths;
-  Io io = Io::mmap;
+  Io io = Io::automatic;
 
   Dataset open() const;
   /// For a heading; not escaped.

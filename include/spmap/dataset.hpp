@@ -27,12 +27,17 @@ enum class Io : std::uint8_t {
   mmap,
   /// For network file systems: an I/O error or a truncated file is an Error, not a signal.
   pread,
+  /// For data larger than RAM: many reads at once, past the page cache. Errors are as with pread,
+  /// to which it falls back where the system refuses io_uring or O_DIRECT.
+  direct,
+  /// As mmap, but a Loader reads as with direct if its data exceeds the available memory.
+  automatic,
 };
 
 struct OpenOptions {
   /// Check each piece's checksum when it is first read. Ranges are checked either way.
   bool verify = true;
-  Io io = Io::mmap;
+  Io io = Io::automatic;
   /// Open the content that had this Dataset::digest(), or fail (corrupt). A dataset that has only
   /// been appended to since then opens as it was.
   std::string digest{};

@@ -17,7 +17,7 @@ struct LoadOptions {
   std::string field{};
   /// Default: verify unless nothing is copied.
   std::optional<bool> verify{};
-  /// With Io::pread, the result is a copy in memory.
+  /// With Io::pread or Io::direct, the result is a copy in memory.
   Io io = Io::mmap;
 };
 

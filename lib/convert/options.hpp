@@ -95,8 +95,8 @@ inline constexpr OptionInfo kOptions[] = {
      "Of text, as `iconv -l` names it: CP1251, SHIFT_JIS"},
     {"skip_damaged", &ConvertOptions::skip_damaged, kSkipDamagedOption, "--skip-damaged",
      "Copy the intact samples of damaged spmap input"},
-    {"io", &ConvertOptions::io, kEveryFormat, "--io mmap|pread",
-     "How to read spmap files; pread suits network file systems"},
+    {"io", &ConvertOptions::io, kEveryFormat, "--io mmap|pread|direct",
+     "How to read spmap files; pread suits network file systems, direct data larger than RAM"},
 
     {"header", &ConvertOptions::header, kHeaderOption, "--header",
      "The first line names the columns", "Tables, where what is detected is wrong"},

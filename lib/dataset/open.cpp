@@ -8,6 +8,7 @@
 #include "dataset/manifest.hpp"
 #include "dataset/view.hpp"
 #include "io/file.hpp"
+#include "io/system_calls.hpp"
 #include "spmap/progress.hpp"
 
 namespace spmap {
@@ -16,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// With pread, the files of a longer list share a few descriptors.
+/// Without a mapping, the files of a longer list share a few descriptors.
 constexpr std::size_t kMostPinnedFiles = 16;
 
 ShardSet::Contents describe_origin(const std::shared_ptr<const Origin>& origin) {
@@ -44,10 +45,9 @@ void narrow_to(std::span<const ShardEntry> shards, ShardSet::Contents& contents)
 
 Dataset open_directory(const fs::path& path, const OpenOptions& options, bool pinned) {
   auto anchor = std::make_shared<const DirectoryAnchor>(path);
-  auto manifest = open_manifest(anchor->path(), path,
-                                {.map = options.io == Io::mmap,
-                                 .pinned = pinned,
-                                 .allows_tail = options.allow_trailing_bytes});
+  Source::Access access = access_for(options, pinned);
+  access.copy_on_write = access.direct = false;
+  auto manifest = open_manifest(anchor->path(), path, access);
   if (!manifest) {
     fail(ErrorCode::format, {.file = path.string()},
          "not a dataset: the directory has no {}; to read files as one, give a list or a glob",
@@ -70,8 +70,7 @@ Dataset open_directory(const fs::path& path, const OpenOptions& options, bool pi
 }
 
 Dataset open_existing(const fs::path& path, const OpenOptions& options, bool pinned) {
-  const Source::Access access{options.io == Io::mmap, options.copy_on_write, pinned,
-                              options.allow_trailing_bytes};
+  const Source::Access access = access_for(options, pinned);
   std::shared_ptr<const FileReader> file;
   try {
     file = std::make_shared<const FileReader>(path, path.string(), access, options.verify);
@@ -80,7 +79,7 @@ Dataset open_existing(const fs::path& path, const OpenOptions& options, bool pin
     if (error.code() != ErrorCode::format || kind_of(path) != PathKind::directory) throw;
     return open_directory(path, options, pinned);
   }
-  return open_file({std::move(file), path});
+  return open_file({.head = std::move(file), .name = path, .options = {.io = options.io}});
 }
 
 Dataset with_digest(Dataset data, const OpenOptions& options) {
@@ -105,6 +104,33 @@ Dataset open_file(Origin opened) {
     contents.fields[i].add(metadata.share_of(metadata.fields[i]));
   }
   return ViewAccess::dataset(View::of_all(std::move(contents)));
+}
+
+std::optional<Dataset> reopen_direct_if_past_ram(const Dataset& data) {
+  View view = ViewAccess::view(data);
+  const std::uint64_t available_bytes = system_calls().recent_available_memory_bytes();
+  const double share =
+      std::min(1.0, static_cast<double>(view.rows.size()) /
+                        static_cast<double>(std::max<std::int64_t>(view.set->samples(), 1)));
+  const double size_bytes = share * static_cast<double>(Prefetcher(data).size_bytes());
+  if (available_bytes == 0 || size_bytes <= static_cast<double>(available_bytes))
+    return std::nullopt;
+
+  ShardSet::Contents contents = view.set->contents();
+  const Shard* first = nullptr;
+  for (std::shared_ptr<const Shard>& shard : contents.shards) {
+    if (!shard->has_automatic_io()) continue;
+    shard = std::make_shared<const Shard>(shard);
+    if (first == nullptr) first = shard.get();
+  }
+  try {
+    // The others are opened when they are read, and most likely lie on the same file system.
+    if (first == nullptr || !first->reader().source().is_uncached()) return std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;  // The batch that needs this shard reports it.
+  }
+  view.set = std::make_shared<const ShardSet>(std::move(contents));
+  return ViewAccess::dataset(std::move(view));
 }
 
 }  // namespace detail

@@ -28,11 +28,17 @@ class NeededPages {
     ask_for(lookups_, 9 * kPieceBytes);
     ask_for(entries_, 0);
   }
+  /// As ask(), and starts the reads of the sources that take no hints.
+  Hold hold(bool urgent) {
+    ask();
+    return uncached_.hold(urgent);
+  }
 
  private:
   void add(std::vector<SourceRange>& ranges, const Block& block, std::uint64_t offset,
            std::uint64_t size_bytes) {
     if (size_bytes == 0) return;
+    if (block.is_uncached()) return uncached_.add(block, offset, size_bytes);
     ranges.push_back(block.pieces_of(offset, size_bytes));
     const SourceRange checksums = block.checksums_of(offset, size_bytes);
     if (checksums.first != checksums.end) lookups_.push_back(checksums);
@@ -47,6 +53,7 @@ class NeededPages {
 
   std::vector<SourceRange> lookups_;
   std::vector<SourceRange> entries_;
+  ReadPlan uncached_;
 };
 
 /// The read that follows a hint reports what is wrong.
@@ -111,6 +118,9 @@ void fetch_in_rounds(SampleRefs samples, bool touches) noexcept {
       const SampleRefs rest =
           samples.subspan(first, std::min(kRoundSamples, samples.size() - first));
       std::vector round(rest.begin(), rest.end());
+      // A gather reads all that it needs of an uncached source at once anyway.
+      std::erase_if(round,
+                    [](const SampleRef& sample) { return sample.field->values->is_uncached(); });
       std::ranges::sort(
           round, {}, [](const SampleRef& sample) { return std::pair(sample.field, sample.row); });
       const std::size_t parts = touches && round.size() >= kLeastSharedSamples ? 2 : 1;
@@ -248,9 +258,58 @@ void Prefetcher::release(std::int64_t first, std::int64_t end, bool evict) const
     give_hint(Source::Hint::release, block.checksums_of(offset, size));
   };
   for_each_stretch(data_, first, end, [&](const FieldReader& field, auto start, auto stop) {
+    if (field.values->is_uncached()) return;
     field.for_entries(field.extent_of(start, stop), release);
     field.for_pointers(start, stop, release);
   });
+}
+
+bool Prefetcher::is_uncached() const noexcept { return ViewAccess::view(data_).set->is_uncached(); }
+
+Hold Prefetcher::hold_rows(Rows rows) const noexcept {
+  Hold held;
+  ignoring_errors([&] {
+    const View& view = ViewAccess::view(data_);
+    view.check_rows(rows);
+    NeededPages pages;
+    for (const ViewField& field : view.fields) {
+      const SampleRefs samples = view.locate(field, rows).samples;
+      const std::span<const Extent> extents = find_extents(samples, {});
+      for (std::size_t i = 0; i < samples.size(); ++i)
+        pages.add_entries(*samples[i].field, extents[i]);
+    }
+    held = pages.hold(false);
+  });
+  return held;
+}
+
+Hold Prefetcher::hold(
+    std::span<const std::pair<std::int64_t, std::int64_t>> ranges) const noexcept {
+  Hold held;
+  ignoring_errors([&] {
+    NeededPages pages;
+    for (const auto& [first, end] : ranges) {
+      for_each_stretch(data_, first, end, [&](const FieldReader& field, auto start, auto stop) {
+        pages.add_pointers(field, start, stop);
+      });
+    }
+    held = pages.hold(true);
+    Fetcher::verify_held(held.ranges());
+    for (const auto& [first, end] : ranges) {
+      for_each_stretch(data_, first, end, [&](const FieldReader& field, auto start, auto stop) {
+        pages.add_entries(field, field.extent_of(start, stop));
+      });
+    }
+    held.add(pages.hold(false));
+  });
+  return held;
+}
+
+std::int64_t Prefetcher::samples_in(std::uint64_t size_bytes) const noexcept {
+  const auto samples = static_cast<double>(ViewAccess::view(data_).set->samples());
+  const double share = static_cast<double>(size_bytes) /
+                       static_cast<double>(std::max(this->size_bytes(), size_bytes));
+  return static_cast<std::int64_t>(std::clamp(share * samples, 1.0, 0x1p40));
 }
 
 std::uint64_t mean_plain_sample_bytes(const Dataset& data) noexcept {

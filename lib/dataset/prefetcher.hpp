@@ -39,6 +39,16 @@ class Prefetcher {
   /// Unmaps these samples' pages. With `evict`, those wholly within them leave the cache too.
   virtual void release(std::int64_t first, std::int64_t end, bool evict) const noexcept;
 
+  /// Whether some of the files have no page cache behind them. Hints do nothing for those, and the
+  /// two calls below take their place. Each starts reading samples into memory, where gathers find
+  /// them while the result lives. Other files get hints as from fetch_rows() and fetch().
+  bool is_uncached() const noexcept;
+  Hold hold_rows(Rows rows) const noexcept;
+  /// Each range is a first sample and an end.
+  Hold hold(std::span<const std::pair<std::int64_t, std::int64_t>> ranges) const noexcept;
+  /// How many samples take about this much of the files; at least 1.
+  std::int64_t samples_in(std::uint64_t size_bytes) const noexcept;
+
  private:
   Dataset data_;
 };

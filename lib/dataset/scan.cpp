@@ -1,6 +1,7 @@
 #include "dataset/scan.hpp"
 
 #include <algorithm>
+#include <deque>
 
 #include "core/threads.hpp"
 #include "spmap/error.hpp"
@@ -76,6 +77,37 @@ class ChunkCutter {
   bool is_in_file_order_ = true;
 };
 
+/// Keeps reads in flight ahead of a scan of uncached files. A chunk alone is too small for that.
+class HeldStretches {
+ public:
+  HeldStretches(const Prefetcher& prefetcher, std::int64_t samples)
+      : prefetcher_(prefetcher),
+        samples_(samples),
+        stretch_(prefetcher.samples_in(kStretchBytes)) {}
+
+  /// Before the chunk that ends at `end` is queued.
+  void hold_past(std::int64_t end) {
+    while (held_end_ < samples_ && held_end_ - end < kStretchesAhead * stretch_) {
+      const std::pair range(held_end_, held_end_ + std::min(stretch_, samples_ - held_end_));
+      held_end_ = range.second;
+      holds_.emplace_back(held_end_, prefetcher_.hold({&range, 1}));
+    }
+  }
+  void release_up_to(std::int64_t end) {
+    while (!holds_.empty() && holds_.front().first <= end) holds_.pop_front();
+  }
+
+ private:
+  static constexpr std::uint64_t kStretchBytes = 1 << 20;
+  static constexpr std::int64_t kStretchesAhead = 8;
+
+  const Prefetcher& prefetcher_;
+  std::int64_t samples_;
+  std::int64_t stretch_;
+  std::int64_t held_end_ = 0;
+  std::deque<std::pair<std::int64_t, Hold>> holds_;
+};
+
 /// Does a range that `work` has declined in smaller parts, on the calling thread.
 void work_in_parts(const RangeWorker& work, std::int64_t first, std::int64_t end, Batch& batch) {
   const std::int64_t step = (end - first + 7) / 8;
@@ -104,6 +136,7 @@ void scan_ranges(const Dataset& data, const RangeWorker& work, const ScanOptions
   };
   if (data.size() == 0) return;
   const Prefetcher prefetcher(data);
+  HeldStretches stretches(prefetcher, data.size());
   ChunkCutter cutter(ViewAccess::view(data), options.chunk_bytes);
   const auto gives_hints = [&] { return reads_entries && cutter.is_in_file_order(); };
   // One chunk is not worth a thread.
@@ -125,7 +158,11 @@ void scan_ranges(const Dataset& data, const RangeWorker& work, const ScanOptions
       Slot& slot = slot_of(tasks.added());
       slot.first = queued;
       slot.end = queued = cutter.end_of_chunk(queued);
-      if (gives_hints() && prefetcher.is_cold()) prefetcher.fetch(slot.first, slot.end);
+      if (gives_hints() && prefetcher.is_uncached()) {
+        stretches.hold_past(slot.end);
+      } else if (gives_hints() && prefetcher.is_cold()) {
+        prefetcher.fetch(slot.first, slot.end);
+      }
       tasks.add();
     }
     Slot& slot = slot_of(tasks.finished());
@@ -135,6 +172,7 @@ void scan_ranges(const Dataset& data, const RangeWorker& work, const ScanOptions
     } else {
       work_in_parts(work, slot.first, slot.end, slot.batch);
     }
+    stretches.release_up_to(slot.end);
     held_bytes += options.chunk_bytes;
     if (gives_hints() && !options.keep_mapped &&
         (held_bytes > kReleasedBytes || (slot.end == data.size() && released > 0))) {

@@ -27,14 +27,35 @@ bool is_as_listed(const Metadata& shard, const Metadata& manifest, const ShardEn
 
 }  // namespace
 
+Source::Access access_for(const OpenOptions& options, bool pinned) {
+  return {.map = options.io == Io::mmap || options.io == Io::automatic,
+          .copy_on_write = options.copy_on_write,
+          .pinned = pinned,
+          .allows_tail = options.allow_trailing_bytes,
+          .direct = options.io == Io::direct};
+}
+
 Shard::Shard(std::shared_ptr<const Origin> origin)
     : origin_(std::move(origin)), reader_(origin_->head.get()) {}
 
 Shard::Shard(std::shared_ptr<const Origin> origin, const ShardEntry& entry)
     : origin_(std::move(origin)), entry_(&entry) {}
 
+Shard::Shard(std::shared_ptr<const Shard> cached)
+    : origin_(cached->origin_), entry_(cached->entry_), cached_(std::move(cached)) {}
+
 Shard::~Shard() {
-  if (entry_ != nullptr) delete reader_.load();
+  if (entry_ != nullptr || cached_) delete reader_.load();
+}
+
+bool Shard::is_uncached() const noexcept {
+  if (cached_) return true;
+  return entry_ != nullptr ? origin_->options.io == Io::direct
+                           : origin_->head->source().is_uncached();
+}
+
+bool Shard::has_automatic_io() const noexcept {
+  return !origin_->name.empty() && origin_->options.io == Io::automatic && !is_uncached();
 }
 
 ShardInfo Shard::info() const {
@@ -53,7 +74,8 @@ const Digest& Shard::digest() const noexcept {
 const FileReader& Shard::reader() const {
   const FileReader* known = reader_.load(std::memory_order_acquire);
   if (known != nullptr) return *known;
-  std::unique_ptr<const FileReader> opened = open_listed();
+  std::unique_ptr<const FileReader> opened =
+      cached_ ? cached_->reader().reopen_direct() : open_listed();
   return reader_.compare_exchange_strong(known, opened.get()) ? *opened.release() : *known;
 }
 
@@ -64,11 +86,8 @@ std::unique_ptr<const FileReader> Shard::open_listed() const {
   if (kind_of(path) == PathKind::missing) path = origin_->absolute_name / entry_->name;
   std::unique_ptr<const FileReader> file;
   try {
-    file = std::make_unique<const FileReader>(
-        path, place.file,
-        Source::Access{options.io == Io::mmap, options.copy_on_write, false,
-                       options.allow_trailing_bytes},
-        options.verify);
+    file = std::make_unique<const FileReader>(path, place.file, access_for(options, false),
+                                              options.verify);
   } catch (const Error& error) {
     // The manifest says that it is an spmap file, so anything else there is damage.
     if (error.code() == ErrorCode::format)
@@ -112,6 +131,7 @@ ShardSet::ShardSet(Contents contents)
       fail(ErrorCode::invalid_argument, {.file = name()}, "there are more than 2^63 samples");
     }
     starts_.push_back(samples() + shard->samples());
+    is_uncached_ = is_uncached_ || shard->is_uncached();
   }
   if (contents_.shards.size() < 2 || samples() == 0) return;
   const auto last_row = static_cast<std::uint64_t>(samples() - 1);

@@ -24,6 +24,9 @@ struct Origin {
   std::filesystem::path absolute_name{};  ///< Of a dataset, which a copy may have replaced.
 };
 
+/// How the options ask for a file to be read.
+Source::Access access_for(const OpenOptions& options, bool pinned);
+
 /// One file of samples. A shard of a directory is opened when it is first read.
 class Shard {
  public:
@@ -31,6 +34,8 @@ class Shard {
   explicit Shard(std::shared_ptr<const Origin> origin);
   /// One that the origin's manifest lists.
   Shard(std::shared_ptr<const Origin> origin, const ShardEntry& entry);
+  /// The same file as `cached`, read past the page cache where that is possible.
+  explicit Shard(std::shared_ptr<const Shard> cached);
   ~Shard();
   Shard(const Shard&) = delete;
   Shard& operator=(const Shard&) = delete;
@@ -39,6 +44,10 @@ class Shard {
   ShardInfo info() const;
   std::int64_t samples() const noexcept;
   const Digest& digest() const noexcept;
+  /// Whether it is to be read past the page cache.
+  bool is_uncached() const noexcept;
+  /// Whether the user left the way of reading it to the library.
+  bool has_automatic_io() const noexcept;
 
   /// An error if it is missing, or is not the file that the manifest lists.
   const FileReader& reader() const;
@@ -48,7 +57,8 @@ class Shard {
 
   std::shared_ptr<const Origin> origin_;
   const ShardEntry* entry_ = nullptr;
-  // Without a lock, which fork could inherit. Owned if `entry_` is set.
+  std::shared_ptr<const Shard> cached_;
+  // Without a lock, which fork could inherit. Owned if `entry_` or `cached_` is set.
   mutable std::atomic<const FileReader*> reader_ = nullptr;
 };
 
@@ -84,6 +94,8 @@ class ShardSet {
   bool has_sample_axis() const noexcept {
     return contents_.origins.front()->head->metadata().has_sample_axis;
   }
+  /// Whether any shard is.
+  bool is_uncached() const noexcept { return is_uncached_; }
   /// For errors: the path that was opened, or the first of several and their number.
   std::string name() const;
 
@@ -125,6 +137,7 @@ class ShardSet {
   // The shard of each row whose low `bucket_shift_` bits are 0; much faster than a binary search.
   std::vector<std::uint32_t> bucket_shards_;
   unsigned bucket_shift_ = 0;
+  bool is_uncached_ = false;
   mutable std::vector<std::atomic<const FieldReader*>> readers_;
   mutable std::vector<DiskWaitDetector> disk_waits_;
 };

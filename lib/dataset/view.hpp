@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "core/structure.hpp"
@@ -116,5 +117,9 @@ struct ViewAccess {
 
 /// All of one file that is no manifest.
 Dataset open_file(Origin opened);
+
+/// The same samples, read past the page cache, if they exceed the available memory, were opened
+/// with Io::automatic, and lie on a file system that allows it.
+std::optional<Dataset> reopen_direct_if_past_ram(const Dataset& data);
 
 }  // namespace spmap::detail

@@ -69,13 +69,19 @@ std::optional<File> File::try_open(const std::filesystem::path& path, int flags,
   return File(descriptor, std::move(name));
 }
 
-std::optional<std::uint64_t> File::regular_size() const {
+std::optional<FileIdentity> File::identity() const {
   struct stat status {};
   if (uninterrupted([&] { return system_calls().fstat(descriptor_, &status); }) != 0) {
     fail_system(name_, "inspect", errno);
   }
   if (!S_ISREG(status.st_mode)) return std::nullopt;
-  return static_cast<std::uint64_t>(status.st_size);
+  return FileIdentity{status.st_dev, status.st_ino, static_cast<std::uint64_t>(status.st_size),
+                      status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+}
+
+std::optional<std::uint64_t> File::regular_size() const {
+  const std::optional<FileIdentity> found = identity();
+  return found ? std::optional(found->size_bytes) : std::nullopt;
 }
 
 std::size_t File::read_some(std::span<std::byte> into) const {

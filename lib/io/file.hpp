@@ -15,6 +15,17 @@
 
 namespace spmap::detail {
 
+/// Tells a file from any other that its path may lead to later.
+struct FileIdentity {
+  std::uint64_t device;
+  std::uint64_t inode;
+  std::uint64_t size_bytes;
+  std::int64_t modified_seconds;
+  std::int64_t modified_nanoseconds;
+
+  bool operator==(const FileIdentity&) const = default;
+};
+
 /// An open descriptor. Calls retry after EINTR and short transfers, and errors name the file.
 class SPMAP_PRIVATE_API File {
  public:
@@ -33,7 +44,8 @@ class SPMAP_PRIVATE_API File {
 
   int descriptor() const noexcept { return descriptor_; }
   const std::string& name() const noexcept { return name_; }
-  /// Empty unless it is a regular file.
+  /// Both are empty unless it is a regular file.
+  std::optional<FileIdentity> identity() const;
   std::optional<std::uint64_t> regular_size() const;
 
   /// Reads from the current position, pipes too. Less than asked for may come; 0 is the end. It

@@ -1,8 +1,11 @@
 core_parts += {'io': files(
   'access.cpp',
+  'closable_file.cpp',
+  'direct_source.cpp',
   'directory_lock.cpp',
   'file.cpp',
   'pending_file.cpp',
+  'read_queue.cpp',
   'source.cpp',
   'system_calls.cpp',
 )}

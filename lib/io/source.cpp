@@ -1,4 +1,5 @@
-// The three sources of bytes: a buffer, a mapped file, and a file behind pread.
+// The sources with memory or the page cache behind them: a buffer, a mapped file, and a file behind
+// pread.
 
 #include "io/source.hpp"
 
@@ -11,10 +12,10 @@
 #include <array>
 #include <atomic>
 #include <boost/interprocess/mapped_region.hpp>
-#include <deque>
+#include <chrono>
 
 #include "core/fail.hpp"
-#include "core/threads.hpp"
+#include "io/closable_file.hpp"
 #include "io/file.hpp"
 
 namespace spmap::detail {
@@ -65,36 +66,37 @@ class MappedSource final : public BufferSource {
  public:
   /// Null where reads must use pread: the process has mapped its share of files or of addresses,
   /// or the file system cannot map.
-  static std::shared_ptr<const Source> try_map(const File& file, std::uint64_t size_bytes,
-                                               const std::filesystem::path& path, bool writable) {
+  static std::shared_ptr<const Source> try_map(const File& file, const Location& location,
+                                               bool writable) {
     constexpr int kMostMappedFiles = 16'000;  // A process has about 65,000 mappings in all.
     if (mapped_files >= kMostMappedFiles) return nullptr;
     try {
       auto region = std::make_shared<const ipc::mapped_region>(
           Mappable{file.descriptor()}, writable ? ipc::copy_on_write : ipc::read_only, 0,
-          size_bytes, nullptr, MAP_NORESERVE);
-      return std::make_shared<const MappedSource>(file.name(), region, path, writable);
+          location.identity.size_bytes, nullptr, MAP_NORESERVE);
+      return std::make_shared<const MappedSource>(file.name(), region, location, writable);
     } catch (const ipc::interprocess_exception& error) {
       const int error_number = error.get_native_error();
       if (error_number != ENOMEM && error_number != ENODEV) {
         fail_system(file.name(), "map", error_number);
       }
-      return writable ? try_map(file, size_bytes, path, false) : nullptr;
+      return writable ? try_map(file, location, false) : nullptr;
     }
   }
 
   MappedSource(std::string name, const std::shared_ptr<const ipc::mapped_region>& region,
-               std::filesystem::path path, bool writable)
+               Location location, bool writable)
       : BufferSource(std::move(name),
                      {static_cast<const std::byte*>(region->get_address()), region->get_size()},
                      region),
-        path_(std::move(path)),
+        location_(std::move(location)),
         writable_(writable) {
     ++mapped_files;
   }
   ~MappedSource() override { --mapped_files; }
 
   bool is_writable() const noexcept override { return writable_; }
+  const Location* location() const noexcept override { return &location_; }
 
   void hint(Hint hint, std::uint64_t first, std::uint64_t end) const override {
     if (hint == Hint::will_need) {
@@ -111,7 +113,7 @@ class MappedSource final : public BufferSource {
       advise(first - std::min(first, kFaultAroundBytes),
              std::min(end + kFaultAroundBytes, size_bytes()), MADV_DONTNEED);
       if (hint != Hint::evict) return;
-      const std::optional<File> file = File::try_open(path_, kSourceFlags, name());
+      const std::optional<File> file = File::try_open(location_.path, kSourceFlags, name());
       if (file) advise_file(*file, first, end - first, POSIX_FADV_DONTNEED);
     }
   }
@@ -131,52 +133,62 @@ class MappedSource final : public BufferSource {
   }
 
   static inline std::atomic<int> mapped_files = 0;
-  std::filesystem::path path_;
+  Location location_;
   bool writable_;
 };
+
+/// FUSE and network file systems count no blocks for getrusage, so a source counts its own waits.
+thread_local std::uint64_t reads_that_slept = 0;
+
+std::int64_t thread_sleeps() noexcept {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw;
+}
 
 /// A file that is read with pread, so that an I/O error or a truncated file is an Error.
 class PreadSource final : public Source {
  public:
-  PreadSource(File file, std::uint64_t size_bytes, std::filesystem::path path)
-      : Source(file.name(), size_bytes),
-        path_(std::move(path)),
-        file_(std::make_shared<const File>(std::move(file))) {}
-
-  ~PreadSource() override {
-    if (pinned_) return;
-    const std::lock_guard lock(process_mutex<PreadSource>());
-    if (file_) std::erase(unpinned_and_open(), this);
-  }
+  PreadSource(File file, Location location)
+      : Source(file.name(), location.identity.size_bytes),
+        location_(std::move(location)),
+        file_(std::move(file)) {}
 
   /// From now on the file may be closed while many others are open.
   void unpin() {
-    file_->read_at(0, header_);
-    pinned_ = false;
+    file()->read_at(0, header_);
     // The path of a dataset's shard leads through its anchor already.
-    if (!path_.native().starts_with("/proc/self/fd/")) path_ = real_path(path_);
-    keep_open(std::exchange(file_, nullptr));
+    std::filesystem::path& path = location_.path;
+    if (!path.native().starts_with("/proc/self/fd/")) path = real_path(path);
+    file_.unpin();
   }
 
   /// An error (corrupt) if the file was closed, and its path now leads to one with another header.
   std::shared_ptr<const File> file() const {
-    if (pinned_) return file_;
-    if (const std::lock_guard lock(process_mutex<PreadSource>()); file_) return file_;
-    std::optional<File> file = File::try_open(path_, kSourceFlags, name());
+    if (std::shared_ptr<const File> open = file_.get()) return open;
+    std::optional<File> file = File::try_open(location_.path, kSourceFlags, name());
     if (!file) fail_system(name(), "open again", errno);
     HeaderBytes header{};
     file->read_at(0, header);
     if (header != header_) {
       fail(ErrorCode::corrupt, {.file = name()}, "the file was replaced after it was opened");
     }
-    auto shared = std::make_shared<const File>(std::move(*file));
-    keep_open(shared);
-    return shared;
+    return file_.reopened(std::move(*file));
   }
 
+  /// A call may be slow because it is large, or because its thread was not running. So the call
+  /// after a slow one asks the system whether it slept.
   void read(std::span<const Read> reads) const override {
+    constexpr std::chrono::microseconds kQuickCall{20};
     const std::shared_ptr<const File> open = file();
+    const bool was_slow = was_slow_.load(std::memory_order_relaxed);
+    const std::int64_t sleeps = was_slow ? thread_sleeps() : 0;
+    const auto start = std::chrono::steady_clock::now();
     for (const auto& [offset, into] : reads) open->read_at(offset, into);
+    const bool is_slow = std::chrono::steady_clock::now() - start > kQuickCall;
+    if (was_slow && is_slow && thread_sleeps() != sleeps) ++reads_that_slept;
+    // A quick call, such as for cached pointers, may come between slow ones.
+    if (is_slow != was_slow && (is_slow || ++quick_calls_ % 8 == 0)) was_slow_ = is_slow;
   }
 
   void hint(Hint hint, std::uint64_t first, std::uint64_t end) const override {
@@ -187,32 +199,16 @@ class PreadSource final : public Source {
     });
   }
 
+  const Location* location() const noexcept override { return &location_; }
+
  private:
   using HeaderBytes = std::array<std::byte, 64>;
 
-  /// Oldest first. Use it under the process mutex.
-  static std::deque<const PreadSource*>& unpinned_and_open() {
-    static auto* const sources = new std::deque<const PreadSource*>();
-    return *sources;
-  }
-
-  /// Unpinned files share a quarter of the process's descriptors; the oldest make room.
-  void keep_open(std::shared_ptr<const File> file) const {
-    rlimit limit{.rlim_cur = 64, .rlim_max = 64};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    const auto allowance = std::clamp<std::size_t>(limit.rlim_cur / 4, 1, 4096);
-    const std::lock_guard lock(process_mutex<PreadSource>());
-    if (file_) return;
-    auto& sources = unpinned_and_open();
-    for (; sources.size() >= allowance; sources.pop_front()) sources.front()->file_.reset();
-    sources.push_back(this);
-    file_ = std::move(file);
-  }
-
-  std::filesystem::path path_;
-  bool pinned_ = true;
+  Location location_;
+  ClosableFile file_;
   HeaderBytes header_{};
-  mutable std::shared_ptr<const File> file_;
+  mutable std::atomic<bool> was_slow_ = false;
+  mutable std::atomic<unsigned> quick_calls_ = 0;
 };
 
 }  // namespace
@@ -220,23 +216,24 @@ class PreadSource final : public Source {
 std::shared_ptr<const Source> open_source(const std::filesystem::path& path, std::string name,
                                           const Source::Access& access,
                                           const std::function<void(const Source&)>& read_head) {
-  const std::filesystem::path absolute = absolute_path(path);
+  std::filesystem::path absolute = absolute_path(path);
   std::optional<File> file = File::try_open(path, kSourceFlags, name);
   if (!file) fail_system(name, "open", errno);
-  const std::optional<std::uint64_t> size_bytes = file->regular_size();
-  if (!size_bytes) {
+  const std::optional<FileIdentity> identity = file->identity();
+  if (!identity) {
     fail(ErrorCode::format, {.file = std::move(name)},
          "not an spmap file: it is not a regular file");
   }
-  const auto unmapped = std::make_shared<PreadSource>(std::move(*file), *size_bytes, absolute);
+  const auto unmapped = std::make_shared<PreadSource>(
+      std::move(*file), Source::Location{std::move(absolute), *identity});
   read_head(*unmapped);
   if (access.map) {
     auto mapped =
-        MappedSource::try_map(*unmapped->file(), *size_bytes, absolute, access.copy_on_write);
+        MappedSource::try_map(*unmapped->file(), *unmapped->location(), access.copy_on_write);
     if (mapped) return mapped;
   }
   if (!access.pinned) unmapped->unpin();
-  return unmapped;
+  return access.direct ? direct_source(unmapped, access.pinned, false) : unmapped;
 }
 
 std::shared_ptr<const Source> buffer_source(std::span<const std::byte> bytes,
@@ -247,7 +244,7 @@ std::shared_ptr<const Source> buffer_source(std::span<const std::byte> bytes,
 std::uint64_t thread_disk_activity() noexcept {
   rusage usage{};
   getrusage(RUSAGE_THREAD, &usage);
-  return static_cast<std::uint64_t>(usage.ru_majflt + usage.ru_inblock);
+  return static_cast<std::uint64_t>(usage.ru_majflt + usage.ru_inblock) + reads_that_slept;
 }
 
 }  // namespace spmap::detail

@@ -1,7 +1,7 @@
 #pragma once
 
 // Where the bytes of an spmap file come from. Readers know only this interface, so a new way to
-// read is one more class in source.cpp.
+// read is one more Source.
 
 #include <cstddef>
 #include <cstdint>
@@ -12,7 +12,20 @@
 #include <string>
 #include <utility>
 
+#include "io/file.hpp"
+
 namespace spmap::detail {
+
+/// A range that a source is reading into memory of its own. Safe on any thread, but a forked child
+/// may only destroy it. Destroying it never waits, and a read that has not begun is then left out.
+class PendingRead {
+ public:
+  virtual ~PendingRead() = default;
+
+  /// The bytes, aligned as they are in the file, and 64 more that may be read. It heeds this
+  /// thread's CancelScope, and throws as Source::read() does.
+  virtual const std::byte* wait() = 0;
+};
 
 /// The bytes of one file. Safe on any thread, and after fork. Ranges must lie within size_bytes().
 class Source {
@@ -28,6 +41,14 @@ class Source {
     bool pinned = true;
     /// Whether the file may go on after the end that its header gives.
     bool allows_tail = false;
+    /// Read past the page cache, if the file is not mapped.
+    bool direct = false;
+  };
+
+  /// Where a file was found.
+  struct Location {
+    std::filesystem::path path;
+    FileIdentity identity;
   };
 
   struct Read {
@@ -58,6 +79,18 @@ class Source {
   /// Advice on bytes `first` to `end`, which a source may ignore.
   virtual void hint(Hint /*hint*/, std::uint64_t /*first*/, std::uint64_t /*end*/) const {}
 
+  /// Whether no cache of the system stands behind it, so that every read is slow. Readers then
+  /// start_read() what they will need instead of giving hints, and keep what they need often.
+  virtual bool is_uncached() const noexcept { return false; }
+  /// Only for an uncached source. An `urgent` read goes before those that have not begun.
+  virtual std::shared_ptr<PendingRead> start_read(std::uint64_t /*first*/, std::uint64_t /*end*/,
+                                                  bool /*urgent*/) const {
+    return nullptr;
+  }
+
+  /// Null unless it reads a file through the page cache.
+  virtual const Location* location() const noexcept { return nullptr; }
+
   /// All the bytes in memory, if the source offers that; otherwise null.
   virtual const std::byte* mapping() const noexcept { return nullptr; }
   /// Whether the mapping is a private image that may be changed.
@@ -78,12 +111,18 @@ std::shared_ptr<const Source> open_source(const std::filesystem::path& path, std
                                           const Source::Access& access,
                                           const std::function<void(const Source&)>& read_head);
 
+/// An uncached source for the file of `cached`, which must have a location. It reads through
+/// `cached` whenever O_DIRECT fails, or the path no longer leads to that file. If that is so from
+/// the start and `or_null` is set, the result is null.
+std::shared_ptr<const Source> direct_source(std::shared_ptr<const Source> cached, bool pinned,
+                                            bool or_null);
+
 /// Borrows `bytes`, and keeps `owner` alive.
 std::shared_ptr<const Source> buffer_source(std::span<const std::byte> bytes,
                                             std::shared_ptr<const void> owner);
 
-/// A count that grows whenever this thread reads from a disk or waits for a page. (`mincore` would
-/// call every page resident for a user who cannot write the file.)
+/// A count that grows whenever this thread reads from a disk, waits for a page, or sleeps in a
+/// source's read. (`mincore` would call every page resident for a user who cannot write the file.)
 std::uint64_t thread_disk_activity() noexcept;
 
 }  // namespace spmap::detail

@@ -4,7 +4,10 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdio>
+
+#include "core/system_limits.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -57,6 +60,24 @@ int SystemCalls::lock(int descriptor, int type, off_t byte) {
   range.l_start = byte;
   range.l_len = 1;
   return ::fcntl(descriptor, F_OFD_SETLK, &range);
+}
+
+ssize_t SystemCalls::finish_ring_read(void* /*data*/, std::size_t /*size*/, off_t /*offset*/,
+                                      int result) {
+  if (result >= 0) return result;
+  errno = -result;
+  return -1;
+}
+
+std::uint64_t SystemCalls::recent_available_memory_bytes() {
+  using Clock = std::chrono::steady_clock;
+  static constinit std::atomic<std::uint64_t> size_bytes = 0;
+  static constinit std::atomic<Clock::time_point> expiry{};
+  if (const Clock::time_point now = Clock::now(); now >= expiry.load()) {
+    size_bytes = available_memory_bytes();
+    expiry = now + std::chrono::seconds(1);
+  }
+  return size_bytes;
 }
 
 SystemCalls& system_calls() noexcept {

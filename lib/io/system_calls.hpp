@@ -8,6 +8,7 @@
 
 #include <cerrno>
 #include <cstddef>
+#include <cstdint>
 
 namespace spmap::detail {
 
@@ -33,6 +34,11 @@ class SystemCalls {
   virtual int rmdir(const char* path);
   /// An open-file-description lock of `type` (F_RDLCK, F_WRLCK, F_UNLCK) on one byte; never waits.
   virtual int lock(int descriptor, int type, off_t byte);
+
+  /// Passes on the `result` of a read that io_uring has made, as pread would return it.
+  virtual ssize_t finish_ring_read(void* data, std::size_t size, off_t offset, int result);
+  /// available_memory_bytes(), as it was at most a second ago.
+  virtual std::uint64_t recent_available_memory_bytes();
 };
 
 SystemCalls& system_calls() noexcept;

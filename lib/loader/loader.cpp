@@ -146,25 +146,69 @@ void require_same_order(const LoaderState& saved, const LoaderState& own, bool h
 
 }  // namespace
 
-/// Makes the batch of any step of any epoch. Safe on any thread and after fork.
-class BatchSource {
+/// Gathers the batches of a dataset, and reads ahead of them. Safe on any thread and after fork.
+class BatchMaker {
  public:
-  BatchSource(const Dataset& data, LoaderOptions options, DataIdentity identity)
-      : data_(data),
-        identity_(identity),
-        options_(checked_options(data, std::move(options))),
-        epoch_length_(make_order(data.size(), 0, options_)->length()),
+  /// `options` must outlive it.
+  BatchMaker(const Dataset& data, const LoaderOptions& options)
+      : options_(options),
         prefetcher_(data),
-        read_ahead_(make_read_ahead(prefetcher_, data.size(), options_)) {
-    // An empty batch shows an unknown field or an impossible format now, not at the first step.
-    for (const auto& [name, format] : options_.formats) data[name].gather({}, format);
+        read_ahead_(make_read_ahead(prefetcher_, data.size(), options)) {
     for (const Field& field : data.fields()) {
-      const auto format = options_.formats.find(field.name());
+      const auto format = options.formats.find(field.name());
       fields_.emplace_back(field,
-                           format == options_.formats.end() ? TensorFormat{} : format->second);
+                           format == options.formats.end() ? TensorFormat{} : format->second);
     }
   }
 
+  /// Reuses the memory of `batch`.
+  void make(const EpochOrder& order, std::int64_t step, Batch& batch) const {
+    std::vector<std::int64_t> rows;
+    order.rows_at(step, rows);
+    read_ahead_->before(order, step);
+    gather(rows, batch);
+    read_ahead_->after(order, step);
+  }
+
+ private:
+  void gather(Rows rows, Batch& batch) const {
+    const bool numbered = !options_.sample_numbers.empty();
+    batch.fields.resize(fields_.size() + (numbered ? 1 : 0));
+    for (std::size_t i = 0; i < fields_.size(); ++i) {
+      const auto& [field, format] = fields_[i];
+      batch.fields[i].first = field.name();
+      field.gather(rows, batch.fields[i].second, format);
+    }
+    if (numbered) {
+      batch.fields.back().first = options_.sample_numbers;
+      write_sample_numbers(rows, batch.fields.back().second);
+    }
+  }
+
+  const LoaderOptions& options_;
+  std::vector<std::pair<Field, TensorFormat>> fields_;
+  Prefetcher prefetcher_;
+  std::unique_ptr<ReadAhead> read_ahead_;
+};
+
+/// What the passes of a loader are made of. Safe on any thread and after fork.
+class BatchSource {
+ public:
+  /// `pass_data` is `data`, or the same samples read past the page cache. Single steps of the
+  /// blocks shuffle do without that: processes that take turns need the same windows, which only
+  /// the page cache can share.
+  BatchSource(const Dataset& data, Dataset pass_data, LoaderOptions options, DataIdentity identity)
+      : data_(data),
+        pass_data_(std::move(pass_data)),
+        identity_(identity),
+        options_(checked_options(data, std::move(options))),
+        epoch_length_(make_order(data.size(), 0, options_)->length()),
+        maker_(options_.shuffle == Shuffle::blocks ? data_ : pass_data_, options_) {
+    // An empty batch shows an unknown field or an impossible format now, not at the first step.
+    for (const auto& [name, format] : options_.formats) data[name].gather({}, format);
+  }
+
+  const Dataset& pass_data() const noexcept { return pass_data_; }
   const Dataset& data() const noexcept { return data_; }
   DataIdentity identity() const noexcept { return identity_; }
   const LoaderOptions& options() const noexcept { return options_; }
@@ -193,37 +237,21 @@ class BatchSource {
             .content = identity_.content};
   }
 
-  /// Reuses the memory of `batch`.
-  void make(const EpochOrder& order, std::int64_t step, Batch& batch) const {
-    std::vector<std::int64_t> rows;
-    order.rows_at(step, rows);
-    read_ahead_->before(order, step);
-    gather(rows, batch);
-    read_ahead_->after(order, step);
+  const BatchMaker& maker() const noexcept { return maker_; }
+  /// Null if a pass can use maker(). Without a page cache, a maker holds the samples that it has
+  /// read ahead, so each pass needs its own, which frees them with it.
+  std::unique_ptr<const BatchMaker> maker_for_pass() const {
+    if (!ViewAccess::view(pass_data_).set->is_uncached()) return nullptr;
+    return std::make_unique<const BatchMaker>(pass_data_, options_);
   }
 
  private:
-  void gather(Rows rows, Batch& batch) const {
-    const bool numbered = !options_.sample_numbers.empty();
-    batch.fields.resize(fields_.size() + (numbered ? 1 : 0));
-    for (std::size_t i = 0; i < fields_.size(); ++i) {
-      const auto& [field, format] = fields_[i];
-      batch.fields[i].first = field.name();
-      field.gather(rows, batch.fields[i].second, format);
-    }
-    if (numbered) {
-      batch.fields.back().first = options_.sample_numbers;
-      write_sample_numbers(rows, batch.fields.back().second);
-    }
-  }
-
   Dataset data_;
+  Dataset pass_data_;
   DataIdentity identity_;
   LoaderOptions options_;
   std::int64_t epoch_length_;
-  std::vector<std::pair<Field, TensorFormat>> fields_;
-  Prefetcher prefetcher_;
-  std::unique_ptr<ReadAhead> read_ahead_;
+  BatchMaker maker_;
 };
 
 /// The batches that the consumer has done with. The latest is reused first, since the CPU's caches
@@ -278,6 +306,7 @@ class Loader::Pass::Impl {
   explicit Impl(std::shared_ptr<Shared> shared)
       : shared_(std::move(shared)),
         source_(shared_->source),
+        own_maker_(source_->maker_for_pass()),
         order_(source_->order(shared_->position.next().epoch, shared_->position.next().start)),
         pass_(shared_->position.begin()) {
     shared_->pass_under_way = pass_.number;
@@ -304,7 +333,7 @@ class Loader::Pass::Impl {
       // The first tasks make all the batches that a full queue needs, so that the memory of a pass
       // does not depend on timing, and a later pass finds it in the pool.
       if (task > std::ssize(slots_)) slot = spares_.take();
-      source_->make(order_, first_step + task, slot);
+      maker().make(order_, first_step + task, slot);
     };
     tasks_.emplace(threads_, make, /*consumer_works=*/false);
     tasks_->add(std::min<std::int64_t>(std::ssize(slots_), steps() - first_step));
@@ -323,7 +352,7 @@ class Loader::Pass::Impl {
     if (tasks_) {
       take_from_threads(batch);
     } else {
-      source_->make(order_, step, batch);
+      maker().make(order_, step, batch);
     }
     record_position();
     return true;
@@ -332,6 +361,9 @@ class Loader::Pass::Impl {
  private:
   using Clock = std::chrono::steady_clock;
 
+  const detail::BatchMaker& maker() const noexcept {
+    return own_maker_ ? *own_maker_ : source_->maker();
+  }
   std::int64_t steps() const noexcept { return order_.schedule().steps(); }
 
   /// A small batch is made in less time than a thread takes to wake. So while the consumer comes
@@ -368,7 +400,10 @@ class Loader::Pass::Impl {
   void record_position() {
     if (is_finished_) return;
     is_finished_ = next_step_ == steps();
-    if (is_finished_) stop_threads();
+    if (is_finished_) {
+      stop_threads();
+      own_maker_.reset();
+    }
     const std::scoped_lock lock(Shared::mutex());
     if (!is_finished_) {
       shared_->position.advance(pass_, order_.schedule().positions(next_step_).first);
@@ -380,6 +415,7 @@ class Loader::Pass::Impl {
 
   std::shared_ptr<Shared> shared_;
   std::shared_ptr<const detail::BatchSource> source_;
+  std::unique_ptr<const detail::BatchMaker> own_maker_;
   detail::EpochOrder order_;
   LoaderPosition::Pass pass_;
   std::int64_t next_step_ = 0;
@@ -400,8 +436,9 @@ Loader::Pass::~Pass() = default;
 bool Loader::Pass::next(Batch& batch) { return impl_ && impl_->next(batch); }
 
 Loader::Loader(const Dataset& data, LoaderOptions options) {
-  const auto source = std::make_shared<const detail::BatchSource>(data, std::move(options),
-                                                                  detail::identity_of(data));
+  const auto source = std::make_shared<const detail::BatchSource>(
+      data, detail::reopen_direct_if_past_ram(data).value_or(data), std::move(options),
+      detail::identity_of(data));
   const LoaderState first = source->state_at(source->options().epoch, source->options().start);
   shared_ = std::make_shared<Shared>(Shared{source, LoaderPosition(first)});
 }
@@ -443,8 +480,8 @@ void Loader::restore(const LoaderState& state) {
     options.run_samples = state.run_samples;
     options.window_runs = state.window_runs;
   }
-  auto source = std::make_shared<const detail::BatchSource>(old_source->data(), std::move(options),
-                                                            old_source->identity());
+  auto source = std::make_shared<const detail::BatchSource>(
+      old_source->data(), old_source->pass_data(), std::move(options), old_source->identity());
   const LoaderState restored = source->state_at(state.epoch, state.start);
 
   const std::scoped_lock lock(Shared::mutex());
@@ -467,7 +504,7 @@ std::vector<std::int64_t> Loader::rows_at(std::uint64_t epoch, std::int64_t star
 Batch Loader::batch_at(std::uint64_t epoch, std::int64_t start, std::int64_t step) const {
   const auto source = shared_->current_source();
   Batch batch;
-  source->make(source->order(epoch, start), step, batch);
+  source->maker().make(source->order(epoch, start), step, batch);
   return batch;
 }
 

@@ -233,6 +233,7 @@ class WindowReadAhead final : public ReadAhead {
 
 std::unique_ptr<ReadAhead> make_read_ahead(const Prefetcher& prefetcher, std::int64_t samples,
                                            const LoaderOptions& options) {
+  if (prefetcher.is_uncached()) return make_holding_read_ahead(prefetcher, options);
   const std::int64_t concurrent_steps = std::max(options.threads, 1);
   switch (options.shuffle) {
     case Shuffle::none:

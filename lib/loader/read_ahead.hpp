@@ -27,5 +27,9 @@ class ReadAhead {
 /// outlive it.
 std::unique_ptr<ReadAhead> make_read_ahead(const Prefetcher& prefetcher, std::int64_t samples,
                                            const LoaderOptions& options);
+/// What make_read_ahead() gives for uncached files. It holds the samples in memory itself, so it
+/// serves one pass at a time.
+std::unique_ptr<ReadAhead> make_holding_read_ahead(const Prefetcher& prefetcher,
+                                                   const LoaderOptions& options);
 
 }  // namespace spmap::detail

@@ -13,6 +13,7 @@
 
 #include "io/source.hpp"
 #include "layout/metadata.hpp"
+#include "read/held_ranges.hpp"
 #include "spmap/array.hpp"
 
 namespace spmap::detail {
@@ -57,6 +58,8 @@ class Block {
     const Header* header;
     unsigned piece_shift;
     bool verify;
+    HeldRanges* held;
+    std::int64_t samples;
   };
   /// `verified_bits` has a zero for each piece, if the source is mapped and is to be verified.
   Block(const File& file, const BlockInfo& info, std::uint64_t table_offset,
@@ -64,6 +67,7 @@ class Block {
 
   const Source& source() const noexcept { return *file_.source; }
   std::uint64_t size_bytes() const noexcept { return info_.size_bytes; }
+  bool is_uncached() const noexcept { return is_uncached_; }
   /// The block in the source's mapping, verified or not; null if there is none.
   const std::byte* mapped() const noexcept { return mapped_; }
   /// Whether it is mapped, with nothing left to verify.
@@ -81,7 +85,11 @@ class Block {
 
  private:
   friend class Fetcher;
+  friend class ReadPlan;
 
+  /// Whether a range of this size is worth keeping: the block has a few bytes for each sample, as
+  /// pointers and labels do, so its pieces serve hundreds.
+  bool keeps(std::uint64_t range_bytes) const noexcept;
   std::uint64_t piece_count() const noexcept;
   std::uint64_t piece_size(std::uint64_t piece) const noexcept;
   bool is_verified(std::uint64_t piece) const noexcept {
@@ -96,12 +104,40 @@ class Block {
   File file_;
   BlockInfo info_;
   std::uint64_t table_offset_;
-  std::uint64_t first_table_page_ = 0;  // The table's keys in the cache of checksums begin here.
+  bool is_uncached_;
+};
+
+/// Ranges of blocks that an uncached source is to read, as few reads of whole pieces.
+class ReadPlan {
+ public:
+  struct Part : SourceRange {
+    const Block* block;
+    bool is_to_be_kept;
+    std::size_t label;
+  };
+
+  /// The range must not be empty.
+  void add(const Block& block, std::uint64_t offset, std::uint64_t size_bytes,
+           std::size_t label = 0);
+  /// Sorts and merges the parts, and calls `take(range, members)` for each read, in file order.
+  /// Nothing is read until the range is given to start().
+  template <class Take>
+  void for_each_read(const Take& take);
+  static void start(HeldRange& range, bool urgent);
+
+  /// Starts the reads, as far as there is room to hold them, and empties the plan.
+  Hold hold(bool urgent);
+
+ private:
+  void widen_kept_parts();
+
+  std::vector<Part> parts_;
 };
 
 /// Fetches any number of ranges together. A mapped piece is verified once, when it is first
 /// touched. Without a mapping, the ranges are sorted and merged, read with few calls, and verified
-/// each time. Errors name the file. Use it on one thread; unused, it costs nothing.
+/// each time, unless they are found among the file's held ranges. Errors name the file. Use it on
+/// one thread; unused, it costs nothing.
 class Fetcher {
  public:
   /// Once finish() has returned, `bytes` points to this range of the block, and stays valid while
@@ -119,6 +155,7 @@ class Fetcher {
   }
   /// More may be added afterwards. After an error from either call, nothing may.
   void finish() {
+    if (!uncached_.empty()) fetch_uncached();
     if (!reads_.empty()) read_all();
     if (waiting_.block != nullptr) verify({});
   }
@@ -130,6 +167,10 @@ class Fetcher {
     finish();
     return bytes;
   }
+
+  /// Waits for the ranges and verifies them. One that fails is only marked, since the exact read
+  /// that then takes its place names the sample. Throws if this thread's CancelScope is cancelled.
+  static void verify_held(std::span<const std::shared_ptr<HeldRange>> ranges);
 
   /// After an error, the label of a range that could not be fetched.
   std::size_t failed_label() const noexcept { return failed_label_; }
@@ -160,15 +201,23 @@ class Fetcher {
   void verify(const Piece& next);
   void add_read(const Block& block, std::uint64_t offset, std::uint64_t size_bytes,
                 const std::byte*& bytes, std::size_t label);
+  void fetch_uncached();
+  void read_missing(std::span<const Request> requests);
+  void take_from(const HeldRange& range, const Request& request);
+  static void verify_held_of_one_file(std::span<HeldRange* const> ranges);
   void read_all();
   void read_runs(std::span<const Run> runs, Array& buffer);
   void verify_read(std::span<const Run> runs, std::span<const Source::Read> reads);
   static void look_up_checksums(std::span<const Piece> pieces, std::uint64_t* checksums);
+  static void read_checksums(std::span<const Piece> pieces, std::span<const std::size_t> missing,
+                             std::uint64_t page_bytes, std::uint64_t* checksums);
 
   Piece waiting_;  // To be verified once the next one is known.
   std::size_t failed_label_ = 0;
   std::vector<Request> reads_;
+  std::vector<Request> uncached_;  // Not widened.
   std::vector<Array> buffers_;
+  HeldRangeList held_;
 };
 
 }  // namespace spmap::detail

@@ -71,7 +71,19 @@ FileReader::FileReader(std::shared_ptr<const Source> source, bool verify)
 }
 
 std::shared_ptr<const FileReader> FileReader::reopen_unverified() const {
-  auto reader = std::make_shared<const FileReader>(source_, true);
+  return reopen(source_, true);
+}
+
+std::unique_ptr<const FileReader> FileReader::reopen_direct() const {
+  // A private image may have been changed, and then differs from its file.
+  const bool may = source_->location() != nullptr && !source_->is_writable();
+  std::shared_ptr<const Source> direct = may ? direct_source(source_, false, true) : nullptr;
+  return reopen(direct ? std::move(direct) : source_, verifies_);
+}
+
+std::unique_ptr<const FileReader> FileReader::reopen(std::shared_ptr<const Source> source,
+                                                     bool verify) const {
+  auto reader = std::make_unique<const FileReader>(std::move(source), verify);
   if (reader->header_.digest != header_.digest) {
     fail(ErrorCode::corrupt, {.file = name()}, "the file was changed after it was opened");
   }
@@ -102,6 +114,7 @@ void FileReader::read_metadata(const Source& source) try {
 }
 
 void FileReader::set_up_blocks(bool verify) {
+  verifies_ = verify;
   const bool has_bits = verify && source_->mapping() != nullptr;
   const auto words_for = [&](const BlockInfo& block) {
     return has_bits ? (metadata_.piece_count(block) + 63) / 64 : 0;
@@ -110,8 +123,9 @@ void FileReader::set_up_blocks(bool verify) {
   for (const BlockInfo& block : metadata_.blocks) words += words_for(block);
   if (has_bits) verified_bits_ = allocate_zeroed_words(words);
 
-  const Block::File file{source_.get(), &header_,
-                         static_cast<unsigned>(std::countr_zero(metadata_.piece_bytes)), verify};
+  const Block::File file{
+      source_.get(), &header_, static_cast<unsigned>(std::countr_zero(metadata_.piece_bytes)),
+      verify,        &held_,   metadata_.samples};
   std::uint64_t table_offset = metadata_.tables_offset;
   std::uint64_t* bits = verified_bits_.get();
   for (const BlockInfo& block : metadata_.blocks) {

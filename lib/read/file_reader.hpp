@@ -103,6 +103,8 @@ class FileReader {
 
   /// A second reader of the same source, which verifies every piece anew.
   std::shared_ptr<const FileReader> reopen_unverified() const;
+  /// A second reader of the same file, which reads past the page cache where it can.
+  std::unique_ptr<const FileReader> reopen_direct() const;
   /// An error (corrupt) if the file goes on after its end. A buffer may.
   void require_no_tail() const;
 
@@ -121,6 +123,7 @@ class FileReader {
  private:
   void read_metadata(const Source& source);
   void set_up_blocks(bool verify);
+  std::unique_ptr<const FileReader> reopen(std::shared_ptr<const Source> source, bool verify) const;
   FieldReader make_field_reader(const FieldInfo& info) const;
 
   std::shared_ptr<const Source> source_;
@@ -128,6 +131,8 @@ class FileReader {
   std::uint64_t tail_bytes_ = 0;
   Metadata metadata_;
   std::shared_ptr<std::uint64_t> verified_bits_;
+  bool verifies_ = false;
+  HeldRanges held_;
   std::deque<Block> blocks_;
   std::vector<FieldReader> fields_;
 };

@@ -182,10 +182,12 @@ void bind_dataset_class(nb::module_& module) {
 }
 
 template <class Paths>
-BoundDataset open_paths(const Paths& paths, bool verify, std::string_view io,
+BoundDataset open_paths(const Paths& paths, bool verify, std::optional<std::string_view> io,
                         const std::string& digest, bool copy_on_write) {
-  const OpenOptions options{
-      .verify = verify, .io = parse_io(io), .digest = digest, .copy_on_write = copy_on_write};
+  const OpenOptions options{.verify = verify,
+                            .io = io ? parse_io(*io) : Io::automatic,
+                            .digest = digest,
+                            .copy_on_write = copy_on_write};
   return BoundDataset(without_gil([&] { return open(paths, options); }));
 }
 
@@ -227,8 +229,11 @@ BoundDataset concatenate_datasets(const std::vector<const BoundDataset*>& datase
 void bind_dataset(nb::module_& module) {
   bind_dataset_class(module);
   bind_field(module);
-  module.def("open", open_paths<std::filesystem::path>);
-  module.def("open_all", open_paths<std::vector<std::filesystem::path>>);
+  const auto def_open = [&module](const char* name, auto function) {
+    module.def(name, function, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+  };
+  def_open("open", open_paths<std::filesystem::path>);
+  def_open("open_all", open_paths<std::vector<std::filesystem::path>>);
   module.def("restore", restore_buffer, nb::arg().none(), nb::arg());
   module.def("concatenate", concatenate_datasets);
 }

@@ -55,7 +55,7 @@ Value choose(std::string_view argument, std::string_view name,
 }
 
 inline Io parse_io(std::string_view name) {
-  return choose<Io>("io", name, {{"mmap", Io::mmap}, {"pread", Io::pread}});
+  return choose<Io>("io", name, {{"mmap", Io::mmap}, {"pread", Io::pread}, {"direct", Io::direct}});
 }
 
 }  // namespace spmap::python

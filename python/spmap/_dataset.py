@@ -14,7 +14,7 @@ from ._field import Field, describe, sample_shape_of
 from ._loader import Loader, SampleList, as_seed
 from ._recipe import FromBuffer, Made, Recipe, join, make, split_part, steps_of, view
 from ._schema import FieldSchema
-from ._types import Io, Rows, Shuffle, StrPath
+from ._types import UNCHOSEN_IO, Io, Rows, Shuffle, StrPath
 
 _Names = str | Sequence[str] | None
 _FIELDS_IN_REPR = 20
@@ -317,7 +317,7 @@ def native_path(path: StrPath) -> str:
 
 
 def open_native(
-    path: Any, verify: bool, io: str, digest: str = "", copy_on_write: bool = False
+    path: Any, verify: bool, io: str | None, digest: str = "", copy_on_write: bool = False
 ) -> _core.Dataset:
     if _is_one_path(path):
         return _core.open(native_path(path), verify, io, digest, copy_on_write)
@@ -327,7 +327,7 @@ def open_native(
 def _reopen(
     origins: list[tuple[str, str]],
     verify: bool,
-    io: str,
+    io: str | None,
     joint_digest: str,
     real_paths: list[str] | None = None,
 ) -> _core.Dataset:
@@ -346,7 +346,7 @@ def _reopen(
 
 
 def _open_origins(
-    origins: list[tuple[str, str]], verify: bool, io: str, joint_digest: str
+    origins: list[tuple[str, str]], verify: bool, io: str | None, joint_digest: str
 ) -> _core.Dataset:
     try:
         # Opened together, many files share a few descriptors.
@@ -363,25 +363,28 @@ def _absolute(path: str) -> str:
     return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
-def open(path: StrPath | Iterable[StrPath], *, verify: bool = True, io: Io = "mmap") -> Dataset:
+def open(path: StrPath | Iterable[StrPath], *, verify: bool = True, io: Io = UNCHOSEN_IO) -> Dataset:
     """Opens a file, a dataset directory, a glob or a list of paths, without reading any sample.
 
     Args:
         path: The matches of a glob are taken in natural order: part-2 before part-10.
         verify: Check the checksum of each 4 KiB when it is first read.
         io: "pread" is for network file systems: an I/O error or a file that was cut short is then
-            an exception, not a signal.
+            an exception, not a signal. "direct" is for data larger than RAM: it reads many samples
+            at once, past the page cache, and has the same errors. If `io` is left out, files are
+            mapped, but a loader reads directly if its data exceeds the available memory.
     """
+    io_name = None if io is UNCHOSEN_IO else str(io)
     paths: Any = path
     if _is_one_path(paths):
         source = repr(native_path(paths))
     else:
         paths = list(paths)
         source = f"{len(paths)} paths"
-    native = open_native(paths, bool(verify), str(io))
+    native = open_native(paths, bool(verify), io_name)
     origins = [(_absolute(name), digest) for name, digest in native.origins()]
     real_paths = [os.path.realpath(name) for name, _ in origins]
-    recipe = Recipe(_reopen, (origins, bool(verify), str(io), native.digest, real_paths))
+    recipe = Recipe(_reopen, (origins, bool(verify), io_name, native.digest, real_paths))
     return Dataset(native, recipe, source)
 
 

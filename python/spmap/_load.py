@@ -33,7 +33,7 @@ def load(
             ndarray and a ragged one a RaggedBatch.
         verify: Whether to check the data first. None checks unless the result is mapped. SciPy
             trusts its indices, and can crash on a damaged file that was not verified.
-        io: As for `open`. With "pread" the result is a copy in memory.
+        io: As for `open`. With "pread" or "direct" the result is a copy in memory.
     """
     if to not in _TARGETS:
         raise make_error(

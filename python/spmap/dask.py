@@ -126,7 +126,7 @@ def load(
     *,
     chunks: int | None = None,
     verify: bool = True,
-    io: _types.Io = "mmap",
+    io: _types.Io = _types.UNCHOSEN_IO,
 ) -> Any:
     """One field as a lazy Dask array, of `sparse.COO` chunks or, for a dense field, ndarrays.
 

@@ -69,7 +69,7 @@ TEST_F(Custody, CleanKeepsTheShardsThatItCannotProveUnused) {
 }
 
 TEST_F(Custody, AnOpenDatasetOutlastsARenameAndASwitchedLink) {
-  for (const Io io : {Io::mmap, Io::pread}) {
+  for (const Io io : {Io::mmap, Io::pread, Io::direct}) {
     const TempDir folder;
     append(folder / "v1", 0, 30);
     append(folder / "v1", 30, 60);

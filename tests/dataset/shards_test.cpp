@@ -160,7 +160,7 @@ TEST_F(ManyShards, TenThousandOpenUntouchedAndReadWith256Descriptors) {
     const rlimit limit{256, 256};
     ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
     save(path, batch, {.sync = false, .shard_size_bytes = 1});
-    for (const Io io : {Io::mmap, Io::pread}) {
+    for (const Io io : {Io::mmap, Io::pread, Io::direct}) {
       std::optional<InterceptedCalls> calls(std::in_place);
       const Dataset data = open(path, {.io = io});
       EXPECT_EQ(data.shards().size(), 10'000U);

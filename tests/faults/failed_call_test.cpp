@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 
@@ -8,6 +9,15 @@
 
 namespace spmap::test {
 namespace {
+
+/// Without the io_uring of an earlier test, which is closed once it has been idle for a while.
+std::ptrdiff_t open_descriptors() {
+  const auto counts = [](const std::filesystem::path& link) {
+    std::error_code error;
+    return std::filesystem::read_symlink(link, error) != "anon_inode:[io_uring]" && !error;
+  };
+  return std::count_if(std::filesystem::directory_iterator("/proc/self/fd"), {}, counts);
+}
 
 /// Fails one call. ENOSPC fails every later call that needs space too, as a full disk does.
 class FailingCalls : public InterceptedCalls {
@@ -57,7 +67,7 @@ bool must_fail(Call call, int error_number) {
 }
 
 TEST_P(WriteFault, AnyCallMayFail) {
-  const std::size_t descriptors = names_in("/proc/self/fd").size();
+  const std::ptrdiff_t descriptors = open_descriptors();
   for (const int error_number : {ENOSPC, EIO, EINTR}) {
     for (int victim = 0; victim < call_count; ++victim) {
       reset();
@@ -87,7 +97,7 @@ TEST_P(WriteFault, AnyCallMayFail) {
       }
     }
   }
-  EXPECT_EQ(names_in("/proc/self/fd").size(), descriptors);
+  EXPECT_EQ(open_descriptors(), descriptors);
 }
 
 TEST_P(WriteFault, ReadsAndWritesMayBeShort) {
@@ -148,7 +158,7 @@ TEST_F(FailedCall, AWriterRefusesToFinishAfterALostWrite) {
 TEST_F(FailedCall, AReaderRecoversFromAPassingError) {
   const Batch batch = random.batch(100);
   save(path, batch, {.sync = false, .shard_size_bytes = 4000});
-  for (const Io io : {Io::mmap, Io::pread}) {
+  for (const Io io : {Io::mmap, Io::pread, Io::direct}) {
     int error_count = 0;
     for (int victim = 0;; ++victim) {
       const Dataset data = open(path, {.io = io});

@@ -12,7 +12,7 @@ TEST(Golden, EveryFileReadsAsItsListingSays) {
     if (!name.ends_with(".spmap")) continue;
     ++file_count;
     const std::string listing = read_text(golden_dir() / (name.substr(0, name.find('.')) + ".txt"));
-    for (const Io io : {Io::mmap, Io::pread}) {
+    for (const Io io : {Io::mmap, Io::pread, Io::direct}) {
       const Dataset data = open(golden_dir() / name, {.io = io});
       EXPECT_TRUE(listing_of(contents_of(data)) == listing) << name;
       EXPECT_NO_THROW(data.verify()) << name;

@@ -55,7 +55,7 @@ TEST_F(ForgedFile, OtherPieceSizesRead) {
   for (const std::uint64_t piece_size : {512, 1 << 20}) {
     forgery.metadata.piece_size = piece_size;
     EXPECT_NO_THROW(open_bytes(forgery.seal()).verify());
-    for (const Io io : {Io::mmap, Io::pread}) {
+    for (const Io io : {Io::mmap, Io::pread, Io::direct}) {
       EXPECT_TRUE(same(read_all(open(path, {.io = io})), batch));
     }
   }

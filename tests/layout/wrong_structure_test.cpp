@@ -51,7 +51,7 @@ class WrongStructure : public FileTest, public testing::WithParamInterface<Struc
   }
 
   void expect_reads_refused() {
-    for (const Io io : {Io::mmap, Io::pread}) {
+    for (const Io io : {Io::mmap, Io::pread, Io::direct}) {
       for (const bool verify : {true, false}) {
         const auto read = [&](const std::function<void(const Field&)>& action) {
           for (const Field& field : open(path, {.verify = verify, .io = io}).fields()) {

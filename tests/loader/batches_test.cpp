@@ -53,7 +53,7 @@ TEST_P(LoaderOnStorage, ReadsViews) {
 }
 
 INSTANTIATE_TEST_SUITE_P(All, LoaderOnStorage,
-                         testing::Combine(testing::Values(Io::mmap, Io::pread),
+                         testing::Combine(testing::Values(Io::mmap, Io::pread, Io::direct),
                                           testing::Values(Encoding::plain, Encoding::packed),
                                           testing::Bool()));
 

@@ -65,7 +65,7 @@ TEST(Threads, LoseOnlyTheBatchesOfADamagedPiece) {
   const auto path = directory / "damaged.spmap";
   save(path, Batch{{"y", Tensor::dense({8192}, range(0, 8192))}}, {.sync = false});
   flip_byte(path, std::filesystem::file_size(path) / 2);
-  for (const Io io : {Io::mmap, Io::pread}) {
+  for (const Io io : {Io::mmap, Io::pread, Io::direct}) {
     Loader loader(open(path, {.io = io}), {.batch_size = 256, .threads = 3});
     Loader::Pass pass = loader.start_pass();
     int lost = 0;

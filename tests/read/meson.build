@@ -1,5 +1,6 @@
 read_test = executable('read_test',
   'concurrency_test.cpp',
+  'direct_test.cpp',
   'first_touch_test.cpp',
   'gather_test.cpp',
   'open_test.cpp',
@@ -11,7 +12,7 @@ read_test = executable('read_test',
   override_options: test_options,
 )
 
-threaded = 'SharedReader.Threads*:FirstTouch.Cold*:RoundTrip.ALargeField*/packed_mmap'
+threaded = 'SharedReader.Threads*:FirstTouch.Cold*:Direct.Threads*:RoundTrip.ALargeField*/packed_mmap'
 test('read', read_test, args: '--gtest_filter=-' + threaded, protocol: 'gtest', timeout: 1800)
 test('read_threads', read_test,
   args: '--gtest_filter=' + threaded,

@@ -1,7 +1,9 @@
 // What a gather costs, and what it refuses, when the source has no mapping.
 
 #include <algorithm>
+#include <thread>
 
+#include "dataset/prefetcher.hpp"
 #include "support/intercepted_calls.hpp"
 #include "support/storage.hpp"
 
@@ -76,12 +78,35 @@ TEST_F(Pread, AFailedReadNamesItsSample) {
 TEST_F(Pread, NeverReturnsTheSamplesOfAFileThatWasCopiedOverIt) {
   const Bytes other =
       serialize(take(tensor_, random.permutation(kSamples)), {.encoding = Encoding::packed});
-  const Field fresh = open(path, {.io = Io::pread})["x"];
-  const Field used = open(path, {.io = Io::pread})["x"];
-  used.load();
-  write_file(path, other);
-  EXPECT_ERROR(fresh.gather(range(0, kSamples)), corrupt, path, "changed after it was opened");
-  EXPECT_ERROR(used.gather(range(0, kSamples)), corrupt, path, "checksum");
+  const Bytes own = read_file(path);
+  for (const Io io : {Io::pread, Io::direct}) {
+    write_file(path, own);
+    const Field fresh = open(path, {.io = io})["x"];
+    const Field used = open(path, {.io = io})["x"];
+    used.load();
+    write_file(path, other);
+    EXPECT_ERROR(fresh.gather(range(0, kSamples)), corrupt, path, "changed after it was opened");
+    EXPECT_ERROR(used.gather(range(0, kSamples)), corrupt, path, "checksum");
+  }
+}
+
+TEST_F(Pread, NoticesAFileSystemThatIsSlowThoughItCountsNoBlocks) {
+  class Fuse : public InterceptedCalls {
+    int before(Call /*call*/, int /*number*/) override {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      return 0;
+    }
+  };
+  const Dataset data = open(path, {.io = Io::pread});
+  const auto is_cold_after = [&](int gathers) {
+    for (int i = 0; i < gathers; ++i) data.gather(Numbers{7, 300});
+    return detail::Prefetcher(data).is_cold();
+  };
+  {
+    const Fuse calls;
+    EXPECT_TRUE(is_cold_after(3));
+  }
+  EXPECT_FALSE(is_cold_after(100));
 }
 
 }  // namespace

@@ -19,7 +19,8 @@ inline std::ostream& operator<<(std::ostream& out, Encoding encoding) {
   return out << name_of(encoding);
 }
 inline std::ostream& operator<<(std::ostream& out, Io io) {
-  return out << (io == Io::mmap ? "mmap" : "pread");
+  constexpr const char* kNames[] = {"mmap", "pread", "direct", "automatic"};
+  return out << kNames[static_cast<int>(io)];
 }
 inline std::ostream& operator<<(std::ostream& out, DType dtype) { return out << name_of(dtype); }
 
@@ -61,7 +62,7 @@ class StorageTest : public FileTest, public testing::WithParamInterface<std::tup
 #define FOR_EACH_STORAGE(suite)                                                                 \
   INSTANTIATE_TEST_SUITE_P(, suite,                                                             \
                            testing::Combine(testing::Values(Encoding::plain, Encoding::packed), \
-                                            testing::Values(Io::mmap, Io::pread)),              \
+                                            testing::Values(Io::mmap, Io::pread, Io::direct)),  \
                            [](const auto& info) {                                               \
                              return testing::PrintToString(std::get<0>(info.param)) + "_" +     \
                                     testing::PrintToString(std::get<1>(info.param));            \

@@ -89,6 +89,7 @@ TEST_F(Inspect, TakesListsGlobsAndDatasets) {
     EXPECT_EQ(all["shards"], 2) << paths;
     EXPECT_EQ(all["fields"]["x"]["stats"]["zeros"], 2) << paths;
     EXPECT_THAT(output_of("spmap head --io pread --rows 5 " + paths), HasSubstr("1:0 2:7"));
+    EXPECT_THAT(output_of("spmap head --io direct --rows 5 " + paths), HasSubstr("1:0 2:7"));
     EXPECT_THAT(output_of("spmap verify " + paths), HasSubstr(": ok"));
     EXPECT_THAT(output_of("spmap bench --seconds 0.001 " + paths), HasSubstr("2 shards"));
   }

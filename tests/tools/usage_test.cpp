@@ -70,7 +70,7 @@ TEST_F(Usage, MistakesEndWithStatusTwo) {
       {"inspect a.spmap --json --spy", "excludes"},
       {"inspect --plot a.spmap a.spmap", ".svg"},
       {"head a.spmap --rows 2:1", "--rows"},
-      {"bench a.spmap --io direct", "mmap, pread"},
+      {"bench a.spmap --io aio", "mmap, pread, direct"},
       {"bench a.spmap --batch-size 0", "--batch-size"},
       {"bench a.spmap --seconds nan", "--seconds"},
       {"clean", "DIR"},

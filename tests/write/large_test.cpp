@@ -20,7 +20,7 @@ TEST_F(LargeFile, HoldsMoreThan2To31Entries) {
   for (std::int64_t row = 0; row < kSamples; ++row) writer.extend({{"x", sample(row)}});
   writer.finish();
 
-  for (const Io io : {Io::mmap, Io::pread}) {
+  for (const Io io : {Io::mmap, Io::pread, Io::direct}) {
     const Field x = open(path, {.io = io})["x"];
     EXPECT_EQ(x.nnz(), kSamples * kWidth);
     EXPECT_GT(x.nnz(), std::int64_t{1} << 31);

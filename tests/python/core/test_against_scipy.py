@@ -63,7 +63,7 @@ def test_tensors_of_any_rank_load_with_their_own_shape(path, dense, encoding):
     assert_same(spmap.load(path, to="dense"), dense)
 
 
-@given(tensors(min_samples=1), encodings, st.sampled_from(["mmap", "pread"]), st.data())
+@given(tensors(min_samples=1), encodings, st.sampled_from(["mmap", "pread", "direct"]), st.data())
 def test_indexing_follows_numpy(path, dense, encoding, io, more):
     spmap.save(path, {"x": spmap.sparse(dense), "d": dense}, encoding=encoding, sync=False)
     data = spmap.open(path, io=io)

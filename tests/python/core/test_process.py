@@ -65,6 +65,38 @@ def test_long_calls_release_the_gil_and_answer_ctrl_c(run, endless):
     assert run(code) == "interrupted"
 
 
+def test_direct_reads_in_flight_survive_ctrl_c_fork_and_exit(run):
+    code = """
+        import numpy
+        spmap.save("big.spmap", numpy.arange(2_000_000).reshape(-1, 100), sync=False)
+        big = spmap.open("big.spmap", io="direct")
+
+        def check(batches):
+            for batch in batches:
+                assert (batch["x"][:, 0] == 100 * batch["number"]).all()
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for shuffle in (True, "blocks"):
+            loader = big.batches(256, shuffle=shuffle, threads=2, sample_numbers="number")
+            try:
+                threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+                while True:
+                    check(loader)
+            except KeyboardInterrupt:
+                print("interrupted")
+            batches = iter(loader)
+            next(batches)
+            sys.stdout.flush()
+            if os.fork() == 0:
+                check(batches)
+                os._exit(0)
+            assert os.wait()[1] == 0
+            check(batches)
+        next(batches := iter(big.batches(256, shuffle=True)))
+    """
+    assert run(code).split() == ["interrupted"] * 2
+
+
 def test_exit_with_live_iterators_writers_and_daemon_threads(run, path):
     code = """
         batches = iter(spmap.restore(open("data.spmap", "rb").read()).batches(1, threads=2))

@@ -94,7 +94,7 @@ def test_threads_may_share_a_writer(path):
     assert sorted(loaded["n"]) == list(range(500))
 
 
-@pytest.mark.parametrize("io", ["mmap", "pread"])
+@pytest.mark.parametrize("io", ["mmap", "pread", "direct"])
 def test_shards_open_as_a_directory_a_list_or_a_glob(tmp_path, io, monkeypatch):
     write_numbers(tmp_path / "set", range(40), shard_size="4KiB", encoding="packed")
     write_numbers(tmp_path / "set", range(40, 80), shard_size=4096, append=True)
@@ -132,8 +132,9 @@ def test_clean_removes_replaced_shards_but_waits_for_writers(path):
     assert numbers_in(spmap.open(path)) == [2]
 
 
-def test_pread_reports_a_file_that_was_cut_short(data, path):
-    field = spmap.open(path, io="pread")["x"]
+@pytest.mark.parametrize("io", ["pread", "direct"])
+def test_reading_without_a_mapping_reports_a_file_that_was_cut_short(data, path, io):
+    field = spmap.open(path, io=io)["x"]
     os.truncate(path, 100)
     with pytest.raises((spmap.CorruptError, OSError), match=path.name):
         field[:]
@@ -154,7 +155,7 @@ def test_bad_options_are_named(path, options, error, message):
         spmap.Writer(path, **options)
 
 
-@pytest.mark.parametrize("io", ["mmap", "pread"])
+@pytest.mark.parametrize("io", ["mmap", "pread", "direct"])
 def test_a_pickle_of_a_glob_or_a_list_outlives_additions(tmp_path, io):
     first, second, file = (tmp_path / f"p-{number}" for number in (1, 2, 10))
     write_numbers(first, [1], append=True)

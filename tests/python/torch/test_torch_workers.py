@@ -44,6 +44,18 @@ def test_workers_follow_passes_set_epoch_and_resume(mixed, context, persistent):
     assert checked_rows(mixed, loader) == order(seed=4, epoch=2)
 
 
+@pytest.mark.parametrize("shuffle", [False, True, "blocks"])
+def test_workers_read_directly_beside_their_parent(tmp_path, shuffle):
+    numbers = np.arange(30_000).reshape(-1, 100)
+    spmap.save(tmp_path / "set", {"x": numbers, "id": np.arange(300)}, shard_size="64KiB")
+    data = spmap.open(tmp_path / "set", io="direct")
+    batches = data.to_torch(20, x="x", y="id", shuffle=shuffle)
+    for epoch, loader in enumerate([batches, through_workers(batches)]):
+        seen = list(loader)
+        assert all(np.array_equal(x, numbers[ids.numpy()]) for x, ids in seen)
+        assert [ids.tolist() for _, ids in seen] == order_of(data, 20, shuffle=shuffle, epoch=epoch)
+
+
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
 def test_the_same_torch_seed_and_any_number_of_workers_still_give_new_epochs(mixed):
     batches = mixed.data.to_torch(60, x="id", shuffle=True)
