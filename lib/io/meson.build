@@ -6,6 +6,7 @@ core_parts += {'io': files(
   'file.cpp',
   'pending_file.cpp',
   'read_queue.cpp',
+  'sector_memory.cpp',
   'source.cpp',
   'system_calls.cpp',
 )}

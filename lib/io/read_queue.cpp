@@ -1,7 +1,6 @@
 #include "io/read_queue.hpp"
 
 #include <liburing.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -26,85 +25,6 @@ constexpr std::uint64_t kMostBytesInFlight = 16 << 20;
 /// Linux reads less than 2 GiB in one call.
 constexpr std::uint64_t kMostRingReadBytes = 1 << 30;
 constexpr int kMostPreadThreads = 32;
-
-/// Buffers are cut from chunks in turn, which suits reads since they are dropped in about the order
-/// in which they were made. Huge pages make a read cheaper to pin and to describe to the disk.
-class SectorArena {
- public:
-  static std::shared_ptr<std::byte> allocate(std::uint64_t size_bytes) {
-    if (size_bytes > kChunkBytes / 2)
-      return own(map(size_bytes + kTailBytes), size_bytes + kTailBytes);
-    // Destroying a chunk takes the lock, so these two outlive it.
-    std::shared_ptr<std::byte> full;
-    std::shared_ptr<std::byte> fresh;
-    std::unique_lock lock(process_mutex<SectorArena>());
-    SectorArena& arena = of_this_process();
-    if (!arena.has_room(size_bytes)) {
-      std::byte* idle = arena.idle_count_ > 0 ? arena.idle_[--arena.idle_count_] : nullptr;
-      lock.unlock();
-      fresh = own(idle != nullptr ? idle : map(kChunkBytes), kChunkBytes);
-      lock.lock();
-    }
-    if (!arena.has_room(size_bytes)) {
-      full = std::exchange(arena.chunk_, std::move(fresh));
-      arena.used_bytes_ = 0;
-    }
-    return {arena.chunk_,
-            arena.chunk_.get() + std::exchange(arena.used_bytes_, arena.used_bytes_ + size_bytes)};
-  }
-
- private:
-  static constexpr std::uint64_t kChunkBytes = 8 << 20;
-  static constexpr std::uint64_t kTailBytes = SectorRange::kSectorBytes;
-
-  explicit SectorArena(const SectorArena* of_parent) : of_parent_(of_parent) {}
-
-  /// Call it under the process mutex.
-  static SectorArena& of_this_process() {
-    static SectorArena* arena = nullptr;
-    if (arena == nullptr || arena->fork_depth_ != fork_depth()) arena = new SectorArena(arena);
-    return *arena;
-  }
-
-  bool has_room(std::uint64_t size_bytes) const noexcept {
-    return chunk_ && used_bytes_ + size_bytes + kTailBytes <= kChunkBytes;
-  }
-
-  static std::byte* map(std::uint64_t size_bytes) {
-    void* data =
-        mmap(nullptr, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (data == MAP_FAILED) throw std::bad_alloc();
-    // If fork shared a page that the disk is filling, the bytes could end up in the child's copy.
-    if (madvise(data, size_bytes, MADV_DONTFORK) != 0) {
-      munmap(data, size_bytes);
-      throw std::bad_alloc();
-    }
-    madvise(data, size_bytes, MADV_HUGEPAGE);
-    return static_cast<std::byte*>(data);
-  }
-
-  static std::shared_ptr<std::byte> own(std::byte* chunk, std::uint64_t size_bytes) {
-    return {chunk, [size_bytes, made_at = fork_depth()](std::byte* data) {
-              if (made_at != fork_depth()) return;  // Something else may be mapped there now.
-              if (size_bytes == kChunkBytes) {
-                const std::lock_guard lock(process_mutex<SectorArena>());
-                SectorArena& arena = of_this_process();
-                if (arena.idle_count_ < arena.idle_.size()) {
-                  arena.idle_[arena.idle_count_++] = data;
-                  return;
-                }
-              }
-              munmap(data, size_bytes);
-            }};
-  }
-
-  [[maybe_unused]] const SectorArena* of_parent_;  // Kept, so that leak checkers can reach it.
-  std::uint64_t fork_depth_ = fork_depth();
-  std::shared_ptr<std::byte> chunk_;
-  std::uint64_t used_bytes_ = 0;
-  std::array<std::byte*, 6> idle_{};
-  std::size_t idle_count_ = 0;
-};
 
 class ReadQueue;
 
@@ -412,10 +332,6 @@ std::shared_ptr<PendingRead> queue_read(std::shared_ptr<const DirectFile> file, 
   auto read = std::make_shared<QueuedRead>(queue, std::move(file), range);
   queue.add(read, urgent);
   return read;
-}
-
-std::shared_ptr<std::byte> allocate_sectors(std::uint64_t size_bytes) {
-  return SectorArena::allocate(size_bytes);
 }
 
 }  // namespace spmap::detail

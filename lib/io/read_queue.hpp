@@ -8,13 +8,13 @@
 #include <cstdint>
 #include <memory>
 
+#include "io/sector_memory.hpp"
 #include "io/source.hpp"
 
 namespace spmap::detail {
 
 /// Bytes `first` to `end` of a file, and the whole sectors around them that O_DIRECT must read.
 struct SectorRange {
-  static constexpr std::uint64_t kSectorBytes = 4096;
   std::uint64_t first;
   std::uint64_t end;
 
@@ -44,9 +44,5 @@ class DirectFile {
 /// As Source::start_read(). The read takes its memory only when it begins.
 std::shared_ptr<PendingRead> queue_read(std::shared_ptr<const DirectFile> file, SectorRange range,
                                         bool urgent);
-
-/// Memory for a multiple of kSectorBytes, aligned to that, with 64 more bytes that may be read. A
-/// forked child does not have it.
-std::shared_ptr<std::byte> allocate_sectors(std::uint64_t size_bytes);
 
 }  // namespace spmap::detail

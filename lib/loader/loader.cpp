@@ -194,16 +194,16 @@ class BatchMaker {
 /// What the passes of a loader are made of. Safe on any thread and after fork.
 class BatchSource {
  public:
-  /// `pass_data` is `data`, or the same samples read past the page cache. Single steps of the
-  /// blocks shuffle do without that: processes that take turns need the same windows, which only
-  /// the page cache can share.
+  /// `pass_data` is `data`, or the same samples read past the page cache. Single steps use it only
+  /// for the full shuffle. In other orders, processes that take turns need the same stretches of
+  /// the files, which only the page cache can share.
   BatchSource(const Dataset& data, Dataset pass_data, LoaderOptions options, DataIdentity identity)
       : data_(data),
         pass_data_(std::move(pass_data)),
         identity_(identity),
         options_(checked_options(data, std::move(options))),
         epoch_length_(make_order(data.size(), 0, options_)->length()),
-        maker_(options_.shuffle == Shuffle::blocks ? data_ : pass_data_, options_) {
+        maker_(options_.shuffle == Shuffle::full ? pass_data_ : data_, options_) {
     // An empty batch shows an unknown field or an impossible format now, not at the first step.
     for (const auto& [name, format] : options_.formats) data[name].gather({}, format);
   }

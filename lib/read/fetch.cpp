@@ -156,7 +156,7 @@ void ReadPlan::for_each_read(const Take& take) {
 
 void ReadPlan::start(HeldRange& range, bool urgent) {
   range.read = range.block->source().start_read(range.first, range.end, urgent);
-  range.started_at_fork_depth = fork_depth();
+  range.last_fork_depth = fork_depth();
 }
 
 Hold ReadPlan::hold(bool urgent) {
@@ -217,22 +217,26 @@ void Fetcher::add_read(const Block& block, std::uint64_t offset, std::uint64_t s
   alignas(16) static constexpr std::array<std::byte, kBytesAfterBlocks> kNothing{};
   bytes = kNothing.data();
   if (size_bytes == 0) return;
-  const std::uint64_t first = block.info_.offset + offset;
-  if (block.is_uncached()) {
-    uncached_.push_back({{}, &block, first, size_bytes, &bytes, label});
-  } else {
-    reads_.push_back(
-        {block.pieces_of(offset, size_bytes), &block, first, size_bytes, &bytes, label});
-  }
+  if (!block.is_uncached())
+    return leave_to_read_all({&block, block.info_.offset + offset, size_bytes, &bytes, label});
+  if (uncached_.size() == uncached_.capacity())
+    uncached_.reserve(std::max<std::size_t>(1024, 2 * uncached_.size()));
+  uncached_.push_back({&block, block.info_.offset + offset, size_bytes, &bytes, label});
+}
+
+void Fetcher::leave_to_read_all(const Wanted& wanted) {
+  const Block& block = *wanted.block;
+  reads_.push_back(
+      {block.pieces_of(wanted.offset - block.info_.offset, wanted.size_bytes), wanted});
 }
 
 void Fetcher::fetch_uncached() {
-  std::vector<Request> missing;
-  std::vector<std::pair<const HeldRange*, const Request*>> on_their_way;
+  std::vector<Wanted> missing;
+  std::vector<std::pair<const HeldRange*, const Wanted*>> on_their_way;
   const std::size_t held_before = held_.size();
   {
     HeldRanges::Search search(held_);
-    for (const Request& request : uncached_) {
+    for (const Wanted& request : uncached_) {
       const HeldRange* const range = search.find(*request.block->file_.held, request.offset,
                                                  request.offset + request.size_bytes);
       if (range == nullptr) {
@@ -254,30 +258,28 @@ void Fetcher::fetch_uncached() {
 }
 
 /// Leaves the request to read_all() if the range has failed.
-void Fetcher::take_from(const HeldRange& range, const Request& request) {
+void Fetcher::take_from(const HeldRange& range, const Wanted& request) {
   if (const std::byte* bytes = range.bytes.load(std::memory_order_acquire)) {
     *request.bytes = bytes + (request.offset - range.first);
-    return;
+  } else {
+    leave_to_read_all(request);
   }
-  const Block& block = *request.block;
-  static_cast<SourceRange&>(reads_.emplace_back(request)) =
-      block.pieces_of(request.offset - block.info_.offset, request.size_bytes);
 }
 
 /// Has the reads of a round in flight together, from however many files.
-void Fetcher::read_missing(std::span<const Request> requests) {
-  const Request& only = requests[0];
+void Fetcher::read_missing(std::span<const Wanted> requests) {
+  const Wanted& only = requests[0];
   if (requests.size() == 1 && only.size_bytes < kWideKeptBytes &&
       !only.block->keeps(only.size_bytes)) {
-    return take_from({}, only);  // This thread reads it sooner than another would wake.
+    return leave_to_read_all(only);  // This thread reads it sooner than another would wake.
   }
   ReadPlan plan;
   for (std::size_t i = 0; i < requests.size(); ++i) {
-    const Request& request = requests[i];
+    const Wanted& request = requests[i];
     plan.add(*request.block, request.offset - request.block->info_.offset, request.size_bytes, i);
   }
   HeldRangeList round;
-  std::vector<std::pair<const HeldRange*, const Request*>> served;
+  std::vector<std::pair<const HeldRange*, const Wanted*>> served;
   std::uint64_t read_bytes = 0;
   std::uint64_t wanted_bytes = 0;
   const auto finish_round = [&](bool may_copy) {
@@ -470,9 +472,12 @@ void Fetcher::look_up_checksums(std::span<const Piece> pieces, std::uint64_t* ch
   HeldRangeList found;
   {
     HeldRanges::Search search(found);
+    const HeldRange* page = nullptr;
     for (std::size_t i = 0; i < pieces.size(); ++i) {
       const std::uint64_t at = pieces[i].block->table_offset_ + pieces[i].number * kChecksumBytes;
-      const HeldRange* const page = search.find(*any.file_.held, at, at + kChecksumBytes);
+      if (page == nullptr || at < page->first || at + kChecksumBytes > page->end) {
+        page = search.find(*any.file_.held, at, at + kChecksumBytes);
+      }
       if (page == nullptr || page->read) {
         missing.push_back(i);
       } else {

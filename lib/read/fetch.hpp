@@ -176,14 +176,16 @@ class Fetcher {
   std::size_t failed_label() const noexcept { return failed_label_; }
 
  private:
-  /// A range that must be read. As a SourceRange, it is widened to whole pieces.
-  struct Request : SourceRange {
+  /// A range that is not mapped.
+  struct Wanted {
     const Block* block;
     std::uint64_t offset;  // In the file.
     std::uint64_t size_bytes;
     const std::byte** bytes;
     std::size_t label;
   };
+  /// One that must be read. As a SourceRange, it is widened to whole pieces.
+  struct Request : SourceRange, Wanted {};
   /// Requests that one read serves.
   struct Run {
     SourceRange range;
@@ -202,8 +204,9 @@ class Fetcher {
   void add_read(const Block& block, std::uint64_t offset, std::uint64_t size_bytes,
                 const std::byte*& bytes, std::size_t label);
   void fetch_uncached();
-  void read_missing(std::span<const Request> requests);
-  void take_from(const HeldRange& range, const Request& request);
+  void read_missing(std::span<const Wanted> requests);
+  void take_from(const HeldRange& range, const Wanted& request);
+  void leave_to_read_all(const Wanted& wanted);
   static void verify_held_of_one_file(std::span<HeldRange* const> ranges);
   void read_all();
   void read_runs(std::span<const Run> runs, Array& buffer);
@@ -215,7 +218,7 @@ class Fetcher {
   Piece waiting_;  // To be verified once the next one is known.
   std::size_t failed_label_ = 0;
   std::vector<Request> reads_;
-  std::vector<Request> uncached_;  // Not widened.
+  std::vector<Wanted> uncached_;
   std::vector<Array> buffers_;
   HeldRangeList held_;
 };

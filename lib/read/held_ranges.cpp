@@ -1,6 +1,7 @@
 #include "read/held_ranges.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "core/threads.hpp"
@@ -9,8 +10,6 @@
 
 namespace spmap::detail {
 namespace {
-
-constexpr unsigned kStretchShift = 16;
 
 /// What all files share. Use it under mutex(), and never destroy a range there, since its memory
 /// takes other locks.
@@ -41,101 +40,95 @@ std::uint64_t most_kept_bytes() {
 }  // namespace
 
 HeldRanges::Search::Search(HeldRangeList& found)
-    : lock_(AllRanges::mutex()), found_(found), number_(++AllRanges::get().searches) {}
+    : lock_(AllRanges::mutex()),
+      found_(found),
+      number_(++AllRanges::get().searches),
+      fork_depth_(fork_depth()) {}
 
-HeldRange* HeldRanges::Search::find(const HeldRanges& file, std::uint64_t first,
-                                    std::uint64_t end) {
-  if (last_ != nullptr && last_->file == &file && last_->first <= first && end <= last_->end) {
-    return last_;
-  }
-  const Entry* const entry = file.find(first, end);
-  if (entry == nullptr) return nullptr;
-  last_ = entry->range.get();
-  if (std::exchange(last_->last_search, number_) != number_) found_.push_back(entry->range);
-  return last_;
+void HeldRanges::Search::add_found(HeldRange& range) {
+  found_.push_back(range.shared_from_this());
+  range.last_search = number_;
 }
 
-const HeldRanges::Entry* HeldRanges::find(std::uint64_t first, std::uint64_t end) const noexcept {
-  if (by_stretch_.empty()) return nullptr;
-  const std::uint64_t stretch = first >> kStretchShift;
-  const Entry* unverified = nullptr;
-  // equal_range() would walk to the end of the stretch first.
-  const std::size_t bucket = by_stretch_.bucket(stretch);
-  for (auto next = by_stretch_.begin(bucket); next != by_stretch_.end(bucket); ++next) {
-    const Entry& entry = next->second;
-    if (first < entry.first || end > entry.end) continue;
-    const HeldRange& range = *entry.range;
-    if (range.read && range.started_at_fork_depth != fork_depth()) continue;
-    if (range.bytes.load(std::memory_order_relaxed) != nullptr) return &entry;
-    if (!range.has_failed) unverified = &entry;
-  }
-  return unverified;
+void HeldRanges::insert(const Entry& entry) noexcept {
+  std::size_t slot = home_of(entry.stretch);
+  while (table_[slot].range != nullptr) slot = after(slot);
+  table_[slot] = entry;
 }
 
-void HeldRanges::list(const std::shared_ptr<HeldRange>& range) {
-  const std::uint64_t last = (range->end - 1) >> kStretchShift;
-  for (std::uint64_t stretch = range->first >> kStretchShift; stretch <= last; ++stretch) {
-    by_stretch_.emplace(stretch, Entry{range->first, range->end, range});
+void HeldRanges::list(HeldRange& range) {
+  const std::uint64_t first = range.first >> kStretchShift;
+  const std::uint64_t end = ((range.end - 1) >> kStretchShift) + 1;
+  const std::size_t entries = entries_ + (end - first);
+  if (2 * entries > table_.size()) {
+    for (const Entry& entry :
+         std::exchange(table_, std::vector<Entry>(std::bit_ceil(2 * entries)))) {
+      if (entry.range != nullptr) insert(entry);
+    }
   }
+  for (std::uint64_t stretch = first; stretch < end; ++stretch)
+    insert({stretch, range.first, range.end, &range});
+  entries_ = entries;
 }
 
 void HeldRanges::unlist(const HeldRange& range) noexcept {
   const std::uint64_t last = (range.end - 1) >> kStretchShift;
   for (std::uint64_t stretch = range.first >> kStretchShift; stretch <= last; ++stretch) {
-    const auto [begin, end] = by_stretch_.equal_range(stretch);
-    const auto found = std::find_if(
-        begin, end, [&](const auto& listed) { return listed.second.range.get() == &range; });
-    if (found != end) by_stretch_.erase(found);
+    std::size_t slot = home_of(stretch);
+    while (table_[slot].range != &range || table_[slot].stretch != stretch) slot = after(slot);
+    // An entry that was pushed past the freed slot moves into it, and frees its own.
+    const std::size_t mask = table_.size() - 1;
+    for (std::size_t next = after(slot); table_[next].range != nullptr; next = after(next)) {
+      if (((next - home_of(table_[next].stretch)) & mask) < ((next - slot) & mask)) continue;
+      table_[std::exchange(slot, next)] = table_[next];
+    }
+    table_[slot] = {};
+    --entries_;
   }
 }
 
 HeldRanges::~HeldRanges() {
   if (!has_kept_) return;
+  std::list<std::shared_ptr<HeldRange>> dropped;
   const std::lock_guard lock(AllRanges::mutex());
   AllRanges& all = AllRanges::get();
-  for (const auto& [stretch, entry] : by_stretch_) {
-    if (entry.range->read || stretch != entry.first >> kStretchShift) continue;
-    all.kept_bytes -= entry.end - entry.first;
-    all.kept.erase(entry.range->place_in_cache);
+  for (const auto& [stretch, first, end, range] : table_) {
+    if (range == nullptr || !range->copy || stretch != first >> kStretchShift) continue;
+    all.kept_bytes -= end - first;
+    dropped.splice(dropped.end(), all.kept, range->place_in_cache);
   }
 }
 
 void HeldRanges::keep(std::uint64_t first, std::span<const std::byte> bytes) {
   const std::uint64_t most_bytes = most_kept_bytes();
   if (bytes.size() > most_bytes) return;
+  std::list<std::shared_ptr<HeldRange>> added{std::make_shared<HeldRange>()};
+  HeldRange& range = *added.front();
   // A plain allocation, since the pool's size classes would waste up to a quarter.
-  std::shared_ptr<std::byte[]> memory(new std::byte[bytes.size() + kBytesAfterBlocks]);
-  std::fill_n(std::ranges::copy(bytes, memory.get()).out, kBytesAfterBlocks, std::byte{});
-  const auto range = std::make_shared<HeldRange>();
-  range->file = this;
-  range->first = first;
-  range->end = first + bytes.size();
-  range->bytes = memory.get();
-  range->copy = std::move(memory);
+  auto copy = std::make_unique<std::byte[]>(bytes.size() + kBytesAfterBlocks);
+  std::ranges::copy(bytes, copy.get());
+  range.first = first;
+  range.end = first + bytes.size();
+  range.bytes = copy.get();
+  range.file = this;
+  range.copy = std::move(copy);
+  range.place_in_cache = added.begin();
 
   std::list<std::shared_ptr<HeldRange>> displaced;
   const std::lock_guard lock(AllRanges::mutex());
   AllRanges& all = AllRanges::get();
-  const auto [begin, end] = by_stretch_.equal_range(first >> kStretchShift);
-  const auto has_it = [&](const auto& listed) {
-    const Entry& entry = listed.second;
-    return !entry.range->read && entry.first <= first && entry.end >= range->end;
+  const auto has_it = [&](const Entry& entry) {
+    return entry.first <= first && entry.end >= range.end && entry.range->copy;
   };
-  if (std::any_of(begin, end, has_it)) return;
+  if (any_listed_at(first, has_it)) return;
   while (all.kept_bytes + bytes.size() > most_bytes) {
     const HeldRange& oldest = *all.kept.front();
     oldest.file->unlist(oldest);
     all.kept_bytes -= oldest.end - oldest.first;
     displaced.splice(displaced.end(), all.kept, all.kept.begin());
   }
-  range->place_in_cache = all.kept.insert(all.kept.end(), range);
-  try {
-    list(range);
-  } catch (...) {
-    unlist(*range);
-    all.kept.pop_back();
-    throw;
-  }
+  list(range);
+  all.kept.splice(all.kept.end(), added);
   all.kept_bytes += bytes.size();
   has_kept_ = true;
 }
@@ -149,11 +142,14 @@ std::uint64_t HeldRanges::room_to_keep_bytes() {
 // Delegating, so that the destructor takes back what was listed before an exception.
 Hold::Hold(HeldRangeList ranges) : Hold() {
   if (ranges.empty()) return;
+  ranges_.reserve(ranges.size());
   const std::lock_guard lock(AllRanges::mutex());
   AllRanges& all = AllRanges::get();
-  ranges_ = std::move(ranges);
-  for (const auto& range : ranges_) all.held_bytes += range->end - range->first;
-  for (const auto& range : ranges_) range->file->list(range);
+  for (std::shared_ptr<HeldRange>& range : ranges) {
+    range->file->list(*range);
+    all.held_bytes += range->end - range->first;
+    ranges_.push_back(std::move(range));
+  }
 }
 
 Hold& Hold::operator=(Hold&& other) noexcept {

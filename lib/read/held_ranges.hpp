@@ -11,7 +11,6 @@
 #include <memory>
 #include <mutex>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 #include "io/source.hpp"
@@ -22,26 +21,27 @@ class Block;
 class HeldRanges;
 
 /// Bytes `first` to `end` of a file: whole pieces of a block, or a part of a checksum table.
-struct HeldRange {
-  HeldRanges* file;
-  std::uint64_t first;
-  std::uint64_t end;
+struct HeldRange : std::enable_shared_from_this<HeldRange> {
+  // What a search needs comes first.
+  std::uint64_t first = 0;
+  std::uint64_t end = 0;
   /// Null until the bytes have arrived and are verified. 64 more may be read after them.
   std::atomic<const std::byte*> bytes = nullptr;
-  /// Set if they cannot be read, or are damaged.
+  std::uint64_t last_search = 0;  ///< The number of the last Search that found it.
+  /// A forked child has only the kept ranges of its parent.
+  std::uint64_t last_fork_depth = UINT64_MAX;
+  /// Set if the bytes cannot be read, or are damaged.
   std::atomic<bool> has_failed = false;
+  HeldRanges* file = nullptr;
 
   // Of a range that is not kept.
   const Block* block = nullptr;
-  std::shared_ptr<PendingRead> read{};
+  std::shared_ptr<PendingRead> read;
   bool is_to_be_kept = false;
-  std::uint64_t started_at_fork_depth = 0;
 
   // Of one that is.
-  std::shared_ptr<const std::byte[]> copy{};
-  std::list<std::shared_ptr<HeldRange>>::iterator place_in_cache{};
-
-  std::uint64_t last_search = 0;  ///< The number of the last Search that found it.
+  std::unique_ptr<const std::byte[]> copy;
+  std::list<std::shared_ptr<HeldRange>>::iterator place_in_cache;
 };
 using HeldRangeList = std::vector<std::shared_ptr<HeldRange>>;
 
@@ -54,13 +54,27 @@ class HeldRanges {
     /// What is found is added to `found`, once, and so stays in memory.
     explicit Search(HeldRangeList& found);
     /// A range that has all of these bytes and has not failed, or null.
-    HeldRange* find(const HeldRanges& file, std::uint64_t first, std::uint64_t end);
+    HeldRange* find(const HeldRanges& file, std::uint64_t first, std::uint64_t end) {
+      HeldRange* best = nullptr;
+      file.any_listed_at(first, [&](const Entry& entry) {
+        if (first < entry.first || end > entry.end) return false;
+        HeldRange& range = *entry.range;
+        if (range.last_fork_depth < fork_depth_ || range.has_failed.load(std::memory_order_relaxed))
+          return false;
+        best = &range;
+        return range.bytes.load(std::memory_order_relaxed) != nullptr;
+      });
+      if (best != nullptr && best->last_search != number_) add_found(*best);
+      return best;
+    }
 
    private:
+    void add_found(HeldRange& range);
+
     std::lock_guard<std::mutex> lock_;
     HeldRangeList& found_;
     std::uint64_t number_;
-    HeldRange* last_ = nullptr;
+    std::uint64_t fork_depth_;
   };
 
   HeldRanges() = default;
@@ -76,18 +90,38 @@ class HeldRanges {
 
  private:
   friend class Hold;
+  static constexpr unsigned kStretchShift = 16;
+
+  /// A range is listed under each stretch of the file that it touches. The table is open-addressed,
+  /// since following the links of a std::unordered_multimap took longer than copying small samples.
   struct Entry {
-    std::uint64_t first;
-    std::uint64_t end;
-    std::shared_ptr<HeldRange> range;
+    std::uint64_t stretch = 0;
+    std::uint64_t first = 0;
+    std::uint64_t end = 0;
+    HeldRange* range = nullptr;  // Null in a free slot.
   };
 
-  const Entry* find(std::uint64_t first, std::uint64_t end) const noexcept;
-  void list(const std::shared_ptr<HeldRange>& range);
+  std::size_t home_of(std::uint64_t stretch) const noexcept {
+    return stretch * 0x9e3779b97f4a7c15U >> 32 & (table_.size() - 1);
+  }
+  std::size_t after(std::size_t slot) const noexcept { return (slot + 1) & (table_.size() - 1); }
+  /// Whether `test` holds for one of the entries near that of this byte, which include all its own.
+  template <class Test>
+  bool any_listed_at(std::uint64_t byte, const Test& test) const {
+    if (entries_ == 0) return false;
+    for (std::size_t slot = home_of(byte >> kStretchShift); table_[slot].range != nullptr;
+         slot = after(slot)) {
+      if (test(table_[slot])) return true;
+    }
+    return false;
+  }
+  void insert(const Entry& entry) noexcept;
+  /// If it throws, nothing has changed.
+  void list(HeldRange& range);
   void unlist(const HeldRange& range) noexcept;
 
-  /// A range is listed under each stretch of the file that it touches.
-  std::unordered_multimap<std::uint64_t, Entry> by_stretch_;
+  std::vector<Entry> table_;  // Its size is a power of two, and it is at most half full.
+  std::size_t entries_ = 0;
   bool has_kept_ = false;
 };
 
