@@ -6,10 +6,11 @@ The file needs a sparse matrix x and labels y that are 0 or 1, such as torch_tra
 """
 
 import argparse
+import gc
 from pathlib import Path
 
 import torch
-import torch.distributed
+import torch.distributed.nn
 from torch.nn import functional
 
 import spmap
@@ -21,33 +22,42 @@ parser.add_argument("--checkpoint", type=Path, default=Path("checkpoint.pt"))
 parser.add_argument("--checkpoint-steps", type=int, default=100)
 args = parser.parse_args()
 
+
+def train() -> None:
+    rank = torch.distributed.get_rank()
+
+    data = spmap.open(args.data)
+    # The rank and the world size come from torch.distributed.
+    batches = data.to_torch(32, x="x", y="y", shuffle=True, dtype={"x": "float32", "y": "int64"})
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(data["x"].shape[1], 2))
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.03)
+
+    parts = {"model": model, "optimizer": optimizer, "batches": batches}
+    if args.checkpoint.exists():
+        for name, state in torch.load(args.checkpoint).items():
+            parts[name].load_state_dict(state)
+
+    for epoch in range(batches.state_dict()["epoch"], args.epochs):
+        counts = torch.zeros(2)
+        for step, (x, y) in enumerate(batches, start=1):
+            scores = model(x)
+            optimizer.zero_grad()
+            functional.cross_entropy(scores, y).backward()
+            optimizer.step()
+            counts += torch.tensor([len(y), (scores.argmax(1) == y).sum()])
+            if rank == 0 and step % args.checkpoint_steps == 0:
+                unfinished = args.checkpoint.with_suffix(".tmp")
+                torch.save({name: part.state_dict() for name, part in parts.items()}, unfinished)
+                unfinished.replace(args.checkpoint)
+        torch.distributed.all_reduce(counts)
+        if rank == 0:
+            print(f"epoch {epoch}: {counts[0]:.0f} samples, accuracy {counts[1] / counts[0]:.3f}")
+
+
 torch.distributed.init_process_group("gloo")
-rank = torch.distributed.get_rank()
-
-data = spmap.open(args.data)
-# The rank and the world size come from torch.distributed.
-batches = data.to_torch(32, x="x", y="y", shuffle=True, dtype={"x": "float32", "y": "int64"})
-model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(data["x"].shape[1], 2))
-optimizer = torch.optim.Adam(model.parameters(), lr=0.03)
-
-parts = {"model": model, "optimizer": optimizer, "batches": batches}
-if args.checkpoint.exists():
-    for name, state in torch.load(args.checkpoint).items():
-        parts[name].load_state_dict(state)
-
-for epoch in range(batches.state_dict()["epoch"], args.epochs):
-    counts = torch.zeros(2)
-    for step, (x, y) in enumerate(batches, start=1):
-        scores = model(x)
-        optimizer.zero_grad()
-        functional.cross_entropy(scores, y).backward()
-        optimizer.step()
-        counts += torch.tensor([len(y), (scores.argmax(1) == y).sum()])
-        if rank == 0 and step % args.checkpoint_steps == 0:
-            unfinished = args.checkpoint.with_suffix(".tmp")
-            torch.save({name: part.state_dict() for name, part in parts.items()}, unfinished)
-            unfinished.replace(args.checkpoint)
-    torch.distributed.all_reduce(counts)
-    if rank == 0:
-        print(f"epoch {epoch}: {counts[0]:.0f} samples, accuracy {counts[1] / counts[0]:.3f}")
+train()
+# Gloo's threads end only once nothing holds the group, and one that is still there can abort the
+# process as it exits. The model holds it, and so would torch.distributed.nn if it were first
+# imported by the model.
+gc.collect()
 torch.distributed.destroy_process_group()

@@ -1,12 +1,13 @@
 """One of two ranks under DistributedDataParallel. Usage: PATH RANK, with state.json at hand"""
 
+import gc
 import itertools
 import json
 import sys
 from pathlib import Path
 
 import torch
-import torch.distributed
+import torch.distributed.nn
 
 import spmap
 
@@ -37,4 +38,6 @@ for limit in (None, None, 3):
 
 report |= {"state": batches.state_dict(), "weights": model.module.weight.ravel().tolist()}
 Path(f"report-{rank}.json").write_text(json.dumps(report))
+del model  # examples/torchrun_train.py says why.
+gc.collect()
 torch.distributed.destroy_process_group()

@@ -8,6 +8,8 @@ import numpy as np
 import spmap
 from framework_support import ROOT, check_distributed_run, free_ports, joined, run_on_loopback
 
+CHECKED_EXIT = Path(__file__).with_name("without_gloo_threads.py")
+
 
 def test_distributed_data_parallel(mixed, tmp_path):
     alone = mixed.data.to_torch(12, x="id", shuffle=True)
@@ -15,7 +17,7 @@ def test_distributed_data_parallel(mixed, tmp_path):
     (tmp_path / "state.json").write_text(json.dumps(alone.state_dict()))
 
     script = Path(__file__).with_name("data_parallel.py")
-    run_on_loopback(tmp_path, *([script, mixed.path, rank] for rank in (0, 1)))
+    run_on_loopback(tmp_path, *([CHECKED_EXIT, script, mixed.path, rank] for rank in (0, 1)))
     reports = [json.loads((tmp_path / f"report-{rank}.json").read_text()) for rank in (0, 1)]
     remaining = check_distributed_run(mixed.data, reports)
     assert reports[0]["state"] == reports[1]["state"]
@@ -41,7 +43,8 @@ def test_torchrun_example_resumes_on_another_number_of_ranks(tmp_path):
         launcher = ["-m", "torch.distributed.run", "--nproc-per-node", ranks]
         address = ["--master-addr", "127.0.0.1", "--master-port", *free_ports(1)]
         script = [ROOT / "examples/torchrun_train.py", "train.spmap", "--checkpoint-steps", 10]
-        [output] = run_on_loopback(tmp_path, [*launcher, *address, *script, "--epochs", epochs])
+        command = [*launcher, *address, CHECKED_EXIT, *script, "--epochs", epochs]
+        [output] = run_on_loopback(tmp_path, command)
         return np.array(re.findall(r"epoch (\d+): (\d+) samples, accuracy (\S+)", output), float)
 
     assert torchrun(ranks=2, epochs=2)[:, :2].tolist() == [[0, 1001], [1, 1001]]
