@@ -22,6 +22,8 @@ inline constexpr unsigned kMaxEightByteWidth = 58;
 inline constexpr unsigned kLastWidthCode = 15;
 /// In a stream's first byte: the next byte is the width of the last code.
 inline constexpr unsigned kHasLastWidth = 0x80;
+/// Writing a stream may overwrite this many bytes past its end.
+inline constexpr std::size_t kStreamSlackBytes = 72;
 
 template <class T>
 T load_unaligned(const std::byte* at) noexcept {
@@ -79,6 +81,16 @@ inline bool open_stream(const std::byte* at, const std::byte* end, std::size_t c
   if (scale.last > kMaxWidth || codes_size > static_cast<std::size_t>(end - at)) return false;
   stream = {count, scale, at, at + codes_size, end};
   return true;
+}
+
+/// Takes the first `count` numbers, a multiple of kPairSize unless they are the last, off `rest`.
+/// The caller sets `rest.groups` to where they end.
+inline BitStream split_off(BitStream& rest, std::size_t count) noexcept {
+  BitStream first = rest;
+  first.count = count;
+  rest.count -= count;
+  rest.codes += count / kPairSize;
+  return first;
 }
 
 struct Group {

@@ -1,2 +1,1 @@
-core_parts += {'codec': files('encode.cpp')}
-simd_sources += files('decode.cpp')
+simd_sources += files('decode.cpp', 'encode.cpp')

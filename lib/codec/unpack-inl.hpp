@@ -69,6 +69,46 @@ constexpr WideUnpackStep wide_unpack_step_for(unsigned width) {
   return step;
 }
 
+/// Up to this width, every number of a group lies within two bytes.
+inline constexpr unsigned kMaxTwoByteWidth = 10;
+
+/// How to move both groups of a pair into the 16-bit lanes of one vector, which halves the work on
+/// narrow numbers. The first block of 16 bytes gets the first half of each group, and the second
+/// block, loaded from `second_half`, the rest. Multiplying stands in for shifts by lane.
+struct alignas(128) PairStep {
+  std::uint8_t bytes[2 * kPairSize];
+  std::uint16_t left_factors[kPairSize];   ///< Move a number to the top of its lane.
+  std::uint16_t right_factors[kPairSize];  ///< Move it from there into the product's high half.
+  std::size_t size_bytes;
+  std::size_t second_half;
+  std::uint8_t first_width;
+  std::uint8_t second_width;
+  bool is_narrow;  ///< Otherwise only the size and the widths are valid.
+};
+
+/// For a byte of width codes whose base is 0.
+constexpr PairStep pair_step_for(unsigned codes) {
+  const unsigned widths[] = {codes % 16, codes / 16};
+  PairStep step{};
+  step.size_bytes = widths[0] + widths[1];
+  step.second_half = widths[0] / 2;
+  step.first_width = static_cast<std::uint8_t>(widths[0]);
+  step.second_width = static_cast<std::uint8_t>(widths[1]);
+  step.is_narrow = std::max(widths[0], widths[1]) <= kMaxTwoByteWidth;
+  for (unsigned lane = 0; lane < kPairSize && step.is_narrow; ++lane) {
+    const unsigned block = lane / 8;
+    const unsigned group = lane / 4 % 2;
+    const unsigned width = widths[group];
+    const unsigned bit =
+        8 * (group * widths[0] - block * (widths[0] / 2)) + (4 * block + lane % 4) * width;
+    step.bytes[2 * lane] = static_cast<std::uint8_t>(bit / 8);
+    step.bytes[2 * lane + 1] = static_cast<std::uint8_t>(std::min(bit / 8 + 1, 15U));
+    step.left_factors[lane] = static_cast<std::uint16_t>(1U << (16 - width - bit % 8));
+    step.right_factors[lane] = static_cast<std::uint16_t>(1U << width);
+  }
+  return step;
+}
+
 template <unsigned MaxWidth, class Step>
 constexpr auto steps_up_to(Step (*step_for)(unsigned)) {
   std::array<Step, MaxWidth + 1> steps{};
@@ -78,6 +118,7 @@ constexpr auto steps_up_to(Step (*step_for)(unsigned)) {
 
 inline constexpr auto kUnpackSteps = steps_up_to<kLaneWidth>(unpack_step_for);
 inline constexpr auto kWideUnpackSteps = steps_up_to<kMaxEightByteWidth>(wide_unpack_step_for);
+inline constexpr auto kPairSteps = steps_up_to<255>(pair_step_for);
 
 }  // namespace spmap::detail
 
@@ -147,6 +188,15 @@ HWY_INLINE Numbers unpack_lanes(const std::byte* group, const UnpackStep& step, 
   return numbers & hn::Load(kU32, step.masks + lane);
 }
 
+/// Where a stream ends whose last pair of groups is at `at`, or null if that is after the record.
+HWY_INLINE const std::byte* end_of_last_pair(const BitStream& stream, const std::byte* at,
+                                             std::size_t first_width, std::size_t second_width) {
+  const std::size_t left = (stream.count - 1) % kPairSize + 1;
+  const std::size_t in_first = std::min(left, kGroupSize);
+  at += (in_first * first_width + (left - in_first) * second_width + 7) / 8;
+  return at <= stream.record_end ? at : nullptr;
+}
+
 /// Calls `sink.take(position, numbers)` for whole pairs of groups, so for up to 15 numbers too
 /// many. Reads up to 64 bytes past the record's end.
 template <bool FiveBytes, bool LinearScale, class Sink>
@@ -156,6 +206,7 @@ HWY_INLINE const std::byte* unpack_pairs(const BitStream stream, Sink sink) {
     return LinearScale || code != kLastWidthCode ? steps[code] : kUnpackSteps[stream.scale.last];
   };
   const std::byte* codes = stream.codes;
+  const std::byte* const codes_end = codes + width_codes_size_bytes(stream.count);
   const std::byte* at = stream.groups;
   for (std::size_t position = 0;; position += kPairSize) {
     const auto pair = static_cast<std::size_t>(*codes++);
@@ -168,17 +219,82 @@ HWY_INLINE const std::byte* unpack_pairs(const BitStream stream, Sink sink) {
       sink.take(position + kGroupSize + lane,
                 unpack_lanes<FiveBytes>(at + first.width, second, lane));
     }
-    if (codes == stream.groups) {
-      const std::size_t left = (stream.count - 1) % kPairSize + 1;
-      const std::size_t in_first = std::min(left, kGroupSize);
-      at += (in_first * first.width + (left - in_first) * second.width + 7) / 8;
-      return at <= stream.record_end ? at : nullptr;
-    }
+    if (codes == codes_end) return end_of_last_pair(stream, at, first.width, second.width);
     at += first.width + second.width;
     if (at > stream.record_end) [[unlikely]]
       return nullptr;
   }
 }
+
+#if HWY_TARGET == HWY_AVX2
+inline constexpr hn::FixedTag<std::uint16_t, kPairSize> kU16;
+/// Numbers 0 to 3 and 8 to 11 of a pair, then 4 to 7 and 12 to 15.
+using PairNumbers = hn::Vec<decltype(kU16)>;
+
+HWY_INLINE Numbers first_group_of(PairNumbers pair) {
+  return hn::BitCast(kU32, hn::InterleaveLower(kU16, pair, hn::Zero(kU16)));
+}
+HWY_INLINE Numbers second_group_of(PairNumbers pair) {
+  return hn::BitCast(kU32, hn::InterleaveUpper(kU16, pair, hn::Zero(kU16)));
+}
+
+HWY_INLINE PairNumbers unpack_pair(const std::byte* at, const PairStep& step) {
+  const auto bytes =
+      hn::TableLookupBytes(load_blocks(at, at + step.second_half), hn::Load(kU8, step.bytes));
+  return hn::MulHigh(hn::BitCast(kU16, bytes) * hn::Load(kU16, step.left_factors),
+                     hn::Load(kU16, step.right_factors));
+}
+
+/// A sink may have a faster way for a whole pair.
+template <class Sink>
+HWY_INLINE void give_pair(Sink& sink, std::size_t position, PairNumbers numbers) {
+  if constexpr (requires { sink.take_pair(position, numbers); }) {
+    sink.take_pair(position, numbers);
+  } else {
+    sink.take(position, first_group_of(numbers));
+    sink.take(position + kGroupSize, second_group_of(numbers));
+  }
+}
+
+/// As unpack_pairs(), for a stream with the widths 0 to 15 of which few exceed kMaxTwoByteWidth.
+template <class Sink>
+HWY_INLINE const std::byte* unpack_narrow_pairs(const BitStream stream, Sink sink) {
+  const auto* codes = reinterpret_cast<const std::uint8_t*>(stream.codes);
+  const std::uint8_t* const last_codes = codes + width_codes_size_bytes(stream.count) - 1;
+  const std::byte* at = stream.groups;
+  for (std::size_t position = 0;; position += kPairSize, ++codes) {
+    const PairStep* step = &kPairSteps[*codes];
+    if (step->is_narrow) [[likely]] {
+      // The sink stays a pair behind. Its long chain of steps then does not wait for the loads,
+      // and the CPU overlaps more pairs.
+      PairNumbers numbers = unpack_pair(at, *step);
+      for (; codes != last_codes; position += kPairSize, ++codes) {
+        const PairStep& next = kPairSteps[codes[1]];
+        if (!next.is_narrow) [[unlikely]]
+          break;
+        at += step->size_bytes;
+        if (at > stream.record_end) [[unlikely]]
+          return nullptr;
+        step = &next;
+        const PairNumbers next_numbers = unpack_pair(at, next);
+        give_pair(sink, position, numbers);
+        numbers = next_numbers;
+      }
+      give_pair(sink, position, numbers);
+    } else {
+      sink.take(position, unpack_lanes<false>(at, kUnpackSteps[step->first_width], 0));
+      sink.take(position + kGroupSize,
+                unpack_lanes<false>(at + step->first_width, kUnpackSteps[step->second_width], 0));
+    }
+    if (codes == last_codes) {
+      return end_of_last_pair(stream, at, step->first_width, step->second_width);
+    }
+    at += step->size_bytes;
+    if (at > stream.record_end) [[unlikely]]
+      return nullptr;
+  }
+}
+#endif
 
 /// The stream's widths must not exceed kLaneWidth. Those up to `UsualWidth` are the fastest.
 template <unsigned UsualWidth, class Sink>
@@ -228,6 +344,16 @@ HWY_INLINE void store_wide(Vector lanes, std::byte* out, std::size_t position) {
   hn::StoreU(hn::BitCast(kU64, lanes), kU64, reinterpret_cast<std::uint64_t*>(out) + position);
 }
 
+template <class Index>
+HWY_INLINE void store_indices(Numbers indices, std::byte* out, std::size_t position) {
+  if constexpr (sizeof(Index) == 4) {
+    store_narrow<std::uint32_t>(indices, out, position);
+  } else {
+    store_wide(widen<0>(kU64, indices), out, position);
+    store_wide(widen<1>(kU64, indices), out, position + kLanes / 2);
+  }
+}
+
 /// Sums gaps to indices, modulo 2^32.
 template <class Index>
 struct IndexSink {
@@ -249,14 +375,50 @@ struct IndexSink {
     block_totals = totals;
 #endif
     indices = hn::Broadcast<3>(indices) + sums;
-    if constexpr (sizeof(Index) == 4) {
-      store_narrow<std::uint32_t>(indices, out, position);
-    } else {
-      store_wide(widen<0>(kU64, indices), out, position);
-      store_wide(widen<1>(kU64, indices), out, position + kLanes / 2);
-    }
+    store_indices<Index>(indices, out, position);
   }
 };
+
+#if HWY_TARGET == HWY_AVX2
+/// Sums gaps to indices, modulo 2^32, mostly a pair of groups at a time.
+template <class Index>
+struct NarrowIndexSink {
+  std::byte* out;
+  Numbers latest = hn::Set(kU32, ~0U);  ///< The latest index, in every lane.
+
+  HWY_INLINE void take(std::size_t position, Numbers gaps) {
+    IndexSink<Index> group(out);
+    group.indices = latest;
+    group.take(position, gaps);
+    latest = hn::Broadcast<3>(hn::ConcatUpperUpper(kU32, group.indices, group.indices));
+  }
+
+  HWY_INLINE void take_pair(std::size_t position, PairNumbers gaps) {
+    // Sums within each quarter of the pair. The product adds a lane to its neighbour.
+    const auto twos = hn::BitCast(kU32, gaps + hn::Set(kU16, 1)) * hn::Set(kU32, 0x10001);
+    const auto second_twice =
+        hn::BitCast(kU8, hn::Set(kU64, 0x0302'0302'8080'8080)) + quarter_starts();
+    auto sums = hn::BitCast(kU16, twos) +
+                hn::BitCast(kU16, hn::TableLookupBytesOr0(hn::BitCast(kU8, twos), second_twice));
+    const auto last_of_each = hn::BitCast(kU8, hn::Set(kU16, 0x0706)) + quarter_starts();
+    const auto quarters =
+        hn::BitCast(kU16, hn::TableLookupBytes(hn::BitCast(kU8, sums), last_of_each));
+    // The second half of a group goes on from its first, and the second group from the first.
+    const auto other_halves = hn::SwapAdjacentBlocks(quarters);
+    const auto groups = quarters + other_halves;
+    sums = sums + hn::ConcatUpperLower(kU16, other_halves, hn::Zero(kU16));
+    const Numbers between = latest + first_group_of(groups);
+    store_indices<Index>(latest + first_group_of(sums), out, position);
+    store_indices<Index>(between + second_group_of(sums), out, position + kGroupSize);
+    latest = between + second_group_of(groups);
+  }
+
+  /// For each byte, where its quarter starts within its block.
+  static HWY_INLINE hn::Vec<decltype(kU8)> quarter_starts() {
+    return hn::Iota(kU8, 0) & hn::Set(kU8, 8);
+  }
+};
+#endif
 
 /// Turns numbers into words as Mode::word_of() does.
 template <class Mode>
@@ -289,6 +451,33 @@ struct WordSink<WholeMode<Word> > {
       store_narrow<std::uint32_t>(hn::BitCast(kU32, floats), out, position);
     } else {
       store_narrow<typename Word::Bits>(wholes, out, position);
+    }
+  }
+};
+
+template <class Word>
+struct WordSink<ScaledMode<Word> > {
+  static constexpr bool kTakesWide = false;
+  static constexpr unsigned kUsualWidth = kMaxFourByteWidth;
+
+  ScaledMode<Word> mode;
+  std::byte* out;
+  typename Word::Float factor = mode.factor();
+  typename Word::Float denominator = mode.denominator();
+
+  HWY_INLINE void take(std::size_t position, Numbers numbers) const {
+    const hn::Repartition<typename Word::Float, decltype(kU32)> floats;
+    const auto scale = [&](auto wholes) HWY_ATTR {
+      return wholes * hn::Set(floats, factor) / hn::Set(floats, denominator);
+    };
+    const auto least = static_cast<std::uint32_t>(mode.whole.least);
+    const auto wholes = hn::BitCast(kI32, numbers + hn::Set(kU32, least));
+    if constexpr (Word::kSizeBits == 64) {
+      store_wide(scale(widen<0>(floats, wholes)), out, position);
+      store_wide(scale(widen<1>(floats, wholes)), out, position + kLanes / 2);
+    } else {
+      store_narrow<std::uint32_t>(hn::BitCast(kU32, scale(hn::ConvertTo(floats, wholes))), out,
+                                  position);
     }
   }
 };
@@ -335,6 +524,19 @@ bool ascend_as_uint32(const Index* indices, std::size_t count) {
   return descents == 0;
 }
 
+template <class Index>
+HWY_INLINE const std::byte* sum_gaps(const BitStream& gaps,
+                                     [[maybe_unused]] std::uint64_t sample_size, std::byte* out) {
+#if HWY_TARGET == HWY_AVX2
+  // With a larger mean gap, the choice between narrow and wide pairs would be mispredicted.
+  constexpr std::uint64_t kMostMeanGap = 128;
+  if (gaps.scale.last == kLastWidthCode && sample_size / kMostMeanGap < gaps.count) {
+    return unpack_narrow_pairs(gaps, NarrowIndexSink<Index>{out});
+  }
+#endif
+  return unpack_stream<kMaxFourByteWidth>(gaps, IndexSink<Index>(out));
+}
+
 /// Null also if an index is not below `sample_size`.
 template <class Index>
 HWY_INLINE const std::byte* unpack_indices(const BitStream& gaps, std::uint64_t sample_size,
@@ -344,7 +546,7 @@ HWY_INLINE const std::byte* unpack_indices(const BitStream& gaps, std::uint64_t 
     return scalar_indices(gaps, sample_size, out);
   }
   const std::byte* const end =
-      unpack_stream<kMaxFourByteWidth>(gaps, IndexSink<Index>(reinterpret_cast<std::byte*>(out)));
+      sum_gaps<Index>(gaps, sample_size, reinterpret_cast<std::byte*>(out));
   if (end == nullptr) return nullptr;
   // Indices ascend unless their sum wrapped, so only the last one needs the range check.
   const bool may_wrap = gaps.count > kLaneValues >> gaps.scale.last;
@@ -356,6 +558,11 @@ template <class Mode>
 HWY_INLINE const std::byte* unpack_words(const BitStream& numbers, const Mode& mode,
                                          std::byte* out) {
   using Sink = WordSink<Mode>;
+#if HWY_TARGET == HWY_AVX2
+  if constexpr (Sink::kUsualWidth != kLaneWidth) {
+    if (numbers.scale.last == kLastWidthCode) return unpack_narrow_pairs(numbers, Sink{mode, out});
+  }
+#endif
   if (numbers.scale.last <= kLaneWidth)
     return unpack_stream<Sink::kUsualWidth>(numbers, Sink{mode, out});
   if constexpr (Sink::kTakesWide) {

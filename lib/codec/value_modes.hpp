@@ -3,8 +3,10 @@
 // What the value modes mean, for the encoder and both decoders.
 
 #include <bit>
+#include <cfenv>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 
 #include "codec/bit_stream.hpp"
@@ -20,6 +22,7 @@ struct WordType {
   static constexpr unsigned kSizeBits = 8 * sizeof(Bits);
   /// Counts in a 16-bit float are short enough in the float_bits mode.
   static constexpr bool kHasWholeMode = !IsFloat || sizeof(Bits) >= 4;
+  static constexpr bool kHasScaledMode = IsFloat && sizeof(Bits) >= 4;
   using Float = std::conditional_t<sizeof(Bits) == 4, float, double>;
 };
 
@@ -54,6 +57,24 @@ constexpr std::uint64_t bits_of_one(DType dtype) {
   }  // clang-format on
 }
 
+template <class Bits>
+Bits word_at(const std::byte* words, std::size_t i) {
+  return load_unaligned<Bits>(words + i * sizeof(Bits));
+}
+
+/// A mask has a bit for each word, which is set unless the word is the usual one.
+constexpr std::size_t mask_size_bytes(std::size_t words) { return (words + 7) / 8; }
+
+/// ValueMode::counts: a mask of the words that are not 1, and those as numbers of one width. It
+/// spares a short sample the bytes that a mask over the whole mode would spend on its parameters.
+inline constexpr std::uint64_t kLeastCount = 2;
+inline constexpr unsigned kMaxCountWidth = 8;
+inline constexpr std::size_t kMaxCountsListed = 128;
+
+/// ValueMode::table: the distinct words, and for each word its position among them.
+inline constexpr std::size_t kMaxTableWords = 2048;
+inline constexpr unsigned kMaxPlaceWidth = 32;
+
 /// ValueMode::whole: each word is a whole number, stored as its distance up from the least one.
 template <class Word>
 struct WholeMode {
@@ -79,6 +100,62 @@ struct WholeMode {
     least = zigzag >> 1 ^ (0 - (zigzag & 1));
     return at;
   }
+};
+
+/// ValueMode::scaled: each word is a whole number over a divisor, as pixels scaled to 0..1 are.
+template <class Word>
+struct ScaledMode {
+  using Bits = typename Word::Bits;
+  using Float = typename Word::Float;
+  /// Up to here, a divisor is exact in a float32.
+  static constexpr std::uint64_t kMaxDivisor = std::uint64_t{1} << 24;
+
+  std::uint64_t divisor = 1;
+  /// People scale both by `x / 255` and by `x * (1 / 255)`, whose last bits differ.
+  bool by_reciprocal = false;
+  WholeMode<Word> whole{};
+
+  // A word is its whole number times factor(), over denominator(). One of the two is 1.
+  Float factor() const { return by_reciprocal ? 1 / static_cast<Float>(divisor) : 1; }
+  Float denominator() const { return by_reciprocal ? 1 : static_cast<Float>(divisor); }
+
+  Bits word_of(std::uint64_t number) const {
+    return std::bit_cast<Bits>(std::bit_cast<Float>(whole.word_of(number)) * factor() /
+                               denominator());
+  }
+
+  std::uint64_t divisor_code() const { return divisor * 2 + (by_reciprocal ? 1 : 0); }
+
+  const std::byte* read(const std::byte* at, const std::byte* end) {
+    std::uint64_t code = 0;
+    at = read_varint(at, end, code);
+    divisor = code / 2;
+    by_reciprocal = code % 2 != 0;
+    return at != nullptr && divisor != 0 && divisor <= kMaxDivisor ? whole.read(at, end) : nullptr;
+  }
+};
+
+/// While it lives, this thread rounds to nearest. The scaled mode divides, so a program that has
+/// chosen another direction would otherwise write or read other bits.
+class NearestRounding {
+ public:
+  NearestRounding() {
+    // fegetround() would miss a direction that was set for the vector unit alone.
+    const volatile float tiny = 0x1p-60F;
+    if (1 + tiny == 1 && 1 - tiny == 1) [[likely]] {
+      return;
+    }
+    std::fegetenv(&saved_.emplace());
+    std::fesetround(FE_TONEAREST);
+  }
+  ~NearestRounding() {
+    if (saved_) std::fesetenv(&*saved_);
+  }
+  NearestRounding(const NearestRounding&) = delete;
+  NearestRounding& operator=(const NearestRounding&) = delete;
+
+ private:
+  std::optional<std::fenv_t> saved_;
 };
 
 /// ValueMode::float_bits: each word is stored as its distance down from the greatest bit pattern.

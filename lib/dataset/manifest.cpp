@@ -38,6 +38,7 @@ class ManifestDraft {
       entry.fields.push_back(added.share_of(*added.find(field.schema.name)));
     }
     metadata_.samples += added.samples;
+    metadata_.record_features |= added.record_features;
     metadata_.shards.push_back(std::move(entry));
   }
 

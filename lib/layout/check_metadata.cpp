@@ -98,7 +98,8 @@ void check_share(const FieldSchema& schema, const FieldShare& share, std::int64_
   }
 }
 
-void check_data_blocks(const FieldInfo& field, std::int64_t samples, BlockClaims& claims) {
+void check_data_blocks(const Metadata& metadata, const FieldInfo& field, BlockClaims& claims) {
+  const std::int64_t samples = metadata.samples;
   const FieldSchema& schema = field.schema;
   check_share(schema, {field.entries, 0, width_of(schema), field.encoding}, samples);
   const auto entries = static_cast<std::uint64_t>(field.entries);
@@ -121,9 +122,10 @@ void check_data_blocks(const FieldInfo& field, std::int64_t samples, BlockClaims
     claims.claim(field.values, "value", entries, schema.dtype);
     return;
   }
-  // No record holds more than 16 entries for each of its bytes.
+  const std::size_t per_byte =
+      entries_per_byte_limit((metadata.record_features & kRunsFeature) != 0);
   const std::uint64_t record_bytes = claims.claim(field.values, "record");
-  if (record_bytes < kRecordPaddingBytes || entries / 16 > record_bytes) {
+  if (record_bytes < kRecordPaddingBytes || entries / per_byte > record_bytes) {
     fail(kCorrupt, "its record block of {} bytes cannot hold {} entries and its padding",
          record_bytes, entries);
   }
@@ -138,7 +140,7 @@ void check_field_blocks(const Metadata& metadata, const FieldInfo& field, BlockC
   }
   if (field.column_names != kNoBlock) claims.claim(field.column_names, "column name");
   if (field.category_names != kNoBlock) claims.claim(field.category_names, "category name");
-  if (!metadata.is_manifest) return check_data_blocks(field, metadata.samples, claims);
+  if (!metadata.is_manifest) return check_data_blocks(metadata, field, claims);
   for (const BlockNumber block : {field.pointers, field.indices, field.values}) {
     BlockClaims::require_none(block, "data");
   }

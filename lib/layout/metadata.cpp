@@ -80,8 +80,8 @@ class MetadataDecoder {
     Metadata metadata{.samples = root.samples(),
                       .has_sample_axis = root.has_sample_axis(),
                       .piece_bytes = root.piece_size(),
-                      .tables_offset = root.tables_offset(),
-                      .is_manifest = check_features(root)};
+                      .tables_offset = root.tables_offset()};
+    read_features(root, metadata);
     if (root.attributes() != nullptr) metadata.attributes = text(*root.attributes());
     if (root.fields()->size() > kMaxFields) {
       fail(ErrorCode::corrupt, "the metadata has {} fields; the limit is {}", root.fields()->size(),
@@ -99,15 +99,20 @@ class MetadataDecoder {
   }
 
  private:
-  static bool check_features(const fb::Metadata& root) {
-    if (root.required_features() == nullptr) return false;
+  static void read_features(const fb::Metadata& root, Metadata& metadata) {
+    if (root.required_features() == nullptr) return;
     for (const flatbuffers::String* feature : *root.required_features()) {
       const std::string_view name(feature->c_str(), feature->size());
-      if (name == kManifestFeature) continue;
-      fail(ErrorCode::unsupported, "it needs the feature {}; a newer spmap is needed",
-           in_quotes(name));
+      const auto* const known = std::ranges::find(kRecordFeatureNames, name);
+      if (name == kManifestFeature) {
+        metadata.is_manifest = true;
+      } else if (known != kRecordFeatureNames.end()) {
+        metadata.record_features |= 1U << (known - kRecordFeatureNames.begin());
+      } else {
+        fail(ErrorCode::unsupported, "it needs the feature {}; a newer spmap is needed",
+             in_quotes(name));
+      }
     }
-    return root.required_features()->size() != 0;
   }
 
   static DType index_dtype(std::uint8_t size_bytes) {
@@ -250,6 +255,10 @@ std::vector<std::byte> encode_metadata(const Metadata& metadata) {
     blocks.emplace_back(block.offset, block.size_bytes, block.table_hash);
   }
   if (metadata.is_manifest) features.push_back(builder.CreateString(std::string(kManifestFeature)));
+  for (std::size_t bit = 0; bit < kRecordFeatureNames.size(); ++bit) {
+    if ((metadata.record_features >> bit & 1) == 0) continue;
+    features.push_back(builder.CreateString(std::string(kRecordFeatureNames[bit])));
+  }
   const auto feature_list = builder.CreateVector(features);
   const auto field_list = builder.CreateVector(fields);
   const auto block_list = builder.CreateVectorOfStructs(blocks);

@@ -13,6 +13,7 @@
 #include <string_view>
 #include <vector>
 
+#include "codec/features.hpp"
 #include "layout/checksum.hpp"
 #include "spmap/schema.hpp"
 
@@ -108,6 +109,9 @@ struct Metadata {
   std::string attributes{};  ///< Empty for none.
   bool is_manifest = false;
   std::vector<ShardEntry> shards{};
+  /// What its packed records need. A manifest has those of all its shards, so that a reader that
+  /// lacks one fails when it opens the dataset, and not in mid-epoch.
+  RecordFeatures record_features = 0;
 
   Schema schema() const;
   /// Null if there is no such field.

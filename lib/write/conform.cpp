@@ -79,7 +79,13 @@ void pack_rows(EncodedField& field) {
   field.record_offsets.reallocate(DType::int64, samples + 1);
   auto* offsets = mutable_data_of<std::int64_t>(field.record_offsets);
   offsets[0] = 0;
-  encode_records(rows, 0, samples, field.records.mutable_data(), offsets + 1);
+  std::byte* const records = field.records.mutable_data();
+  encode_records(rows, 0, samples, records, offsets + 1);
+  field.record_features.reallocate(DType::uint8, samples);
+  auto* features = mutable_data_of<RecordFeatures>(field.record_features);
+  for (std::size_t i = 0; i < samples; ++i) {
+    features[i] = record_features({records + offsets[i], records + offsets[i + 1]});
+  }
 }
 
 EncodedField encode_field(Tensor tensor, const FieldSchema& field, const WriteOptions& options,

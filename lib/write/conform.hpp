@@ -16,9 +16,10 @@ namespace spmap::detail {
 struct EncodedField {
   /// Canonical, and of the stored type. It keeps its own first size if the field grows.
   Tensor rows;
-  /// If packed: the records, and int64 offsets of them from 0.
+  /// If packed: the records, int64 offsets of them from 0, and the RecordFeatures of each.
   Array records{};
   Array record_offsets{};
+  Array record_features{};
   std::int64_t duplicates_summed = 0;
 };
 /// In schema order.

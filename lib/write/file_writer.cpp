@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <tuple>
 
 #include "codec/packed.hpp"
@@ -73,6 +74,7 @@ class FileWriter::FieldWriter {
     if (info_.encoding == Encoding::packed) {
       const Array& offsets = field.record_offsets;
       append_pointers(offsets, first, end);
+      note_features(field, first, end);
       const Array records =
           slice_between(field.records, integer_at(offsets, first), integer_at(offsets, end));
       return append_part(values_, records, DType::uint8);
@@ -114,6 +116,8 @@ class FileWriter::FieldWriter {
     return info_;
   }
 
+  RecordFeatures record_features() const { return record_features_; }
+
  private:
   DType index_dtype() const {
     return plan_.options.index_dtype.value_or(index_dtype_for(index_end_));
@@ -126,6 +130,13 @@ class FileWriter::FieldWriter {
       if (row_end == integer_at(rows.indptr, row)) continue;
       index_end_ = std::max(index_end_, integer_at(rows.indices, row_end - 1) + 1);
     }
+  }
+
+  /// A batch may be cut into several shards, and each names only what its own records need.
+  void note_features(const EncodedField& field, std::int64_t first, std::int64_t end) {
+    const auto features = field.record_features.as<RecordFeatures>();
+    record_features_ = std::reduce(features.begin() + first, features.begin() + end,
+                                   record_features_, std::bit_or<RecordFeatures>());
   }
 
   /// Adds the ends of these samples, moved so that they go on from the last pointer.
@@ -166,6 +177,7 @@ class FileWriter::FieldWriter {
   FieldInfo info_;
   std::int64_t index_end_ = 0;  // The sample size; while the width grows, the least possible.
   std::int64_t last_pointer_ = 0;
+  RecordFeatures record_features_ = 0;
   DeferredArray pointers_;
   DeferredArray indices_;
   DeferredArray values_;
@@ -198,6 +210,7 @@ WrittenFile FileWriter::finish(const Annotations& annotations) {
   for (std::size_t step = 0; step < fields_.size(); ++step) {
     const std::size_t i = (leading_field_ + step) % fields_.size();
     metadata.fields[i] = fields_[i]->finish(annotations.widths.empty() ? 0 : annotations.widths[i]);
+    metadata.record_features |= fields_[i]->record_features();
     if (!annotations.names.empty()) blocks_.add_names(annotations.names[i], metadata.fields[i]);
   }
   const Header header = blocks_.finish(metadata);

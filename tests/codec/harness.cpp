@@ -8,8 +8,6 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "codec/packed.hpp"
-
 namespace spmap::test {
 namespace {
 
@@ -140,6 +138,22 @@ testing::AssertionResult decodes_to(const Bytes& record, DType dtype, std::int64
     }
   });
   return result;
+}
+
+Bytes expect_round_trip(const SampleEntries& sample, DType dtype) {
+  Bytes record = encode_sample(sample, dtype);
+  EXPECT_TRUE(decodes_to(record, dtype, sample.indices.back() + 1, sample));
+  const DType index_dtype = sample.indices.back() <= kMaxInt32Size ? DType::int32 : DType::int64;
+  for_each_simd_target([&](const char* target) {
+    EXPECT_EQ(encode_sample(sample, dtype, index_dtype), record) << target;
+  });
+  return record;
+}
+
+detail::RecordHead head_of(const Bytes& record) {
+  detail::RecordHead head;
+  detail::read_head(record.data(), record.data() + record.size(), head);
+  return head;
 }
 
 }  // namespace spmap::test

@@ -11,6 +11,7 @@
 #include <optional>
 #include <vector>
 
+#include "codec/packed.hpp"
 #include "codec/reference_decoder.hpp"
 
 namespace spmap::test {
@@ -46,5 +47,11 @@ std::vector<SampleEntries> decode_samples(const std::vector<Bytes>& records, DTy
 /// fits, give `expected`: nothing for a malformed record.
 testing::AssertionResult decodes_to(const Bytes& record, DType dtype, std::int64_t sample_size,
                                     const std::optional<SampleEntries>& expected);
+
+/// Expects that every SIMD target and index type gives one record, and that it decodes to the
+/// sample, in the tightest size. Returns the record.
+Bytes expect_round_trip(const SampleEntries& sample, DType dtype);
+
+detail::RecordHead head_of(const Bytes& record);
 
 }  // namespace spmap::test

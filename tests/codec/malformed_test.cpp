@@ -61,8 +61,110 @@ TEST(MalformedRecord, MoreEntriesThanThereIsRoomFor) {
   }
 }
 
-TEST(MalformedRecord, ReservedMode) {
-  for (const int mode : {5, 6, 7}) EXPECT_TRUE(is_refused(bytes_from({head_byte(1, mode), 0, 0})));
+TEST(MalformedRecord, ReservedModeOrFlag) {
+  const auto with_form = [](int form) { return bytes_from({head_byte(1, 7), form, 0, 0}); };
+  EXPECT_TRUE(decodes_to(with_form(1), DType::int8, 1, sample_of_ones({0}, DType::int8)));
+  for (const int form : {7, 9, 15, 0x41, 0x81}) EXPECT_TRUE(is_refused(with_form(form)));
+  EXPECT_TRUE(is_refused(bytes_from({head_byte(1, 7)})));
+}
+
+TEST(MalformedRecord, RunsThatDoNotMatchTheCountOrTheSize) {
+  // The edges 5 and 8.
+  const auto runs = [](int count, int runs) {
+    return bytes_from({head_byte(count, 7), 0x11, runs, 0, 4, 0x25});
+  };
+  EXPECT_TRUE(decodes_to(runs(3, 1), DType::int8, 8, sample_of_ones({5, 6, 7}, DType::int8)));
+  EXPECT_TRUE(is_refused(runs(3, 1), DType::int8, 7));
+  for (const int count : {2, 4}) EXPECT_TRUE(is_refused(runs(count, 1)));
+  for (const int count : {0, 2, 4}) EXPECT_TRUE(is_refused(runs(3, count)));
+}
+
+TEST(MalformedRecord, RunThatWouldTakeFarMoreMemoryThanItsRecord) {
+  const auto one_run = [](std::uint64_t count) {
+    Bytes record(32);
+    std::byte* at = detail::write_head({count, detail::ValueMode::ones, true}, record.data());
+    record.resize(at - record.data());
+    append_word(record, 0xf'0101, 3);  // One run, and numbers of 16 bits.
+    append_word(record, (count - 1) << 16, 4);
+    return record;
+  };
+  const std::int64_t most = 7 * 256 - 1;
+  EXPECT_TRUE(
+      decodes_to(one_run(most), DType::int8, most, sample_of_ones(range(0, most), DType::int8)));
+  EXPECT_EQ(detail::record_entry_count(one_run(most + 1)), -1);
+  EXPECT_TRUE(is_refused(one_run(most + 1)));
+}
+
+TEST(MalformedRecord, MaskThatListsNothingOrHasNoList) {
+  const auto masked = [](int mode, std::initializer_list<int> values) {
+    Bytes record = bytes_from({head_byte(2, 7), 0x20 + mode, 0, 0});
+    for (const int byte : values) append_word(record, byte, 1);
+    return record;
+  };
+  EXPECT_TRUE(
+      decodes_to(masked(0, {9, 0xfe, 4}), DType::int8, 2, sample_of_words({9, 4}, DType::int8)));
+  EXPECT_TRUE(is_refused(masked(0, {9, 0xfc}), DType::int8));
+  EXPECT_TRUE(is_refused(masked(1, {}), DType::int8));
+  EXPECT_TRUE(is_refused(masked(2, {9}), DType::int8));
+  EXPECT_TRUE(is_refused(masked(5, {9, 2, 0}), DType::int8));
+}
+
+TEST(MalformedRecord, CountsThatAreTooWideOrTooMany) {
+  EXPECT_TRUE(decodes_to(bytes_from({head_byte(2, 5), 0, 0, 2, 8, 255}), DType::int16, 2,
+                         sample_of_words({1, 257}, DType::int16)));
+  EXPECT_TRUE(is_refused(bytes_from({head_byte(2, 5), 0, 0, 2, 9, 255, 0}), DType::int16));
+  for (const int listed : {128, 129}) {
+    Bytes record = bytes_from({0x8d, 0x08});  // 129 entries.
+    record.resize(2 + 1 + 9);
+    record.resize(record.size() + 16, std::byte{0xff});
+    append_word(record, listed - 128, 2);
+    Words words(129, 2);
+    words.back() = 1;
+    EXPECT_TRUE(listed == 128
+                    ? decodes_to(record, DType::int8, 129, sample_of_words(words, DType::int8))
+                    : is_refused(record, DType::int8));
+  }
+}
+
+TEST(MalformedRecord, PositionBeyondTheTable) {
+  for (const DType dtype : {DType::int8, DType::float16, DType::float32, DType::float64}) {
+    for (int stray = 0; stray <= 20; ++stray) {
+      // Three words, and 19 positions of 2 bits. The 20th is only padding.
+      Bytes record = bytes_from({0x9e, 0x01, 0, 0, 0, 3 * 8});
+      record.resize(record.size() + 3 * size_of(dtype));
+      append_word(record, 0x02'22'00, 3);
+      append_word(record, std::uint64_t{3} << 2 * stray, 5);
+      EXPECT_TRUE(stray < 19 ? is_refused(record, dtype)
+                             : decodes_to(record, dtype, 19, sample_of_words(Words(19), dtype)));
+    }
+  }
+}
+
+TEST(MalformedRecord, TableThatIsEmptyTooLargeOrNested) {
+  const auto table = [](std::size_t words, int mode) {
+    Bytes record = bytes_from({head_byte(1, 6), 0, 0, 0, 0, 0});
+    detail::write_varint(words * 8 + mode, &record[3]);
+    record.resize(3 + detail::varint_size_bytes(words * 8) + words + 2);
+    return record;
+  };
+  EXPECT_TRUE(decodes_to(table(2048, 0), DType::int8, 1, sample_of_words({0}, DType::int8)));
+  for (const std::size_t words : {0, 2049}) EXPECT_TRUE(is_refused(table(words, 0), DType::int8));
+  for (const int mode : {1, 2, 5, 6, 7}) EXPECT_TRUE(is_refused(table(1, mode), DType::int8));
+}
+
+TEST(MalformedRecord, DivisorOutOfRange) {
+  const auto scaled = [](std::uint64_t divisor) {
+    Bytes record = bytes_from({head_byte(1, 7), 8, 0, 0, 0, 0, 0, 0});
+    record.resize(detail::write_varint(2 * divisor, &record[4]) - record.data());
+    append_word(record, 2, 3);
+    return record;
+  };
+  EXPECT_TRUE(
+      decodes_to(scaled(1 << 24), DType::float32, 1, sample_of_floats({0x1p-24}, DType::float32)));
+  EXPECT_TRUE(is_refused(scaled(0)));
+  EXPECT_TRUE(is_refused(scaled((1 << 24) + 1)));
+  for (const DType dtype : {DType::int32, DType::float16})
+    EXPECT_TRUE(is_refused(scaled(3), dtype));
 }
 
 TEST(MalformedRecord, ModeOfAnotherType) {
@@ -93,6 +195,15 @@ TEST(MalformedRecord, IndexEqualToTheSampleSize) {
       const Bytes record = encode_sample(sample_of_ones(indices, DType::int8), DType::int8);
       EXPECT_TRUE(is_refused(record, DType::int8, size));
     }
+  }
+}
+
+TEST(MalformedRecord, RunThatEndsAfterTheSample) {
+  for (const std::int64_t size : {kMaxInt32Size, std::int64_t{1} << 32, kMaxInt64Size - 1}) {
+    const Bytes record =
+        encode_sample(sample_of_ones(range(size - 99, size + 1), DType::int8), DType::int8);
+    EXPECT_TRUE(head_of(record).has_runs);
+    EXPECT_TRUE(is_refused(record, DType::int8, size));
   }
 }
 
@@ -134,8 +245,8 @@ TEST(MalformedRecord, ValueWidthsThatPromiseMoreBytesThanThereAre) {
 TEST(MalformedRecord, CutShortOrTooLong) {
   std::mt19937_64 random(7);
   for (const DType dtype : kAllDTypes) {
-    for (int round = 0; round < 6; ++round) {
-      Bytes record = encode_sample(random_sample(random, dtype, 20), dtype);
+    for (int round = 0; round < 12; ++round) {
+      Bytes record = encode_sample(random_sample(random, dtype, 40), dtype);
       record.emplace_back();
       ASSERT_TRUE(is_refused(record, dtype));
       for (record.resize(record.size() - 2); !record.empty(); record.pop_back()) {

@@ -1,6 +1,7 @@
 test('codec',
   executable('codec_test',
     files(
+      'forms_test.cpp',
       'harness.cpp',
       'malformed_test.cpp',
       'packed_test.cpp',

@@ -13,27 +13,12 @@ namespace {
 
 using detail::ValueMode;
 
-constexpr DType kWideFloats[] = {DType::float32, DType::float64, DType::complex64,
-                                 DType::complex128};
-
-ValueMode mode_of(const Bytes& record) { return static_cast<ValueMode>(record[0] & std::byte{7}); }
-
-/// Returns the record. The sample's size is the tightest one.
-Bytes expect_round_trip(const SampleEntries& sample, DType dtype) {
-  Bytes record = encode_sample(sample, dtype);
-  EXPECT_TRUE(decodes_to(record, dtype, sample.indices.back() + 1, sample));
-  if (sample.indices.back() < kMaxInt32Size) {
-    EXPECT_EQ(encode_sample(sample, dtype, DType::int32), record);
-  }
-  return record;
-}
-
-TEST(Packed, WritesTheExampleOfTheSpec) {
+TEST(Packed, ReadsTheExampleOfTheSpec) {
   SampleEntries sample = sample_of_floats({1, 2, 1, 1, 4, 1, 3, 1, 1, 2}, DType::float32);
   sample.indices = {3, 4, 9, 10, 12, 20, 21, 25, 300, 301};
-  EXPECT_EQ(expect_round_trip(sample, DType::float32),
-            bytes_from({0x53, 0x00, 0x93, 0x03, 0x91, 0x63, 0x12, 0x01, 0x00, 0x02, 0x00, 0x12,
-                        0x04, 0x23, 0x02}));
+  EXPECT_TRUE(decodes_to(bytes_from({0x53, 0x00, 0x93, 0x03, 0x91, 0x63, 0x12, 0x01, 0x00, 0x02,
+                                     0x00, 0x12, 0x04, 0x23, 0x02}),
+                         DType::float32, 1000, sample));
 }
 
 TEST(Packed, AnEmptySampleIsAnEmptyRecord) {
@@ -88,7 +73,7 @@ TEST(Packed, RestoresWordsOfEveryTypeAndWidth) {
       }
       const Bytes record = expect_round_trip(sample_of_words(words, dtype), dtype);
       if (width < word_bits) {
-        EXPECT_EQ(mode_of(record),
+        EXPECT_EQ(head_of(record).mode,
                   dtype >= DType::float16 ? ValueMode::float_bits : ValueMode::whole);
       }
     }
@@ -127,7 +112,7 @@ TEST(Packed, RestoresWholeFloatsOfEveryWidth) {
       for (const std::uint64_t number : numbers_of_width(random, 26, width - inexact_bits)) {
         wholes.push_back(least + static_cast<double>(number << inexact_bits));
       }
-      EXPECT_EQ(mode_of(expect_round_trip(sample_of_floats(wholes, dtype), dtype)),
+      EXPECT_EQ(head_of(expect_round_trip(sample_of_floats(wholes, dtype), dtype)).mode,
                 ValueMode::whole);
     }
   }
@@ -202,13 +187,13 @@ TEST(Packed, RestoresRandomSamplesAloneAndTogether) {
       if (i % 7 == 0) continue;
       samples[i] = random_sample(random, dtype, 90);
       records[i] = expect_round_trip(samples[i], dtype);
-      modes.insert(mode_of(records[i]));
+      modes.insert(head_of(records[i]).mode);
     }
     EXPECT_EQ(encode_samples(samples, dtype), records);
     EXPECT_EQ(decode_samples(records, dtype, DType::int32, kMaxInt32Size), samples);
     EXPECT_EQ(decode_samples(records, dtype, DType::int64, kMaxInt64Size), samples);
   }
-  EXPECT_EQ(modes.size(), 5);
+  EXPECT_EQ(modes.size(), 8);
 }
 
 }  // namespace

@@ -15,7 +15,14 @@ Bytes random_values(std::mt19937_64& random, DType dtype, std::size_t count) {
   const std::size_t words_per_value = size_of(dtype) / word_size_of(dtype);
   Words words = numbers_of_width(random, count * words_per_value, random() % (word_bits + 1));
   const std::uint64_t shared = random();
-  switch (random() % 5) {
+  // Most words of such a sample are the first, or one of a few.
+  if (const auto few = random() % 8; few < 3) {
+    for (std::uint64_t& word : words) {
+      word =
+          random() % 3 < few ? words[0] : words[random() % std::min<std::size_t>(words.size(), 5)];
+    }
+  }
+  switch (random() % 7) {
     case 0:
       return sample_of_ones(Numbers(count), dtype).values;
     case 1:
@@ -30,6 +37,19 @@ Bytes random_values(std::mt19937_64& random, DType dtype, std::size_t count) {
         for (const std::uint64_t word : words)
           wholes.push_back(static_cast<double>(word % 999) - 5);
         return sample_of_floats(wholes, dtype).values;
+      }
+      break;
+    case 4:
+      for (std::uint64_t& word : words) word = random() % 4 == 0 ? 2 + word % 9 : 1;
+      if (dtype >= DType::float32)
+        return sample_of_floats({words.begin(), words.end()}, dtype).values;
+      break;
+    case 5:
+      if (dtype >= DType::float32) {
+        std::vector<double> pixels;
+        for (const std::uint64_t word : words)
+          pixels.push_back(static_cast<double>(word % 256) / 255);
+        return sample_of_floats(pixels, dtype).values;
       }
       break;
     default:
@@ -89,9 +109,10 @@ SampleEntries random_sample(std::mt19937_64& random, DType dtype, std::size_t ma
   const auto max_width = static_cast<unsigned>(31 - std::bit_width(count));
   Words gaps(count);
   unsigned width = 0;
+  const bool in_runs = random() % 4 == 0;
   for (std::size_t i = 0; i < count; ++i) {
     if (i % 8 == 0) width = random() % (max_width + 1);
-    gaps[i] = random_bits(random, width);
+    gaps[i] = in_runs && random() % 6 != 0 ? 0 : random_bits(random, width);
   }
   return {indices_with_gaps(gaps), random_values(random, dtype, count)};
 }

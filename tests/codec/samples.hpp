@@ -12,6 +12,9 @@ namespace spmap::test {
 
 using Words = std::vector<std::uint64_t>;
 
+inline constexpr DType kWideFloats[] = {DType::float32, DType::float64, DType::complex64,
+                                        DType::complex128};
+
 /// `count` numbers of at most `width` bits. Each group of eight has one of exactly that width.
 Words numbers_of_width(std::mt19937_64& random, std::size_t count, unsigned width);
 
@@ -22,7 +25,7 @@ SampleEntries sample_of_words(const Words& words, DType dtype);
 SampleEntries sample_of_floats(const std::vector<double>& numbers, DType dtype);
 SampleEntries sample_of_ones(const Numbers& indices, DType dtype);
 
-/// Up to `max_count` entries below 2^31, with gaps of mixed widths and values of any mode.
+/// Up to `max_count` entries below 2^31, with runs or gaps of mixed widths, and values of any form.
 SampleEntries random_sample(std::mt19937_64& random, DType dtype, std::size_t max_count);
 
 }  // namespace spmap::test

@@ -104,6 +104,15 @@ def packed_records() -> list[bytes]:
     stream = "00 12 04 23 02"
     values = {3: f"02 {stream}", 0: "01" * 40, 1: "", 2: "0000803f", 4: f"82 0000803f {stream}"}
     records = [bytes.fromhex(f"{80 + mode:x} {gaps} {rest}") for mode, rest in values.items()]
+    forms = [
+        f"55 {gaps} 52 02 02 48",
+        f"56 {gaps} 28 {'07' * 20} {stream}",
+        f"57 08 {gaps} fe03 02 {stream}",
+        f"57 23 {gaps} 0000803f 52 02 02 00 02 48",
+        "57 11 02 00 04 45 49",
+        "57 36 02 00 04 45 49 ff 14 01 10 5a c8 00 01 02",
+    ]
+    records += map(bytes.fromhex, forms)
     return [bytes([dtype, 40]) + record for dtype in (11, *range(15)) for record in records]
 
 

@@ -75,6 +75,68 @@ Contents packed_modes() {
   return contents;
 }
 
+/// Two samples for each of `dtypes`, whose entry i is `value_at(i)` at `index_at(i)`.
+template <class IndexAt, class ValueAt>
+Contents packed_form(std::span<const DType> dtypes, const Numbers& indptr, IndexAt index_at,
+                     ValueAt value_at) {
+  Contents contents;
+  Numbers indices;
+  for (const std::int64_t i : range(0, indptr.back())) indices.push_back(index_at(i));
+  for (const DType dtype : dtypes) {
+    std::vector<double> values;
+    for (const std::int64_t i : range(0, indptr.back())) values.push_back(value_at(i, dtype));
+    add_field(contents, std::string(name_of(dtype)),
+              Tensor::csr({2, indices.back() + 1}, Numbers(indptr), Numbers(indices),
+                          cast(std::move(values), dtype)));
+  }
+  return contents;
+}
+
+/// For each feature of packed records, contents that need it and no other.
+std::map<std::string, Contents> packed_forms() {
+  const auto apart = [](std::int64_t i) { return 3 * i + i % 2; };
+  const auto scattered = [](std::int64_t i, std::int64_t size) {
+    return static_cast<double>(i * i * 37 % size);
+  };
+  constexpr std::array kNumbers = {DType::uint8, DType::int16, DType::float32, DType::int64,
+                                   DType::float64};
+  constexpr std::array kFloats = {DType::float32, DType::float64};
+  const std::span numbers(kNumbers);
+  std::map<std::string, Contents> forms;
+  forms["runs"] = packed_form(
+      numbers.first(1), {0, 45, 900},
+      [](std::int64_t i) { return i + (i < 45 ? i / 7 : i / 300 + 7) * 90; },
+      [](std::int64_t, DType) { return 1.0; });
+  forms["mask"] = packed_form(numbers, {0, 45, 120}, apart, [&](std::int64_t i, DType) {
+    return i % 4 == 1 ? scattered(i, 199) : 255;
+  });
+  forms["counts"] = packed_form(numbers, {0, 21, 60}, apart, [&](std::int64_t i, DType) {
+    return i % 6 == 1 ? 2 + scattered(i, 11) : 1;
+  });
+  forms["table"] =
+      packed_form(numbers.subspan(1), {0, 45, 120}, apart, [](std::int64_t i, DType dtype) {
+        const auto level = static_cast<double>(i % 9 + 1);
+        return dtype >= DType::float32 ? std::sqrt(level + 0.1) : 3001 * level;
+      });
+  forms["scaled"] = packed_form(kFloats, {0, 45, 90}, apart, [&](std::int64_t i, DType dtype) {
+    const double whole = scattered(i, 251) - 20;
+    if (i < 45) return whole / 255;
+    return dtype == DType::float64 ? whole * (1.0 / 255) : static_cast<float>(whole) * (1.0F / 255);
+  });
+  return forms;
+}
+
+/// Runs, with a mask over a table in one sample and over scaled values in the other.
+Contents all_forms_at_once() {
+  return packed_form(
+      std::array{DType::float32, DType::complex128}, {0, 90, 180},
+      [](std::int64_t i) { return i + i / 11 * 17; },
+      [](std::int64_t i, DType) {
+        if (i % 3 != 1) return 1.0;
+        return i < 90 ? std::sqrt(i % 4 + 2) : static_cast<double>(i * 37 % 251) / 255;
+      });
+}
+
 Contents widest_sample() {
   Contents contents;
   add_field(contents, "x",
@@ -152,6 +214,9 @@ void add_all_golden(const fs::path& directory) {
              {"plain", "packed", "plain-int64", "packed-int64"});
   add_golden(directory, "dense-ragged", dense_and_ragged_of_every_type(), {"plain"});
   add_golden(directory, "modes", packed_modes(), {"packed"});
+  for (const auto& [name, contents] : packed_forms())
+    add_golden(directory, name, contents, {"packed"});
+  add_golden(directory, "forms", all_forms_at_once(), {"packed"});
   add_golden(directory, "wide", widest_sample(), {"plain", "packed"});
   add_golden(directory, "vector", lone_vector(), {"plain", "packed"});
   add_golden(directory, "empty", several_kinds(0), {"plain", "packed"});

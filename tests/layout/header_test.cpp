@@ -29,6 +29,20 @@ TEST_F(ForgedFile, AnUnknownFeatureIsRefusedByItsEscapedName) {
   EXPECT_ERROR(open_bytes(forgery.seal()), unsupported, path, "zstd\\x1");
 }
 
+TEST_F(ForgedFile, OnlyRunsLetRecordsClaimManyEntriesAndNotWithoutLimit) {
+  const Tensor ones =
+      Tensor::csr({1, 1 << 20}, Numbers{0, 1500}, range(0, 1500), std::vector<float>(1500, 1));
+  Forgery runs(serialize(ones, {.encoding = Encoding::packed}));
+  EXPECT_EQ(runs.metadata.required_features, std::vector<std::string>{"packed-runs"});
+  EXPECT_NO_THROW(open_bytes(runs.seal()).verify());
+
+  runs.field("x").entries = 1 << 20;
+  EXPECT_ERROR(open_bytes(runs.seal()), corrupt, path, "cannot hold");
+  runs.field("x").entries = 1500;
+  runs.metadata.required_features.clear();
+  EXPECT_ERROR(open_bytes(runs.seal()), corrupt, path, "cannot hold");
+}
+
 TEST_F(ForgedFile, AnUnknownKindTypeOrEncodingIsRefused) {
   for (const auto member : {&forged::FieldT::kind, &forged::FieldT::dtype,
                             &forged::FieldT::encoding, &forged::FieldT::content}) {

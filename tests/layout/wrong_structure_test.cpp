@@ -142,7 +142,7 @@ const StructureFault kPackedFaults[] = {
     FAULT(RecordInThePadding, pointers(file, "x")[3] += 64),
     FAULT(RecordCutShort, pointers(file, "x")[1] -= 1),
     FAULT(IndexOutOfRange, file.field("x").sample_shape = {3}, file.field("x").column_names = -1),
-    FAULT(ReservedMode, value_bytes(file, "x")[0] |= 7),
+    FAULT(ReservedMode, value_bytes(file, "x")[0] |= 7, value_bytes(file, "x")[1] = 15),
     FAULT(CountOutOfProportion, std::fill_n(value_bytes(file, "x").begin(), 4, 0xF9)),
 };
 

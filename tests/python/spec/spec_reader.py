@@ -8,7 +8,7 @@ import tempfile
 from itertools import pairwise
 from pathlib import Path
 
-from packed_records import decode_record
+from packed_records import decode_record, features_of
 from xxhash import xxh3_64_intdigest, xxh3_128_intdigest
 
 FORMAT_DIR = Path(__file__).resolve().parents[3] / "format"
@@ -52,8 +52,18 @@ class File:
         self.digest = int.from_bytes(data[40:56], "little")
         assert self.digest == xxh3_128_intdigest(data[offset:])
         self.metadata = parse_metadata(data[offset:])
-        assert set(self.metadata.get("required_features", [])) <= {"manifest"}
         self.blocks = self.read_blocks(data[:offset])
+        self.features = set(self.metadata.get("required_features", []))
+        assert "manifest" in self.features or self.features == self.features_in_use()
+
+    def features_in_use(self):
+        features = set()
+        for field in self.metadata["fields"]:
+            if field["encoding"] == PACKED:
+                pointers = integers(self.blocks[field["pointers"]], field["pointer_size"])
+                for a, b in pairwise(pointers):
+                    features |= features_of(self.blocks[field["values"]][a:b])
+        return features
 
     def read_blocks(self, data):
         step = self.metadata["piece_size"]
@@ -110,6 +120,7 @@ class Dataset(File):
             pair = self.digest.to_bytes(16, "little") + shard.digest.to_bytes(16, "little")
             self.digest = xxh3_128_intdigest(pair)
             self.shards.append(shard)
+        assert self.features == {"manifest"}.union(*(shard.features for shard in self.shards))
 
     def samples(self, name):
         return [sample for shard in self.shards for sample in shard.samples(name)]

@@ -48,3 +48,15 @@ def test_the_example_record():
     indices, values = decode_record(record, "float32", 4)
     assert indices == [3, 4, 9, 10, 12, 20, 21, 25, 300, 301]
     assert struct.unpack("<10f", values) == (1, 2, 1, 1, 4, 1, 3, 1, 1, 2)
+
+
+def test_the_example_record_with_runs():
+    record = bytes.fromhex("57 36 02 00 04 45 49 ff 14 01 10 5a c8 00 01 02")
+    indices, values = decode_record(record, "uint8", 1)
+    assert indices == [*range(5, 10), *range(20, 25)]
+    assert list(values) == [255, 255, 90, 255, 200, 255, 255, 255, 90, 255]
+
+
+@pytest.mark.parametrize("form", ["runs", "mask", "counts", "table", "scaled"])
+def test_each_form_has_a_file_that_needs_no_other(form):
+    assert read(GOLDEN / f"{form}.packed.spmap").features == {f"packed-{form}"}

@@ -1,0 +1,175 @@
+// The vector kernels of the decoder that make many entries out of few: indices out of runs, words
+// out of a table, and words out of a mask and those that it lists. Highway includes this file once
+// for each instruction set. The shuffles come first, and are the same for all.
+
+#ifndef SPMAP_CODEC_EXPAND_TABLES
+#define SPMAP_CODEC_EXPAND_TABLES
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <span>
+
+#include "codec/value_modes.hpp"
+
+namespace spmap::detail {
+
+/// For each pattern of `Words` mask bits, the shuffle that moves the listed words to the places of
+/// the set bits. A word is `Lanes` of its lanes, and the lanes of the other words are negative.
+template <class Lane, std::size_t Words, std::size_t Lanes>
+alignas(32) inline constexpr auto kSpreadShuffles = [] {
+  std::array<std::array<Lane, Words * Lanes>, 1 << Words> shuffles{};
+  for (std::size_t bits = 0; bits < shuffles.size(); ++bits) {
+    for (std::size_t to = 0, from = 0; to < Words * Lanes; ++to) {
+      const bool is_listed = (bits >> to / Lanes & 1) != 0;
+      shuffles[bits][to] = is_listed ? static_cast<Lane>(from++) : std::numeric_limits<Lane>::min();
+    }
+  }
+  return shuffles;
+}();
+
+}  // namespace spmap::detail
+
+#endif  // SPMAP_CODEC_EXPAND_TABLES
+
+#if defined(SPMAP_CODEC_EXPAND_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef SPMAP_CODEC_EXPAND_INL
+#undef SPMAP_CODEC_EXPAND_INL
+#else
+#define SPMAP_CODEC_EXPAND_INL
+#endif
+
+#include "codec/simd_targets.hpp"
+
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace spmap::detail::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Writes the indices of the runs between pairs of `edges`, plus `base`, and may write 15 more.
+/// Returns their end, or null if that would be after `out_end`.
+template <class Index>
+HWY_INLINE Index* expand_runs(std::span<const Index> edges, Index base, Index* out,
+                              Index* out_end) {
+  // Most runs take one step, so that the loop over a run is predicted.
+  constexpr std::size_t kStep = 16;
+  const hn::CappedTag<Index, kStep> tag;
+  const auto offsets = hn::Iota(tag, 0) + hn::Set(tag, base);
+  const auto lanes = hn::Set(tag, static_cast<Index>(hn::Lanes(tag)));
+  for (std::size_t i = 0; i < edges.size(); i += 2) {
+    const std::size_t length = edges[i + 1] - edges[i];
+    if (length > static_cast<std::size_t>(out_end - out)) return nullptr;
+    auto indices = offsets + hn::Set(tag, edges[i]);
+    std::size_t done = 0;
+    do {
+      for (std::size_t lane = 0; lane < kStep; lane += hn::Lanes(tag)) {
+        hn::StoreU(indices, tag, out + done + lane);
+        indices = indices + lanes;
+      }
+      done += kStep;
+    } while (done < length);
+    out += length;
+  }
+  return out;
+}
+
+/// Writes the table's word for each of `count` places, and may write 7 more, for which `places`
+/// must have room. False if a place is not below `table_words`.
+template <class Bits>
+HWY_INLINE bool look_up(std::uint32_t* places, std::size_t count, const std::byte* table,
+                        std::size_t table_words, std::byte* out) {
+  const hn::CappedTag<std::uint32_t, kGroupSize> tag;
+  std::fill_n(places + count, kGroupSize, 0);
+  auto greatest = hn::Zero(tag);
+  for (std::size_t i = 0; i < count; i += hn::Lanes(tag)) {
+    greatest = hn::Max(greatest, hn::Load(tag, places + i));
+  }
+  if (hn::GetLane(hn::MaxOfLanes(tag, greatest)) >= table_words) return false;
+  // A gather instruction took twice as long as these loads on Zen 3.
+  for (std::size_t first = 0; first < count; first += kGroupSize) {
+    for (std::size_t i = first; i < first + kGroupSize; ++i) {
+      store_unaligned(word_at<Bits>(table, places[i]), out + i * sizeof(Bits));
+    }
+  }
+  return true;
+}
+
+/// Of the first `bits` bits. Reads up to 8 bytes past the mask's end.
+HWY_INLINE std::size_t count_set_bits(const std::byte* mask, std::size_t bits) {
+  std::size_t count = 0;
+  for (; bits >= 64; bits -= 64, mask += 8) {
+    count += hwy::PopCount(load_unaligned<std::uint64_t>(mask));
+  }
+  const std::uint64_t counted = (std::uint64_t{1} << bits) - 1;
+  return count + hwy::PopCount(load_unaligned<std::uint64_t>(mask) & counted);
+}
+
+/// Whether words are moved as the 32-bit lanes of a whole vector. Bytes move only within 16.
+template <class Bits>
+inline constexpr bool kSpreadsLanes = HWY_TARGET == HWY_AVX2 && sizeof(Bits) >= 4;
+/// The words that one shuffle spreads: at most those of one byte of the mask.
+template <class Bits>
+inline constexpr std::size_t kSpreadWords = std::min<std::size_t>((kSpreadsLanes<Bits> ? 32 : 16) /
+                                                                      sizeof(Bits),
+                                                                  8);
+
+/// Writes kSpreadWords words: for a set bit the next one at `from`, and otherwise `usual`. `from`
+/// may overlap `out`.
+template <class Bits>
+HWY_INLINE void spread_words(std::size_t bits, Bits usual, const std::byte* from, std::byte* out) {
+  constexpr std::size_t kWords = kSpreadWords<Bits>;
+#if HWY_TARGET == HWY_SCALAR
+  for (std::size_t i = 0; i < kWords; ++i, bits >>= 1) {
+    out = store_unaligned((bits & 1) != 0 ? load_unaligned<Bits>(from) : usual, out);
+    from += (bits & 1) * sizeof(Bits);
+  }
+#else
+  using Lane = std::conditional_t<kSpreadsLanes<Bits>, std::int32_t, std::int8_t>;
+  const hn::FixedTag<Bits, kWords> words;
+  const hn::Repartition<Lane, decltype(words)> lanes;
+  const auto usuals = hn::BitCast(lanes, hn::Set(words, usual));
+  const auto listed = hn::LoadU(lanes, reinterpret_cast<const Lane*>(from));
+  const auto shuffle =
+      hn::Load(lanes, kSpreadShuffles<Lane, kWords, sizeof(Bits) / sizeof(Lane)>[bits].data());
+  if constexpr (kSpreadsLanes<Bits>) {
+    // AVX2 reads only the low bits of a lane's source, which IndicesFromVec would not allow.
+    const decltype(hn::IndicesFromVec(lanes, shuffle)) sources{shuffle.raw};
+    hn::StoreU(hn::IfNegativeThenElse(shuffle, usuals, hn::TableLookupLanes(listed, sources)),
+               lanes, reinterpret_cast<Lane*>(out));
+  } else {
+    // The shuffle leaves zeros, which the second XOR makes the usual word.
+    hn::StoreU(hn::TableLookupBytesOr0(listed ^ usuals, shuffle) ^ usuals, lanes,
+               reinterpret_cast<Lane*>(out));
+  }
+#endif
+}
+
+/// Spreads the last `listed` of the `count` words at `out` to the places of the mask's set bits,
+/// and fills the others with `usual`. No word is overwritten before it is read, since a listed word
+/// never lies before its place. It may read and write 32 words more.
+template <class Bits>
+HWY_INLINE void expand_mask(const std::byte* mask, Bits usual, std::size_t listed,
+                            std::size_t count, std::byte* out) {
+  constexpr std::size_t kWords = kSpreadWords<Bits>;
+  constexpr std::size_t kAllBits = (1 << kWords) - 1;
+  const std::byte* const end = out + count * sizeof(Bits);
+  const std::byte* from = end - listed * sizeof(Bits);
+  for (; out < end; mask += 4) {
+#pragma GCC unroll 16
+    for (std::size_t word = 0; word < 32; word += kWords, out += kWords * sizeof(Bits)) {
+      const std::size_t bits = static_cast<std::size_t>(mask[word / 8]) >> word % 8 & kAllBits;
+      spread_words(bits, usual, from, out);
+      from += hwy::PopCount(bits) * sizeof(Bits);
+    }
+    // A mapped mask may have been written over since its bits were counted.
+    from = std::min(from, end);
+  }
+}
+
+}  // namespace spmap::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // SPMAP_CODEC_EXPAND_INL

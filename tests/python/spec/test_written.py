@@ -1,0 +1,56 @@
+"""The specification alone is enough to read what today's writer gives for each kind of data."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from spec_reader import read
+
+import spmap
+
+RNG = np.random.default_rng(0)
+SHAPE = (20, 3000)
+SCATTERED = RNG.random(SHAPE) < 0.1
+COUNTS = RNG.geometric(0.7, SHAPE) * SCATTERED
+STROKES = np.repeat(RNG.random((20, 300)) < 0.2, 10, axis=1)
+PIXELS = np.minimum(RNG.integers(1, 500, SHAPE), 255) * STROKES
+WORDS = RNG.geometric(0.8, SHAPE) * (RNG.random(SHAPE) < 0.01)
+
+#: Each matrix, the features that it needs, and the most bytes for each entry of its records.
+KINDS = {
+    "random": (RNG.random(SHAPE, np.float32) * SCATTERED, [], 4.2),
+    "normalised": (np.log1p(COUNTS / COUNTS.sum(1, keepdims=True) * 1e4), ["mask", "table"], 1.2),
+    "pixels": (PIXELS.astype(np.uint8), ["mask", "runs"], 0.9),
+    "scaled pixels": (PIXELS.astype(np.float32) / 255, ["mask", "runs", "scaled"], 1),
+    "prices": (RNG.integers(1, 10_000, SHAPE) / 100 * SCATTERED, ["scaled"], 2.6),
+    "words": (WORDS, ["counts"], 1.6),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_kind_of_data(kind, tmp_path):
+    dense, features, most_bytes = KINDS[kind]
+    matrix = scipy.sparse.csr_array(dense)
+    spmap.save(tmp_path / "x.spmap", matrix, encoding="packed", sync=False)
+    file = read(tmp_path / "x.spmap")
+    assert file.features == {f"packed-{name}" for name in features}
+    assert len(file.blocks[0]) - 64 <= most_bytes * matrix.nnz
+    indices, values = zip(*file.samples("x"), strict=True)
+    assert np.concatenate(indices).tolist() == matrix.indices.tolist()
+    assert b"".join(values) == matrix.data.tobytes()
+    assert spmap.load(tmp_path / "x.spmap").data.tobytes() == matrix.data.tobytes()
+
+
+def test_a_shard_names_its_own_features_and_the_manifest_all(tmp_path):
+    path, options = tmp_path / "data", {"encoding": "packed", "sync": False, "shard_size": 1}
+    kinds = [
+        scipy.sparse.csr_array(KINDS[kind][0][:1], dtype=float) for kind in ("prices", "random")
+    ]
+    spmap.save(path, scipy.sparse.vstack(kinds), **options)
+    spmap.save(path, scipy.sparse.csr_array(WORDS[:1], dtype=float), append=True, **options)
+    dataset = read(path)
+    assert [shard.features for shard in dataset.shards] == [
+        {"packed-scaled"},
+        set(),
+        {"packed-counts"},
+    ]
+    assert dataset.features == {"manifest", "packed-scaled", "packed-counts"}
