@@ -65,6 +65,14 @@ class IndexEncoder {
     constexpr std::size_t kLeastMeanLength = 3;
     const Index* const indices = indices_.data();
     const std::size_t count = indices_.size();
+    // Most samples have no neighbours at all among a few entries, which spares a pass.
+    if (constexpr std::size_t kProbes = 8; count > kProbes) {
+      const Index* const middle = indices + (count - kProbes - 1) / 2;
+      Index neighbours = 0;
+      for (std::size_t i = 0; i < kProbes; ++i)
+        neighbours += middle[i] + 1 == middle[i + 1] ? 1 : 0;
+      if (neighbours == 0) return false;
+    }
     Index runs = 1;
     for (std::size_t i = 1; i < count; ++i) runs += indices[i] - 1 != indices[i - 1] ? 1 : 0;
     if (kLeastMeanLength * runs > count) return false;

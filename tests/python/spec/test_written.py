@@ -41,12 +41,12 @@ def test_kind_of_data(kind, tmp_path):
 
 
 def test_a_shard_names_its_own_features_and_the_manifest_all(tmp_path):
-    path, options = tmp_path / "data", {"encoding": "packed", "sync": False, "shard_size": 1}
-    kinds = [
-        scipy.sparse.csr_array(KINDS[kind][0][:1], dtype=float) for kind in ("prices", "random")
-    ]
-    spmap.save(path, scipy.sparse.vstack(kinds), **options)
-    spmap.save(path, scipy.sparse.csr_array(WORDS[:1], dtype=float), append=True, **options)
+    path = tmp_path / "data"
+    # A shard for each sample, so that the first batch is cut in two.
+    for kinds in (["prices", "random"], ["words"]):
+        with spmap.Writer(path, encoding="packed", shard_size=1, append=True, sync=False) as writer:
+            rows = np.stack([KINDS[kind][0][0] for kind in kinds], dtype=float)
+            writer.extend(scipy.sparse.csr_array(rows))
     dataset = read(path)
     assert [shard.features for shard in dataset.shards] == [
         {"packed-scaled"},
