@@ -1,5 +1,7 @@
 #include "read/held_ranges.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <bit>
 #include <utility>
@@ -16,6 +18,7 @@ namespace {
 struct AllRanges {
   std::list<std::shared_ptr<HeldRange>> kept;  // Oldest first.
   std::uint64_t kept_bytes = 0;
+  std::uint64_t untrimmed_bytes = 0;  // Freed by closing files, since malloc was last trimmed.
   std::uint64_t held_bytes = 0;
   std::uint64_t searches = 0;
 
@@ -88,15 +91,24 @@ void HeldRanges::unlist(const HeldRange& range) noexcept {
 }
 
 HeldRanges::~HeldRanges() {
+  constexpr std::uint64_t kTrimBytes = 64 << 20;
   if (!has_kept_) return;
   std::list<std::shared_ptr<HeldRange>> dropped;
-  const std::lock_guard lock(AllRanges::mutex());
+  std::unique_lock lock(AllRanges::mutex());
   AllRanges& all = AllRanges::get();
   for (const auto& [stretch, first, end, range] : table_) {
     if (range == nullptr || !range->copy || stretch != first >> kStretchShift) continue;
     all.kept_bytes -= end - first;
+    all.untrimmed_bytes += end - first;
     dropped.splice(dropped.end(), all.kept, range->place_in_cache);
   }
+  if (all.untrimmed_bytes < kTrimBytes) return;
+  all.untrimmed_bytes = 0;
+  lock.unlock();
+  dropped.clear();
+#ifdef __GLIBC__
+  malloc_trim(0);  // Otherwise the process would stay as large as the cache ever was.
+#endif
 }
 
 void HeldRanges::keep(std::uint64_t first, std::span<const std::byte> bytes) {
