@@ -4,9 +4,12 @@
 #include "spmap/load.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 
 #include "core/fail.hpp"
 #include "core/layouts.hpp"
+#include "core/prefetch.hpp"
 #include "core/schema.hpp"
 #include "core/threads.hpp"
 #include "dataset/scan.hpp"
@@ -37,14 +40,24 @@ Tensor map_whole_field(const View& view, const ViewField& field) {
   return tensor;
 }
 
+/// Where a sample of a mappable field lies. It is checked as by a gather, but only the first time.
+Extent checked_extent(const View& view, const ViewField& field, std::int64_t row) {
+  const FieldReader& reader = view.set->reader(field.stored, 0);
+  CheckedSamples& checked = view.set->checked_samples(field.stored);
+  if (checked.contains(row)) return mapped_extent({&reader, row});
+  const Extent extent = check_mapped_sample({&reader, row}, unit_size(field.schema));
+  // The user may change the samples of a copy-on-write image.
+  if (!reader.values->source().is_writable()) checked.add(row, view.set->samples());
+  return extent;
+}
+
 /// Checked as a gather is. Only the pointers are copied.
 Tensor map_samples(const View& view, const ViewField& field, std::int64_t first, std::int64_t end) {
   const FieldReader& reader = view.set->reader(field.stored, 0);
-  const std::int64_t sample_size = unit_size(field.schema);
   std::vector<std::int64_t> pointers = {0};
   Extent all{0, 0};
   for (std::int64_t row = first; row < end; ++row) {
-    const Extent extent = check_mapped_sample({&reader, row}, sample_size);
+    const Extent extent = checked_extent(view, field, row);
     if (row == first) all.first = extent.first;
     all.size += extent.size;
     if (reader.pointers != nullptr) pointers.push_back(static_cast<std::int64_t>(all.size));
@@ -59,6 +72,51 @@ Tensor map_samples(const View& view, const ViewField& field, std::int64_t first,
     tensor.indptr = cast(std::move(pointers), narrow ? DType::int32 : DType::int64);
   }
   return tensor;
+}
+
+/// The row pointers {0, units} of one sample. Those of a short one lie in a table, since taking
+/// memory for them would cost more than all else in a view.
+template <class Pointer>
+Array pointers_of_one(std::uint64_t units) {
+  constexpr std::size_t kListed = 4096;
+  static constexpr auto kPairs = [] {
+    std::array<Pointer, 2 * kListed> pairs{};
+    for (std::size_t i = 0; i < kListed; ++i) pairs[2 * i + 1] = static_cast<Pointer>(i);
+    return pairs;
+  }();
+  if (units < kListed) return Array::borrow(dtype_of<Pointer>(), &kPairs[2 * units], 2);
+  return std::vector<Pointer>{0, static_cast<Pointer>(units)};
+}
+
+/// As map_samples(), for one sample of a read-only mapping that has been checked.
+Tensor map_checked_sample(const View& view, const ViewField& field, std::int64_t row) {
+  const FieldReader& reader = view.set->reader(field.stored, 0);
+  const auto [first, units] = mapped_extent({&reader, row});
+  const std::byte* const indices = reader.mapped_indices + first * reader.index_bytes;
+  const std::byte* const values = reader.mapped_values + first * reader.unit_bytes;
+  // The entries arrive from memory while the tensor is made.
+  constexpr std::ptrdiff_t kMostPrefetchedBytes = 4 * kLineBytes;
+  const auto ahead_bytes = static_cast<std::ptrdiff_t>(units * reader.unit_bytes);
+  for (std::ptrdiff_t line = 0; line <= kMostPrefetchedBytes; line += kLineBytes) {
+    if (reader.mapped_indices != nullptr) prefetch(indices, std::min(line, ahead_bytes));
+    prefetch(values, std::min(line, ahead_bytes));
+  }
+  const FieldSchema& schema = field.schema;
+  const bool sparse = schema.kind == FieldKind::sparse;
+  const bool dense = schema.kind == FieldKind::dense;
+  const bool narrow = reader.form == Form::int32_indices && units <= kInt32Max;
+  const std::size_t value_count =
+      units * reader.unit_bytes >> std::countr_zero(size_of(schema.dtype));
+  return {.layout = sparse  ? Layout::csr
+                    : dense ? Layout::dense
+                            : Layout::ragged,
+          .shape = with_sample_axis(1, schema.sample_shape),
+          .indptr = dense    ? Array()
+                    : narrow ? pointers_of_one<std::int32_t>(units)
+                             : pointers_of_one<std::int64_t>(units),
+          .indices =
+              sparse ? Array::borrow(reader.info->index_dtype, indices, units, view.set) : Array(),
+          .values = Array::borrow(schema.dtype, values, value_count, view.set)};
 }
 
 /// O(1) for a view of all samples.
@@ -191,8 +249,17 @@ Tensor Field::view(std::int64_t first, std::int64_t last) const {
 }
 
 Tensor Field::view(std::int64_t row) const {
-  view_->check_rows({&row, 1});
-  return view(row, row + 1);
+  const detail::ViewField& field = view_->fields[position_];
+  const bool is_checked = row >= 0 && row < view_->rows.size() && view_->has_all_rows() &&
+                          view_->set->checked_samples(field.stored).contains(row);
+  if (!is_checked) {
+    view_->check_rows({&row, 1});
+    if (!is_mappable() || view_->set->reader(field.stored, 0).values->source().is_writable()) {
+      return view(row, row + 1);
+    }
+    detail::checked_extent(*view_, field, row);
+  }
+  return detail::map_checked_sample(*view_, field, row);
 }
 
 Tensor load_tensor(const std::filesystem::path& path, const LoadOptions& options,

@@ -119,7 +119,8 @@ ShardSet::ShardSet(Contents contents)
     : contents_(std::move(contents)),
       starts_{0},
       readers_(contents_.fields.size() * contents_.shards.size()),
-      disk_waits_(contents_.fields.size()) {
+      disk_waits_(contents_.fields.size()),
+      checked_samples_(contents_.fields.size()) {
   for (StoredField& field : contents_.fields) {
     const FieldSchema& schema = field.info.schema;
     if (schema.kind != FieldKind::sparse || unit_size(schema) > kInt32Max) {

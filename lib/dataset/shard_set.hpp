@@ -8,6 +8,7 @@
 #include <memory>
 #include <vector>
 
+#include "dataset/checked_samples.hpp"
 #include "dataset/prefetcher.hpp"
 #include "io/file.hpp"
 #include "read/gather.hpp"
@@ -125,6 +126,10 @@ class ShardSet {
   }
 
   DiskWaitDetector& disk_waits(std::size_t field) const noexcept { return disk_waits_[field]; }
+  /// Empty unless the set is one file.
+  CheckedSamples& checked_samples(std::size_t field) const noexcept {
+    return checked_samples_[field];
+  }
 
  private:
   std::vector<const FileReader*> files_with_distinct_names(std::string_view field,
@@ -140,6 +145,7 @@ class ShardSet {
   bool is_uncached_ = false;
   mutable std::vector<std::atomic<const FieldReader*>> readers_;
   mutable std::vector<DiskWaitDetector> disk_waits_;
+  mutable std::vector<CheckedSamples> checked_samples_;
 };
 
 }  // namespace spmap::detail

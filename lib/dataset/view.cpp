@@ -28,11 +28,6 @@ RowMap RowMap::list(std::vector<std::int64_t> rows) {
   return map;
 }
 
-bool RowMap::is_all(std::int64_t samples) const noexcept {
-  return size_ == samples && (size_ == 0 || (segments_.size() == 1 && segments_[0].rows.empty() &&
-                                             segments_[0].shift == 0));
-}
-
 void RowMap::add(Segment segment) {
   if (segment.count == 0) return;
   segment.start = size_;

@@ -21,7 +21,10 @@ class RowMap {
 
   std::int64_t size() const noexcept { return size_; }
   /// Whether it is all `samples` of the files, in order.
-  bool is_all(std::int64_t samples) const noexcept;
+  bool is_all(std::int64_t samples) const noexcept {
+    return size_ == samples && (size_ == 0 || (segments_.size() == 1 && segments_[0].rows.empty() &&
+                                               segments_[0].shift == 0));
+  }
 
   /// Turns numbers in the view, which must be in range, into numbers in the files.
   void translate(Rows rows, std::int64_t* out) const;

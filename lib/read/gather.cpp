@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 
 #include "codec/packed.hpp"
 #include "core/fail.hpp"
@@ -283,13 +284,17 @@ void store_pointers(std::span<const std::int64_t> starts, DType index_dtype, Arr
 void check_index_range(const std::byte* stored, std::uint64_t count, DType index_dtype,
                        std::int64_t sample_size) {
   visit_index_dtype(index_dtype, [&]<class Index>(Index) {
-    Index lowest = 0;
-    Index highest = -1;
-    for (const Index index : std::span(reinterpret_cast<const Index*>(stored), count)) {
-      lowest = std::min(lowest, index);
-      highest = std::max(highest, index);
-    }
-    if (lowest >= 0 && highest < sample_size) return;
+    using Bits = std::make_unsigned_t<Index>;
+    const std::span indices(reinterpret_cast<const Index*>(stored), count);
+    const auto last = static_cast<Bits>(
+        std::min<std::int64_t>(sample_size - 1, std::numeric_limits<Index>::max()));
+    // An index below 0 or above the last sets the sign bit. Unlike min and max, this vectorises on
+    // any CPU.
+    Bits signs = 0;
+    for (const Index index : indices)
+      signs |= static_cast<Bits>(index) | (last - static_cast<Bits>(index));
+    if (static_cast<Index>(signs) >= 0) return;
+    const auto [lowest, highest] = std::ranges::minmax(indices);
     fail(ErrorCode::corrupt, "{}", index_fault(lowest < 0 ? lowest : highest, sample_size));
   });
 }

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "core/fail.hpp"
 #include "core/structure.hpp"
 #include "read/file_reader.hpp"
 
@@ -36,6 +37,16 @@ double entries_per_unit(const FieldReader& field) noexcept;
 
 /// Checks a plain, mapped sample as a gather would, without copying it, and returns where it lies.
 Extent check_mapped_sample(const SampleRef& sample, std::int64_t sample_size);
+
+/// Where a mapped sample lies whose pointers have been verified. Their range is checked again.
+inline Extent mapped_extent(const SampleRef& sample) try {
+  const FieldReader& field = *sample.field;
+  if (field.mapped_pointers == nullptr) return {static_cast<std::uint64_t>(sample.row), 1};
+  const std::byte* const pointers = field.mapped_pointers + sample.row * field.pointer_bytes;
+  return field.extent_between(pointers, pointers + field.pointer_bytes);
+} catch (const Error& error) {
+  throw placed(sample.field->place(sample.row), error);
+}
 
 /// Room for `size` values in a buffer that a thread keeps between batches, unless it has grown
 /// large.

@@ -61,6 +61,11 @@ class WrongStructure : public FileTest, public testing::WithParamInterface<Struc
         };
         EXPECT_ERROR(read([](const Field& field) { field.gather(range(0, 3)); }), corrupt, path);
         EXPECT_ERROR(read([](const Field& field) { field.view(0, 3); }), corrupt, path);
+        const auto view_twice = [](const Field& field) {
+          for (std::int64_t row = 0; row < 3; ++row) error_of([&] { field.view(row); });
+          for (std::int64_t row = 0; row < 3; ++row) field.view(row);
+        };
+        EXPECT_ERROR(read(view_twice), corrupt, path);
         EXPECT_ERROR(read([](const Field& field) { field.load(true); }), corrupt, path);
       }
       EXPECT_ERROR(open(path, {.io = io}).verify(), corrupt, path);

@@ -63,6 +63,15 @@ TEST_P(FirstTouch, NamesTheDamagedSampleWhereverItIsInTheBatch) {
   }
 }
 
+TEST_P(FirstTouch, ADamagedSampleIsRefusedEachTimeItIsViewed) {
+  damage_the_middle_of(70);
+  const Field x = reopen()["x"];
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    EXPECT_EQ(x.view(69).values.size(), kWidth);
+    EXPECT_ERROR(x.view(70), corrupt, path, "sample 70: the checksum");
+  }
+}
+
 // A cold batch of this size is fetched and verified on two threads.
 TEST_P(FirstTouch, ColdBatchesAreRightOrRefused) {
   Numbers rows = random.permutation(kSamples);

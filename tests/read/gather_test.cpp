@@ -126,6 +126,32 @@ TEST_P(Gather, OnlyAPlainMappedFileIsViewedInPlace) {
   EXPECT_EQ(rows.values.data() == in_place, x.is_mappable());
 }
 
+TEST_P(Gather, ASampleIsTheSameWhenItIsViewedAgain) {
+  constexpr std::int64_t kLong = 5000;
+  const Numbers pointers = {0, 2, 2, 2 + kLong};
+  Numbers indices = range(-2, kLong);
+  indices[0] = 3;
+  indices[1] = 7;
+  const Batch batch{{"x", Tensor::csr({3, 2, kLong}, pointers, indices, range(1, 3 + kLong))},
+                    {"y", Tensor::dense({3, 2}, range(0, 6))},
+                    {"r", Tensor::ragged(pointers, range(0, 2 * (2 + kLong)), {2})}};
+  for (const DType index_dtype : {DType::int32, DType::int64}) {
+    const Dataset data = stored(batch, {.index_dtype = index_dtype});
+    for (const auto& [name, tensor] : batch.fields) {
+      for (std::int64_t row = 0; row < 3; ++row) {
+        const Tensor first = data[name].view(row);
+        const Tensor again = data[name].view(row);
+        EXPECT_TRUE(same(again, take(tensor, Numbers{row}))) << name << row;
+        EXPECT_EQ(again.indptr.dtype(), first.indptr.dtype());
+        EXPECT_EQ(again.indices.dtype(), first.indices.dtype());
+      }
+      EXPECT_ERROR(data[name].view(3), out_of_range, path);
+      EXPECT_TRUE(same(data.subset(Numbers{2, 0, 1})[name].view(0), take(tensor, Numbers{2})));
+    }
+    EXPECT_EQ(data["x"].reshape({kAnySize}).view(0).shape, (Shape{1, 2 * kLong}));
+  }
+}
+
 TEST_P(Gather, WhatWasReadOutlivesTheDatasetAndTheFile) {
   const Tensor tensor = random.sparse({200, 30}, DType::float32).csr();
   const Tensor whole = stored_field(tensor).load();

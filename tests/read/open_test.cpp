@@ -90,5 +90,14 @@ TEST_F(OpenFile, ChangesToACopyOnWriteImageStayInIt) {
   EXPECT_TRUE(read_file(path) == serialize(tensor));
 }
 
+using CopyOnWrite = FileTest;
+
+TEST_F(CopyOnWrite, AViewChecksTheIndicesAgainEachTime) {
+  save(path, Tensor::csr({1, 4}, Numbers{0, 2}, Numbers{0, 3}, range(1, 3)), {.sync = false});
+  const Field x = open(path, {.copy_on_write = true})["x"];
+  x.view(0).indices.as_mutable<std::int32_t>()[1] = 4;
+  EXPECT_ERROR(x.view(0), corrupt, path, "index 4 is out of range");
+}
+
 }  // namespace
 }  // namespace spmap::test
