@@ -9,20 +9,35 @@
 #include <span>
 #include <utility>
 
+#include "core/prefetch.hpp"
+
 namespace spmap::detail {
 
 inline constexpr unsigned kMostDigitBits = 11;
+
+/// Turns `places`, one for each value of a digit of the keys, into where the items with that digit
+/// begin in sorted order.
+template <class Item, class Key>
+void find_digit_starts(std::span<Item> items, unsigned shift, std::span<std::size_t> places,
+                       const Key key) {
+  std::ranges::fill(places, 0);
+  for (const Item& item : items) ++places[key(item) >> shift & (places.size() - 1)];
+  std::exclusive_scan(places.begin(), places.end(), places.begin(), std::size_t{0});
+}
 
 /// Moves the items to `target` in the order of one digit of their keys, which is stable. `ends` has
 /// a counter for each value of the digit, and gets the end of its items.
 template <class Item, class Key>
 void distribute(std::span<Item> items, Item* target, unsigned shift, std::span<std::size_t> ends,
-                const Key& key) {
-  const auto digit = [&](const Item& item) { return key(item) >> shift & (ends.size() - 1); };
-  std::ranges::fill(ends, 0);
-  for (const Item& item : items) ++ends[digit(item)];
-  std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), std::size_t{0});
-  for (const Item& item : items) target[ends[digit(item)]++] = item;
+                const Key key) {
+  find_digit_starts(items, shift, ends, key);
+  // The processor cannot foresee this many streams of writes.
+  constexpr std::ptrdiff_t kAheadBytes = kLineBytes;
+  for (const Item& item : items) {
+    Item* const place = target + ends[key(item) >> shift & (ends.size() - 1)]++;
+    prefetch(place, kAheadBytes);
+    *place = item;
+  }
 }
 
 /// Sorts by the low `bits` bits of `key(item)`, stably and in linear time. `scratch` is as long as

@@ -253,19 +253,23 @@ Array flatten_coordinates(const Array& coordinates, ShapeSpan shape, SampleNumbe
   }
   Array flat = Array::allocate(DType::int64, coordinates.size() / rank);
   visit_index_dtype(coordinates.dtype(), [&]<class Index>(Index) {
-    const auto* entry = data_of<Index>(coordinates);
-    for (std::int64_t& out : flat.as_mutable<std::int64_t>()) {
-      bool inside = static_cast<std::uint64_t>(entry[0]) < bounds[0];
-      std::uint64_t place = 0;
-      for (std::size_t axis = 1; axis < rank; ++axis) {
-        const auto coordinate = static_cast<std::uint64_t>(entry[axis]);
-        inside = inside && coordinate < bounds[axis];
-        place = place * bounds[axis] + coordinate;
+    const auto flatten = [&, bounds](auto axes) {
+      const auto* entry = data_of<Index>(coordinates);
+      for (std::int64_t& out : flat.as_mutable<std::int64_t>()) {
+        bool inside = static_cast<std::uint64_t>(entry[0]) < bounds[0];
+        std::uint64_t place = 0;
+        for (std::size_t axis = 1; axis < axes; ++axis) {
+          const auto coordinate = static_cast<std::uint64_t>(entry[axis]);
+          inside = inside && coordinate < bounds[axis];
+          place = place * bounds[axis] + coordinate;
+        }
+        if (!inside) refuse_coordinates(entry, shape, numbers);
+        out = static_cast<std::int64_t>(place);
+        entry += axes;
       }
-      if (!inside) refuse_coordinates(entry, shape, numbers);
-      out = static_cast<std::int64_t>(place);
-      entry += rank;
-    }
+    };
+    // A matrix gets a loop of its own, which the compiler unrolls.
+    rank == 2 ? flatten(std::integral_constant<std::size_t, 2>()) : flatten(rank);
   });
   return flat;
 }

@@ -37,6 +37,18 @@ class EntryFormat {
   virtual void scatter(std::span<const std::byte> entries, std::int64_t first_row,
                        std::int64_t* next, Tensor& csr) const = 0;
 
+  /// Removes those of the rows below `row` from sorted entries, and returns them.
+  std::span<const std::byte> take_below(std::span<const std::byte>& entries,
+                                        std::int64_t row) const {
+    const auto count = static_cast<std::int64_t>(entries.size() / entry_bytes());
+    const std::int64_t below = first_where(0, count, [&](std::int64_t position) {
+      return row_at(entries.data(), static_cast<std::size_t>(position)) >= row;
+    });
+    const auto taken = entries.first(static_cast<std::size_t>(below) * entry_bytes());
+    entries = entries.subspan(taken.size());
+    return taken;
+  }
+
  protected:
   ~EntryFormat() = default;
 };
@@ -67,10 +79,13 @@ class TypedEntryFormat final : public EntryFormat {
     const auto* indices = data_of<std::int64_t>(source.indices);
     const auto* values = data_of<Value>(source.values);
     auto* entry = reinterpret_cast<Entry*>(out);
-    for (std::size_t i = first; i < first + count; ++i) {
-      const auto row = integer_at(source.coordinates, static_cast<std::int64_t>(i * source.rank));
-      *entry++ = {static_cast<Coordinate>(row), static_cast<Coordinate>(indices[i]), values[i]};
-    }
+    visit_index_dtype(source.coordinates.dtype(), [=, rank = source.rank, &source]<class Row>(Row) {
+      const auto* rows = data_of<Row>(source.coordinates);
+      for (std::size_t i = first; i < first + count; ++i) {
+        entry[i - first] = {static_cast<Coordinate>(rows[i * rank]),
+                            static_cast<Coordinate>(indices[i]), values[i]};
+      }
+    });
   }
 
   void sort(Array& entries, std::size_t count, Array& scratch) const override {
@@ -154,13 +169,7 @@ class SortedRun {
 
   /// Removes the entries of the rows below `row` from the window. They stay valid until cover().
   std::span<const std::byte> take_below(std::int64_t row) {
-    const auto count = static_cast<std::int64_t>(window_.size() / format_->entry_bytes());
-    const std::int64_t below = first_where(0, count, [&](std::int64_t position) {
-      return format_->row_at(window_.data(), static_cast<std::size_t>(position)) >= row;
-    });
-    const auto taken = window_.first(static_cast<std::size_t>(below) * format_->entry_bytes());
-    window_ = window_.subspan(taken.size());
-    return taken;
+    return format_->take_below(window_, row);
   }
 
  private:
@@ -211,11 +220,17 @@ class EntrySorter {
 
   void add(const CheckedEntries& entries) {
     const auto indices = entries.indices.as<std::int64_t>();
-    for (std::size_t i = 0; i < indices.size(); ++i) {
-      const auto row = integer_at(entries.coordinates, static_cast<std::int64_t>(i * entries.rank));
-      row_count_ = std::max(row_count_, row + 1);
-      index_end_ = std::max(index_end_, indices[i] + 1);
-    }
+    std::int64_t last_row = 0;
+    std::int64_t last_index = 0;
+    visit_index_dtype(entries.coordinates.dtype(), [&]<class Row>(Row) {
+      const auto* rows = data_of<Row>(entries.coordinates);
+      for (std::size_t i = 0; i < indices.size(); ++i) {
+        last_row = std::max<std::int64_t>(last_row, rows[i * entries.rank]);
+        last_index = std::max(last_index, indices[i]);
+      }
+    });
+    row_count_ = std::max(row_count_, last_row + 1);
+    index_end_ = std::max(index_end_, last_index + 1);
     const bool wide = std::max(row_count_, index_end_) > std::int64_t{1} << 32;
     if (const EntryFormat& needed = entry_format_of(field_.dtype, wide); &needed != format_) {
       end_run(false);
@@ -283,6 +298,7 @@ class EntrySorter {
   static constexpr std::size_t kLeastRunBytes = 16 << 10;
   static constexpr std::size_t kLeastWindowBytes = 4 << 10;
   static constexpr std::size_t kCacheBytes = 2 << 20;
+  static constexpr std::size_t kLeastTileEntries = 1 << 13;
   static constexpr std::int64_t kMostRowsAtOnce = 1 << 18;
 
   /// Entries that came nearly in row order make runs that follow one another. The one whose turn it
@@ -315,8 +331,16 @@ class EntrySorter {
     std::exclusive_scan(pointers.begin(), pointers.end(), pointers.begin(), std::int64_t{0});
     csr.indices.reallocate(index_dtype_for(product(inner_sizes(csr.shape))), entries);
     csr.values.reallocate(field_.dtype, entries);
-    for (std::size_t i = 0; i < runs.size(); ++i) {
-      runs[i].format().scatter(parts[i], first_row, &pointers[1], csr);
+    // All runs fill a few rows at a time, whose entries then stay in the core's own cache.
+    const std::size_t tile_entries = std::max(kLeastTileEntries, 128 * runs.size());
+    const std::int64_t tile_rows =
+        csr.samples() / static_cast<std::int64_t>(entries / tile_entries + 1) + 1;
+    for (std::int64_t row = first_row; row < end_row;) {
+      row += std::min(tile_rows, end_row - row);
+      for (std::size_t i = 0; i < runs.size(); ++i) {
+        const EntryFormat& format = runs[i].format();
+        format.scatter(format.take_below(parts[i], row), first_row, &pointers[1], csr);
+      }
     }
     return csr;
   }

@@ -1,6 +1,7 @@
 #include "convert/driver/entries.hpp"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "convert/limits.hpp"
@@ -19,6 +20,24 @@ bool rows_ascend(std::span<const std::int64_t> coordinates) {
     steps |= coordinates[i] - coordinates[i - 2];
   }
   return steps >= 0;
+}
+
+/// A negative coordinate is the largest of all.
+std::uint64_t largest_on_axis(std::span<const std::int64_t> coordinates, std::size_t axis,
+                              std::size_t rank) {
+  // Several maxima, so that a comparison need not wait for the one before.
+  std::array<std::uint64_t, 4> largest{};
+  std::size_t i = axis;
+  while (i + (largest.size() - 1) * rank < coordinates.size()) {
+    for (std::uint64_t& each : largest) {
+      each = std::max(each, static_cast<std::uint64_t>(coordinates[i]));
+      i += rank;
+    }
+  }
+  for (; i < coordinates.size(); i += rank) {
+    largest[0] = std::max(largest[0], static_cast<std::uint64_t>(coordinates[i]));
+  }
+  return std::ranges::max(largest);
 }
 
 /// The inverse of a row-major flattening; the first size does not matter.
@@ -60,10 +79,7 @@ void grow_extent(const Tensor& entries, Shape& extent) {
   const std::size_t rank = entries.shape.size();
   const auto coordinates = entries.indices.as<std::int64_t>();
   for (std::size_t axis = 0; axis < rank; ++axis) {
-    std::uint64_t largest = 0;  // A negative coordinate is the largest of all.
-    for (std::size_t i = axis; i < coordinates.size(); i += rank) {
-      largest = std::max(largest, static_cast<std::uint64_t>(coordinates[i]));
-    }
+    const std::uint64_t largest = largest_on_axis(coordinates, axis, rank);
     const std::int64_t size = entries.shape[axis];
     if (largest >= static_cast<std::uint64_t>(size == kAnySize ? kInt64Max : size)) {
       fail(ErrorCode::invalid_argument, "the index {} on axis {} is out of range for the shape {}",

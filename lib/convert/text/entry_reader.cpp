@@ -119,8 +119,18 @@ class EntryChunkParser final : public ChunkParser {
     if (syntax.has_ids) entries_.ids.resize((chunk.lines + 1) * rank);
     const bool is_in_order = syntax.places.empty() && !syntax.has_ids && syntax.delimiter.size == 1;
     const char* const limit = chunk.text.data() + chunk.text.size();
+    const std::size_t value_bytes = syntax.values.value_bytes();
+    bool tries_triplets = is_in_order && rank == 2 && syntax.value_cells == 1;
     std::size_t count = 0;
     reader_.parse_lines(chunk, [&](const char* start) {
+      if (tries_triplets) {
+        const std::size_t scanned = scan_triplets(syntax, start, limit, coordinates, value);
+        coordinates += 2 * scanned;
+        value += value_bytes * scanned;
+        count += scanned;
+        if (start == limit) return limit;
+        tries_triplets = scanned != 0;  // Otherwise each line of a padded file is read twice.
+      }
       Id* const ids = syntax.has_ids ? &entries_.ids[count * rank] : nullptr;
       const char* next = nullptr;
       if (syntax.value_cells < 2) {
@@ -137,12 +147,46 @@ class EntryChunkParser final : public ChunkParser {
         if (!parse_cells(line, {coordinates, ids, value})) return limit;
       }
       coordinates += rank;
-      value += syntax.values.value_bytes();
+      value += value_bytes;
       ++count;
       return next;
     });
     entries_.count = count;
     entries_.rank = rank;
+  }
+
+  /// The fastest path, for lines of a row, a column and a value with one delimiter between them.
+  /// Moves `start` past all such lines that follow each other, and returns their number.
+  [[gnu::noinline]] static std::size_t scan_triplets(const EntrySyntax& syntax, const char*& start,
+                                                     const char* limit, std::int64_t* coordinates,
+                                                     std::byte* value) {
+    // Copies, which the stores cannot alias.
+    const ValueParser values = syntax.values;
+    const IndexRule::Range rows = syntax.axes[0].range();
+    const IndexRule::Range columns = syntax.axes[1].range();
+    const char delimiter = syntax.delimiter.mark;
+    const char other_delimiter = delimiter == kSpaces ? '\t' : delimiter;
+    const auto scan_index = [=](const char*& place, IndexRule::Range range, std::int64_t& index) {
+      const DigitRun digits = scan_digits(place);
+      place += digits.length;
+      const char next = *place++;
+      return digits.length != 0 && range.accepts(digits.value, index) &&
+             (next == delimiter || next == other_delimiter);
+    };
+    std::size_t count = 0;
+    const char* line = start;
+    for (; line != limit; ++count, coordinates += 2, value += values.value_bytes()) {
+      // Once the line's end is known, the processor can begin the next line beside this one.
+      const auto* const end = static_cast<const char*>(std::memchr(line, '\n', limit - line));
+      const char* place = line;
+      if (!scan_index(place, rows, coordinates[0]) || !scan_index(place, columns, coordinates[1]))
+        break;
+      place = values.scan(place, limit, value);
+      if (place == nullptr || after_line_end(place) == nullptr) break;
+      line = end + 1;
+    }
+    start = line;
+    return count;
   }
 
   /// The fast path, for a line of plain numbers. Returns the next line's start, or null.

@@ -74,7 +74,7 @@ struct DigitRun {
 };
 
 /// Up to 8 digits at once, with no branch on their number, which would often be mispredicted.
-inline DigitRun digits_in_word(const char* place) {
+[[gnu::always_inline]] inline DigitRun digits_in_word(const char* place) {
   std::uint64_t word = load_word(place) ^ 0x3030303030303030U;
   const std::uint64_t others = ((word + 0x7676767676767676U) | word) & 0x8080808080808080U;
   const unsigned length = static_cast<unsigned>(std::countr_zero(others)) / 8;
@@ -97,7 +97,7 @@ inline constexpr auto kPowersOfTen = powers_of_ten<std::uint64_t, 9>();
 inline constexpr auto kExactPowersOfTen = powers_of_ten<double, 23>();
 
 /// The first 16 digits at most. It reads 16 bytes, so `place` must be in a TextChunk.
-inline DigitRun scan_digits(const char* place) {
+[[gnu::always_inline]] inline DigitRun scan_digits(const char* place) {
   const DigitRun first = digits_in_word(place);
   if (first.length < 8) return first;
   const DigitRun second = digits_in_word(place + 8);
@@ -105,7 +105,7 @@ inline DigitRun scan_digits(const char* place) {
 }
 
 /// Adds an exponent of one or two digits, which starts after the "e". Returns its end, or null.
-inline const char* scan_short_exponent(const char* place, int& exponent) {
+[[gnu::always_inline]] inline const char* scan_short_exponent(const char* place, int& exponent) {
   const bool negative = *place == '-';
   place += negative || *place == '+' ? 1 : 0;
   if (!is_digit(*place)) return nullptr;
