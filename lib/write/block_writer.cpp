@@ -2,16 +2,19 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <utility>
 
 #include "core/fail.hpp"
 #include "core/threads.hpp"
+#include "write/reserved_range.hpp"
 
 namespace spmap::detail {
 namespace {
 
 /// The size and alignment of writes, which lets the kernel map the file with huge pages later.
 constexpr std::size_t kWriteBytes = std::size_t{2} << 20;
+constexpr std::size_t kLeastReservedBytes = std::size_t{16} << 20;
 
 }  // namespace
 
@@ -45,21 +48,29 @@ void BlockWriter::add_pieces(std::span<const std::byte> bytes) {
   }
   block_.size_bytes += bytes.size();
   checksums_.clear();
-  const auto hash = [&](std::int64_t /*task*/) {
+  const auto hash = [&] {
     for (std::size_t first = 0; first < bytes.size(); first += kPieceBytes) {
       checksums_.push_back(
           checksum(bytes.subspan(first, std::min(kPieceBytes, bytes.size() - first))));
     }
   };
+  std::optional<ReservedRange> reserved;
+  if (file_ != nullptr && bytes.size() >= kLeastReservedBytes) {
+    reserved.emplace(*file_, written_bytes_, size_bytes() + bytes.size());
+  }
   if (threads_ == 1 || bytes.size() < 4U << 20U) {
     output(bytes);
-    hash(0);
+    hash();
   } else {
     // This thread writes, so that its buffers do not spread over other threads' malloc arenas.
-    OrderedTasks hasher(1, hash, /*consumer_works=*/false);
-    hasher.add();
+    const auto help = [&](std::int64_t /*task*/) {
+      hash();
+      if (reserved) reserved->allocate_pages(written_bytes_);
+    };
+    OrderedTasks helper(1, help, /*consumer_works=*/false);
+    helper.add();
     output(bytes);
-    hasher.finish_next();
+    helper.finish_next();
   }
   const auto table = std::as_bytes(std::span(checksums_));
   table_hash_.add(table);

@@ -3,6 +3,7 @@
 // The outer layout of a new file: a header, blocks one after another, the checksums of their
 // pieces, and the metadata. It knows nothing of what the blocks hold.
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -41,8 +42,8 @@ class BlockWriter {
   const File* file_;
   bool will_sync_;
   int threads_;
-  std::uint64_t written_bytes_ = 0;
-  std::vector<std::byte> buffer_;  // What follows the bytes that are written.
+  std::atomic<std::uint64_t> written_bytes_ = 0;  // A helping thread reads it.
+  std::vector<std::byte> buffer_;                 // What follows the bytes that are written.
 
   std::vector<BlockInfo> blocks_;
   BlockInfo block_;                       // The one under way.

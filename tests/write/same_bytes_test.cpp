@@ -1,3 +1,6 @@
+#include <cstring>
+#include <numeric>
+
 #include "support/storage.hpp"
 
 namespace spmap::test {
@@ -45,6 +48,23 @@ TEST_P(SameBytes, InEachShardToo) {
   ASSERT_GT(first.shards().size(), 2U);
   stream(211, {.shard_size_bytes = 1'000'000, .memory_bytes = 1 << 18, .threads = 1});
   EXPECT_EQ(open(path).digest(), first.digest());
+}
+
+using LargeArray = FileTest;
+
+// Room for an array of this size is reserved, and a second thread allocates its pages.
+TEST_F(LargeArray, GivesTheSameBytesInAFileAsInABuffer) {
+  Array values = Array::allocate(DType::uint64, (std::size_t{20} << 20) / 8 + 3);
+  std::uint64_t* const first = values.as_mutable<std::uint64_t>().data();
+  std::iota(first, first + values.size(), 1);
+  const Tensor tensor = Tensor::dense({std::ssize(values)}, values);
+  const Bytes expected = serialize(tensor);
+  for (const int threads : {1, 2}) {
+    save(path, tensor, {.sync = false, .threads = threads});
+    const Bytes written = read_file(path);
+    ASSERT_EQ(written.size(), expected.size());
+    EXPECT_EQ(std::memcmp(written.data(), expected.data(), expected.size()), 0);
+  }
 }
 
 }  // namespace
