@@ -33,6 +33,46 @@ TEST_F(Lines, AreCountedInEveryFormat) {
   EXPECT_FALSE(summary.lines);
 }
 
+// Lines without padding take a faster path than those with it.
+TEST_F(Lines, PaddingChangesNeitherTheEntriesNorTheErrors) {
+  const auto outcome = [&](const std::string& padding, const std::string& line, DType dtype) {
+    std::string text = "%%MatrixMarket matrix coordinate real general\n9 9 5\n";
+    for (const std::string& each : {std::string("1 1 1"), {"2 2 2"}, line, {"4 4 4"}, {"5 5 5"}})
+      text += padding + each + "\n";
+    std::string entries;
+    const auto error = error_of([&] { entries = x_of(text, {.dtype = dtype}); });
+    return error ? std::string(error->what()) : entries;
+  };
+  for (const char* line : {"3 3 3",
+                           "3\t3\t-3\r",
+                           "3  3  3 ",
+                           "03 +3 +3",
+                           "3.0 3 3.",
+                           "3 3 .5",
+                           "3 3 1e2",
+                           "3 3 1D2",
+                           "3 3 1e999",
+                           "3 3 nan",
+                           "3 3 128",
+                           "3 3 3x",
+                           "3 3 3,5",
+                           "3 3",
+                           "3 3 ",
+                           "3 3 3 3",
+                           "0 3 3",
+                           "3 10 3",
+                           "-3 3 3",
+                           "00000000000000003 3 3",
+                           "18446744073709551619 3 3",
+                           "% 3 3",
+                           ""}) {
+    for (const DType dtype : {DType::float32, DType::int8}) {
+      EXPECT_EQ(outcome("", line, dtype), outcome(" ", line, dtype)) << line;
+    }
+  }
+  EXPECT_THAT(outcome("", "3 10 3", DType::float32), testing::HasSubstr("line 5"));
+}
+
 TEST_F(Lines, QuotedCellsHoldLineBreaksAcrossChunks) {
   std::string text = "name,\"a\r\nb\",kind\r\n";
   for (int i = 0; i < 3000; ++i)

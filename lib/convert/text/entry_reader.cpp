@@ -122,7 +122,7 @@ class EntryChunkParser final : public ChunkParser {
     const std::size_t value_bytes = syntax.values.value_bytes();
     bool tries_triplets = is_in_order && rank == 2 && syntax.value_cells == 1;
     std::size_t count = 0;
-    reader_.parse_lines(chunk, [&](const char* start) {
+    reader_.parse_lines(chunk, [&](const char*& start) {
       if (tries_triplets) {
         const std::size_t scanned = scan_triplets(syntax, start, limit, coordinates, value);
         coordinates += 2 * scanned;

@@ -111,7 +111,8 @@ class TextReader {
   }
 
   /// Calls `parse_line(start)`, which returns the start of the next line, for the whole chunk, and
-  /// adds the place to its errors. Safe on any thread.
+  /// adds the line at `start` to its errors. So a call that takes several lines must move `start`
+  /// past those that are done. Safe on any thread.
   template <class ParseLine>
   void parse_lines(const TextChunk& chunk, ParseLine&& parse_line) const {
     const char* start = chunk.text.data();
