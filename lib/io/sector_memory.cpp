@@ -63,6 +63,13 @@ class SectorArena {
     return {arena.chunk_, arena.chunk_.get() + (arena.used_bytes_ - size_bytes)};
   }
 
+  static std::uint64_t pinned_bytes() {
+    constexpr std::size_t kUncountedChunks = 2;  // Any few buffers may lie in two.
+    const std::lock_guard lock(process_mutex<SectorArena>());
+    const std::size_t chunks = of_this_process().chunks_in_use_;
+    return (chunks - std::min(chunks, kUncountedChunks)) * kSectorChunkBytes;
+  }
+
  private:
   explicit SectorArena(const SectorArena* of_parent) : of_parent_(of_parent) {}
 
@@ -114,5 +121,7 @@ std::shared_ptr<std::byte> allocate_sectors(std::uint64_t size_bytes) {
   return owned_by_this_process(map_sectors(mapped_bytes),
                                [mapped_bytes](std::byte* data) { munmap(data, mapped_bytes); });
 }
+
+std::uint64_t pinned_sector_bytes() { return SectorArena::pinned_bytes(); }
 
 }  // namespace spmap::detail

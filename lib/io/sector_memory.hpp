@@ -15,4 +15,8 @@ inline constexpr std::uint64_t kSectorBytes = 4096;
 /// forked child does not have it.
 std::shared_ptr<std::byte> allocate_sectors(std::uint64_t size_bytes);
 
+/// The memory that live buffers keep from being reused, beyond 16 MiB. Small buffers share chunks,
+/// so this can be far more than their own size.
+std::uint64_t pinned_sector_bytes();
+
 }  // namespace spmap::detail

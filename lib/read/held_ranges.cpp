@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/threads.hpp"
+#include "io/sector_memory.hpp"
 #include "io/system_calls.hpp"
 #include "layout/metadata.hpp"
 
@@ -19,13 +20,15 @@ struct AllRanges {
   std::list<std::shared_ptr<HeldRange>> kept;  // Oldest first.
   std::uint64_t kept_bytes = 0;
   std::uint64_t untrimmed_bytes = 0;  // Freed by closing files, since malloc was last trimmed.
-  std::uint64_t held_bytes = 0;
+  std::uint64_t held_bytes = 0;  // Without those of a parent process, whose memory is not here.
+  std::uint64_t held_at_fork_depth = 0;
   std::uint64_t searches = 0;
 
   static std::mutex& mutex() { return process_mutex<AllRanges>(); }
   static AllRanges& get() {
     static AllRanges* all = nullptr;  // Never destroyed, since files may outlive static objects.
     if (all == nullptr) all = new AllRanges();
+    if (std::exchange(all->held_at_fork_depth, fork_depth()) != fork_depth()) all->held_bytes = 0;
     return *all;
   }
 };
@@ -173,8 +176,10 @@ Hold& Hold::operator=(Hold&& other) noexcept {
 Hold::~Hold() {
   if (ranges_.empty()) return;
   const std::lock_guard lock(AllRanges::mutex());
+  AllRanges& all = AllRanges::get();
   for (const auto& range : ranges_) {
-    AllRanges::get().held_bytes -= range->end - range->first;
+    if (range->last_fork_depth == all.held_at_fork_depth)
+      all.held_bytes -= range->end - range->first;
     range->file->unlist(*range);
   }
 }
@@ -186,8 +191,10 @@ void Hold::add(Hold other) {
 
 std::uint64_t Hold::room_bytes() {
   const std::uint64_t most_bytes = memory_to_share_bytes() / 4;
+  // Small ranges that are held while many others come and go each pin a chunk of their own.
+  const std::uint64_t pinned_bytes = pinned_sector_bytes();
   const std::lock_guard lock(AllRanges::mutex());
-  return most_bytes - std::min(most_bytes, AllRanges::get().held_bytes);
+  return most_bytes - std::min(most_bytes, std::max(AllRanges::get().held_bytes, pinned_bytes));
 }
 
 }  // namespace spmap::detail

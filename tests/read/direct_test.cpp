@@ -3,12 +3,16 @@
 
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/magic.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #include <algorithm>
+#include <array>
+#include <fstream>
 #include <future>
 #include <thread>
 
@@ -28,6 +32,7 @@ class WatchedDisk : public InterceptedCalls {
  public:
   std::atomic<int> reads = 0;
   std::atomic<int> ring_reads = 0;
+  std::atomic<int> cached_reads = 0;
   std::atomic<int> stalled_reads = 0;
   std::atomic<std::int64_t> read_bytes = 0;
 
@@ -60,6 +65,7 @@ class WatchedDisk : public InterceptedCalls {
   /// What a read does not report as read, it spoils.
   ssize_t disturb(void* data, std::size_t size, off_t offset, bool is_direct, ssize_t count) {
     ++reads;
+    if (!is_direct) ++cached_reads;
     if (stalls) ++stalled_reads;
     while (stalls) std::this_thread::sleep_for(std::chrono::milliseconds(1));
     if (count <= 0) return count;
@@ -148,6 +154,18 @@ class Direct : public FileTest {
     return static_cast<std::int64_t>(std::filesystem::file_size(path));
   }
 
+  /// Asks the system, not the library.
+  bool has_o_direct() const {
+    struct statfs system {};
+    if (statfs(path.c_str(), &system) != 0 || system.f_type == TMPFS_MAGIC) return false;
+    alignas(4096) std::array<std::byte, 4096> sector{};
+    const int descriptor = ::open(path.c_str(), O_RDONLY | O_DIRECT);
+    if (descriptor < 0) return false;
+    const bool reads = ::read(descriptor, sector.data(), sector.size()) > 0;
+    close(descriptor);
+    return reads;
+  }
+
   void wait_for_a_stalled_read() const {
     while (disk_->stalled_reads == 0) std::this_thread::yield();
   }
@@ -174,6 +192,21 @@ TEST_F(Direct, APackedSampleAndItsLabelAreOneRead) {
   const Numbers rows{2900, 7, 1500, 800, 7};
   EXPECT_TRUE(same(data.gather(rows), take(batch_, rows)));
   EXPECT_EQ(disk_->reads - before, 4);
+}
+
+// Every other test would pass through the fallback too.
+TEST_F(Direct, TheRingMakesTheReadsWhereTheSystemAllowsIt) {
+  std::array<std::uint64_t, 32> parameters{};
+  const auto ring = static_cast<int>(syscall(SYS_io_uring_setup, 256, parameters.data()));
+  if (ring < 0) GTEST_SKIP() << "io_uring is forbidden";
+  close(ring);
+  if (!has_o_direct()) GTEST_SKIP() << "O_DIRECT is refused";
+  const Dataset data = used();
+  disk_->reads = disk_->ring_reads = disk_->cached_reads = 0;
+  expect_right_gather(data);
+  EXPECT_GT(disk_->ring_reads, 100);
+  EXPECT_EQ(disk_->reads, disk_->ring_reads);
+  EXPECT_EQ(disk_->cached_reads, 0);
 }
 
 TEST_F(Direct, AGatherTakesWhatWasReadAheadUntilThatIsDropped) {
@@ -242,6 +275,30 @@ TEST_F(Direct, WithLittleMemoryItStaysWithinItsLimits) {
   std::uint64_t held_bytes = 0;
   for (const auto& range : hold.ranges()) held_bytes += range->end - range->first;
   EXPECT_LE(held_bytes, disk_->available_bytes / 4);
+}
+
+TEST_F(Direct, SmallHoldsBetweenOtherReadsStayWithinTheLimit) {
+  // The memory of direct reads is all that a forked child does not get.
+  const auto sector_bytes = [] {
+    std::ifstream areas("/proc/self/smaps");
+    std::uint64_t total_kib = 0;
+    std::uint64_t size_kib = 0;
+    for (std::string word; areas >> word;) {
+      if (word == "Size:") areas >> size_kib;
+      if (word == "dc") total_kib += size_kib;
+    }
+    return total_kib << 10U;
+  };
+  disk_->available_bytes = 32 << 20;
+  const Dataset data = used();
+  const Loader loader(data, {.batch_size = 1, .shuffle = Shuffle::full});
+  const std::uint64_t before = sector_bytes();
+  for (std::int64_t step = 0; step < 60; ++step) {
+    EXPECT_TRUE(is_right(loader.batch_at(0, 0, step)));
+    data.gather(range(0, kSamples));
+  }
+  // The limits for what is read ahead, and for the buffers of later reads.
+  EXPECT_LE(sector_bytes(), before + disk_->available_bytes / 4 + (24 << 20) + (40 << 20));
 }
 
 TEST_F(Direct, ThreadsShareOneDatasetAndOneLoader) {
@@ -363,6 +420,19 @@ TEST_F(Direct, AForkedChildDoesNotWaitForItsParentsReads) {
   EXPECT_TRUE(same(data.gather(rows), take(batch_, rows)));
 }
 
+TEST_F(Direct, WhatItsParentHoldsTakesNoRoomInAForkedChild) {
+  const Dataset data = used();
+  const std::uint64_t room_bytes = detail::Hold::room_bytes();
+  detail::Hold hold = detail::Prefetcher(data).hold_rows(random.rows(500, kSamples));
+  ASSERT_LT(detail::Hold::room_bytes(), room_bytes);
+  Child child([&] {
+    EXPECT_EQ(detail::Hold::room_bytes(), room_bytes);
+    hold = {};
+    EXPECT_EQ(detail::Hold::room_bytes(), room_bytes);
+  });
+  EXPECT_EQ(child.wait(), 0);
+}
+
 TEST_F(Direct, APassGoesOnInBothProcessesAfterFork) {
   for (const Shuffle shuffle : kShuffles) {
     Loader::Pass pass =
@@ -420,12 +490,13 @@ TEST_F(Direct, ALoaderChoosesItOnlyPastRamAndOnlyIfTheUserChoseNothing) {
   disk_->available_bytes = file_bytes() / 2;
   EXPECT_EQ(reads_of_an_epoch(open(path, {.io = Io::mmap})), 0);
   EXPECT_EQ(reads_of_an_epoch(data.slice(0, kSamples / 4)), 0);
-  const auto source = detail::open_source(path, "", {}, [](const auto& /*unmapped*/) {});
-  const bool has_o_direct = detail::direct_source(source, true, true) != nullptr;
-  EXPECT_EQ(reads_of_an_epoch(data) > 0, has_o_direct);
+  EXPECT_EQ(reads_of_an_epoch(data) > 0, has_o_direct());
 
   save(directory / "shards", batch_, {.sync = false, .shard_size_bytes = 500'000});
-  expect_right_reads(open(directory / "shards"));
+  const Dataset shards = open(directory / "shards");
+  read_all(shards);
+  EXPECT_EQ(reads_of_an_epoch(shards) > 0, has_o_direct());
+  expect_right_reads(shards);
 
   // The mapping still has the content that was opened.
   save(path, random.batch(5), {.sync = false});
