@@ -2,6 +2,7 @@
 // are opened only when they are first read.
 
 #include <algorithm>
+#include <map>
 
 #include "core/fail.hpp"
 #include "core/schema.hpp"
@@ -109,20 +110,34 @@ Dataset open_file(Origin opened) {
 std::optional<Dataset> reopen_direct_if_past_ram(const Dataset& data) {
   View view = ViewAccess::view(data);
   const std::uint64_t available_bytes = system_calls().recent_available_memory_bytes();
-  const double share =
-      std::min(1.0, static_cast<double>(view.rows.size()) /
-                        static_cast<double>(std::max<std::int64_t>(view.set->samples(), 1)));
-  const double size_bytes = share * static_cast<double>(Prefetcher(data).size_bytes());
-  if (available_bytes == 0 || size_bytes <= static_cast<double>(available_bytes))
+  const auto size_bytes = static_cast<double>(Prefetcher(data).size_bytes());
+  const auto fits = [&](double share) {
+    return share * size_bytes <= static_cast<double>(available_bytes);
+  };
+  const auto stored_samples = static_cast<double>(std::max<std::int64_t>(view.set->samples(), 1));
+  if (available_bytes == 0 ||
+      fits(std::min(1.0, static_cast<double>(view.rows.size()) / stored_samples))) {
     return std::nullopt;
+  }
 
+  // A concatenation may repeat a file, which still takes its memory and its descriptor only once.
   ShardSet::Contents contents = view.set->contents();
+  std::map<const Shard*, std::shared_ptr<const Shard>> reopened;
+  double all_file_bytes = 0;
+  double distinct_file_bytes = 0;
   const Shard* first = nullptr;
   for (std::shared_ptr<const Shard>& shard : contents.shards) {
-    if (!shard->has_automatic_io()) continue;
-    shard = std::make_shared<const Shard>(shard);
-    if (first == nullptr) first = shard.get();
+    const auto [place, is_new] = reopened.try_emplace(shard.get(), shard);
+    const auto file_bytes = static_cast<double>(shard->info().size_bytes);
+    all_file_bytes += file_bytes;
+    distinct_file_bytes += is_new ? file_bytes : 0;
+    if (is_new && shard->has_automatic_io()) {
+      place->second = std::make_shared<const Shard>(shard);
+      if (first == nullptr) first = place->second.get();
+    }
+    shard = place->second;
   }
+  if (fits(distinct_file_bytes / all_file_bytes)) return std::nullopt;
   try {
     // The others are opened when they are read, and most likely lie on the same file system.
     if (first == nullptr || !first->reader().source().is_uncached()) return std::nullopt;

@@ -487,7 +487,10 @@ TEST_F(Direct, ALoaderChoosesItOnlyPastRamAndOnlyIfTheUserChoseNothing) {
   };
   const Dataset data = open(path);
   EXPECT_EQ(reads_of_an_epoch(data), 0);
+  disk_->available_bytes = file_bytes() * 3 / 2;
+  EXPECT_EQ(reads_of_an_epoch(concatenate({data, data})), 0);
   disk_->available_bytes = file_bytes() / 2;
+  EXPECT_EQ(reads_of_an_epoch(concatenate({data, data})) > 0, has_o_direct());
   EXPECT_EQ(reads_of_an_epoch(open(path, {.io = Io::mmap})), 0);
   EXPECT_EQ(reads_of_an_epoch(data.slice(0, kSamples / 4)), 0);
   EXPECT_EQ(reads_of_an_epoch(data) > 0, has_o_direct());
