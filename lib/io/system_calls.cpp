@@ -49,6 +49,10 @@ ssize_t SystemCalls::pwrite(int descriptor, const void* data, std::size_t size, 
   return ::pwrite(descriptor, data, size, offset);
 }
 
+int SystemCalls::fallocate(int descriptor, off_t offset, off_t size) {
+  return ::fallocate(descriptor, 0, offset, size);
+}
+
 int SystemCalls::link(const char* from, const char* to) {
   return ::linkat(AT_FDCWD, from, AT_FDCWD, to, AT_SYMLINK_FOLLOW);
 }

@@ -25,6 +25,8 @@ class SystemCalls {
   virtual ssize_t read(int descriptor, void* data, std::size_t size);
   virtual ssize_t pread(int descriptor, void* data, std::size_t size, off_t offset);
   virtual ssize_t pwrite(int descriptor, const void* data, std::size_t size, off_t offset);
+  /// With the mode 0, which extends the file.
+  virtual int fallocate(int descriptor, off_t offset, off_t size);
   virtual int fsync(int descriptor);
   /// Follows a symbolic link in `from`, so that it can name an O_TMPFILE file.
   virtual int link(const char* from, const char* to);

@@ -1,9 +1,10 @@
 #include "write/reserved_range.hpp"
 
-#include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
+
+#include "io/system_calls.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -23,7 +24,8 @@ bool gains_from_reserving(int descriptor) {
 ReservedRange::ReservedRange(const File& file, std::uint64_t first, std::uint64_t end) noexcept
     : descriptor_(file.descriptor()) {
   if (gains_from_reserving(descriptor_) &&
-      fallocate(descriptor_, 0, static_cast<off_t>(first), static_cast<off_t>(end - first)) == 0) {
+      system_calls().fallocate(descriptor_, static_cast<off_t>(first),
+                               static_cast<off_t>(end - first)) == 0) {
     reserved_end_ = end;
   }
 }

@@ -1,6 +1,9 @@
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <csignal>
+#include <cstring>
+#include <numeric>
 
 #include "faults/write_fault.hpp"
 #include "io/pending_file.hpp"
@@ -153,6 +156,46 @@ TEST_F(FailedCall, AWriterRefusesToFinishAfterALostWrite) {
   EXPECT_THROW(writer.extend(batch), Error);
   EXPECT_THROW(writer.finish(), Error);
   EXPECT_FALSE(std::filesystem::exists(path));
+}
+
+// Room for an array of this size is reserved, and a second thread allocates its pages.
+TEST_F(FailedCall, ReservingRoomIsOnlyAHintAndLeavesNothingBehind) {
+  struct Disk : InterceptedCalls {
+    using InterceptedCalls::InterceptedCalls;
+    int reserving_error = 0;
+    int writes_left = INT_MAX;
+
+    /// A file system that runs out of room keeps the blocks that it has found.
+    int fallocate(int descriptor, off_t offset, off_t size) override {
+      if (reserving_error == 0) return SystemCalls::fallocate(descriptor, offset, size);
+      if (reserving_error != EOPNOTSUPP) SystemCalls::fallocate(descriptor, offset, size / 2);
+      errno = reserving_error;
+      return -1;
+    }
+    int before(Call call, int /*number*/) override {
+      return call == Call::write && writes_left-- <= 0 ? EDQUOT : 0;
+    }
+  };
+  std::vector<std::int64_t> values((17 << 20) / 8 + 3);
+  std::iota(values.begin(), values.end(), 1);
+  const Tensor tensor = Tensor::dense({std::ssize(values)}, values);
+  const Bytes expected = serialize(tensor);
+  const auto is_whole = [&] {
+    const Bytes found = read_file(path);
+    return found.size() == expected.size() &&
+           std::memcmp(found.data(), expected.data(), found.size()) == 0;
+  };
+  Disk disk(Mount::without_tmpfile);
+  for (const int error_number : {0, EOPNOTSUPP, ENOSPC}) {
+    disk.reserving_error = error_number;
+    disk.writes_left = INT_MAX;
+    save(path, tensor, {.threads = 2});
+    EXPECT_TRUE(is_whole()) << error_number;
+    disk.writes_left = 3;
+    EXPECT_ERROR(save(path, tensor, {.threads = 2}), io, path, "quota");
+    EXPECT_TRUE(is_whole()) << error_number;
+    EXPECT_EQ(names_in(directory.path()).size(), 1U);
+  }
 }
 
 TEST_F(FailedCall, AReaderRecoversFromAPassingError) {
