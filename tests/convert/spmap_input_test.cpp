@@ -101,30 +101,38 @@ TEST_F(SpmapInput, DamageIsAnErrorUnlessSkippedAndListed) {
       same(saved.gather(range(0, saved.size())), open(write_numbered(3000)).gather(intact)));
 }
 
-TEST_F(SpmapInput, WithPreadAnUnreadableSectorCostsOnlyItsSamples) {
+TEST_F(SpmapInput, WithoutAMappingAnUnreadableSectorCostsOnlyItsSamples) {
   struct BadSector : InterceptedCalls {
     off_t place = 0;
-    ssize_t pread(int descriptor, void* data, std::size_t size, off_t offset) override {
-      if (place < offset || place >= offset + static_cast<off_t>(size)) {
-        return InterceptedCalls::pread(descriptor, data, size, offset);
-      }
+    ssize_t unless_bad(std::size_t size, off_t offset, ssize_t count) const {
+      if (place < offset || place >= offset + static_cast<off_t>(size)) return count;
       errno = EIO;
       return -1;
     }
+    ssize_t pread(int descriptor, void* data, std::size_t size, off_t offset) override {
+      return unless_bad(size, offset, InterceptedCalls::pread(descriptor, data, size, offset));
+    }
+    ssize_t finish_ring_read(void* data, std::size_t size, off_t offset, int result) override {
+      return unless_bad(size, offset, SystemCalls::finish_ring_read(data, size, offset, result));
+    }
   };
   const auto path = write_numbered(20'000);
-  std::optional<BadSector> disk(std::in_place);
+  // A direct read may still be in flight after an error, so the disk outlives the test.
+  static auto* const disk = new BadSector();
   disk->place = place_of(15'000.5, path);
-  EXPECT_ERROR(run({path}, {.io = Io::pread}), io, path.string(), "Input/output error");
+  for (const Io io : {Io::pread, Io::direct}) {
+    detail::replace_system_calls(disk);
+    EXPECT_ERROR(run({path}, {.io = io}), io, path.string(), "Input/output error");
 
-  const Dataset saved = run({path}, {.skip_damaged = true, .io = Io::pread});
-  disk.reset();
-  ASSERT_EQ(summary.lost.size(), 1U);
-  const Damage lost = summary.lost[0];
-  EXPECT_EQ(lost.last_sample - lost.first_sample, 512);
-  Numbers intact = range(0, 20'000);
-  intact.erase(intact.begin() + lost.first_sample, intact.begin() + lost.last_sample);
-  EXPECT_TRUE(same(saved.gather(range(0, saved.size())), open(path).gather(intact)));
+    const Dataset saved = run({path}, {.skip_damaged = true, .io = io});
+    detail::replace_system_calls(nullptr);
+    ASSERT_EQ(summary.lost.size(), 1U);
+    const Damage lost = summary.lost[0];
+    EXPECT_EQ(lost.last_sample - lost.first_sample, 512);
+    Numbers intact = range(0, 20'000);
+    intact.erase(intact.begin() + lost.first_sample, intact.begin() + lost.last_sample);
+    EXPECT_TRUE(same(saved.gather(range(0, saved.size())), open(path).gather(intact)));
+  }
 }
 
 using Salvage = ConvertTest;

@@ -66,11 +66,14 @@ TEST_P(Open, ByDigest) {
 
 using OpenFile = FileTest;
 
-TEST_F(OpenFile, TruncatedUnderPreadIsAnErrorNotASignal) {
-  for (const Encoding encoding : {Encoding::plain, Encoding::packed}) {
+TEST_F(OpenFile, TruncatedWithoutAMappingIsAnErrorNotASignal) {
+  for (const auto& [encoding, io] : {std::pair(Encoding::plain, Io::pread),
+                                     {Encoding::packed, Io::pread},
+                                     {Encoding::plain, Io::direct},
+                                     {Encoding::packed, Io::direct}}) {
     save(path, random.batch(2000), {.encoding = encoding, .sync = false});
-    const Dataset data = open(path, {.io = Io::pread});
-    read_all(data);
+    const Dataset data = open(path, {.io = io});
+    if (io == Io::pread) read_all(data);  // Direct reads would keep the small fields.
     std::filesystem::resize_file(path, 5000);
     for (const Field& field : data.fields()) {
       EXPECT_ERROR(field.gather(Numbers{1999}), corrupt, path);

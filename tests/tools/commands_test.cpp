@@ -131,6 +131,14 @@ TEST_F(Bench, HasARowForEachShuffleAndBatchSize) {
                                   "\nnone +2 [^\n]*\nfull +2 [^\n]*\nblocks +2 "));
 }
 
+TEST_F(Bench, NamesTheWayOfReading) {
+  save_small("a.spmap");
+  const std::string bench = "spmap bench a.spmap --seconds 0.001 --batch-size 2";
+  EXPECT_THAT(output_of(bench), HasSubstr("\nmmap (direct past RAM), "));
+  EXPECT_THAT(output_of(bench + " --io mmap"), HasSubstr("\nmmap, "));
+  EXPECT_THAT(output_of(bench + " --io direct"), HasSubstr("\ndirect, "));
+}
+
 TEST_F(Bench, CallsARunColdOnlyIfTheCacheWasEmptied) {
   save(dir / "a.spmap", Random(1).batch(100), {.sync = false});
   struct statfs system {};

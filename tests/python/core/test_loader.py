@@ -135,3 +135,17 @@ def test_the_hashes_in_a_state_never_change():
     data = spmap.restore(spmap.serialize({"y": np.arange(9)}))
     state = data.subset([0, 1, 2, 7, 5]).batches(2).state_dict()
     assert (state["choice"], state["content"]) == (823457348260843, 2789391017068471)
+
+
+@pytest.mark.parametrize("options", [{}, {"io": "mmap"}])
+def test_only_leaving_io_out_lets_a_loader_choose(data, path, monkeypatch, options):
+    asked = []
+    native_open = spmap._core.open
+
+    def noting_open(path, verify, io, *more):
+        asked.append(io)
+        return native_open(path, verify, io, *more)
+
+    monkeypatch.setattr(spmap._core, "open", noting_open)
+    spmap.open(path, **options)
+    assert asked == [options.get("io")]

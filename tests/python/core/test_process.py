@@ -1,5 +1,6 @@
 """Imports, signals, threads, fork and exit, each in a process of its own."""
 
+import os
 import subprocess
 import sys
 import textwrap
@@ -63,6 +64,34 @@ def test_long_calls_release_the_gil_and_answer_ctrl_c(run, endless):
             print("interrupted")
     """
     assert run(code) == "interrupted"
+
+
+def test_io_direct_opens_the_file_past_the_page_cache(run, path):
+    try:
+        os.close(os.open(path, os.O_RDONLY | os.O_DIRECT))
+    except OSError:
+        pytest.skip("O_DIRECT is refused")
+    if subprocess.check_output(["stat", "-fc%T", path]).strip() == b"tmpfs":
+        pytest.skip("tmpfs is read through the page cache")
+    code = """
+        import contextlib, fcntl, pickle
+
+        def direct_descriptors():
+            count = 0
+            for descriptor in map(int, os.listdir("/proc/self/fd")):
+                with contextlib.suppress(OSError):
+                    count += bool(fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_DIRECT)
+            return count
+
+        opened = []
+        for io in ("mmap", "pread", "direct"):
+            opened.append(spmap.open("data.spmap", io=io))
+            print(direct_descriptors())
+        opened.append(pickle.loads(pickle.dumps(opened[-1])))
+        opened[-1][0]
+        print(direct_descriptors())
+    """
+    assert run(code).split() == ["0", "0", "1", "2"]
 
 
 def test_direct_reads_in_flight_survive_ctrl_c_fork_and_exit(run):

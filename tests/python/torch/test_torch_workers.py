@@ -47,7 +47,8 @@ def test_workers_follow_passes_set_epoch_and_resume(mixed, context, persistent):
 @pytest.mark.parametrize("shuffle", [False, True, "blocks"])
 def test_workers_read_directly_beside_their_parent(tmp_path, shuffle):
     numbers = np.arange(30_000).reshape(-1, 100)
-    spmap.save(tmp_path / "set", {"x": numbers, "id": np.arange(300)}, shard_size="64KiB")
+    with spmap.Writer(tmp_path / "set", shard_size="64KiB") as writer:
+        writer.extend({"x": numbers, "id": np.arange(300)})
     data = spmap.open(tmp_path / "set", io="direct")
     batches = data.to_torch(20, x="x", y="id", shuffle=shuffle)
     for epoch, loader in enumerate([batches, through_workers(batches)]):
