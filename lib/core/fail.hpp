@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include <cerrno>
 #include <cstdint>
 #include <new>
 #include <span>
@@ -41,6 +42,9 @@ template <class... Args>
 
 /// `error` with the gaps in its place filled from `outer`. Of two parts, the outer comes first.
 SPMAP_PRIVATE_API Error placed(const ErrorPlace& outer, const Error& error);
+
+/// Whether a CancelScope has thrown it, so that it says nothing about the data.
+inline bool is_cancellation(const Error& error) { return error.system_error_number() == ECANCELED; }
 
 /// Returns `step()`, and adds `place` to its errors.
 template <class Step>

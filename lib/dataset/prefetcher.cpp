@@ -6,6 +6,7 @@
 #include "core/system_limits.hpp"
 #include "core/threads.hpp"
 #include "dataset/view.hpp"
+#include "read/read_plan.hpp"
 
 namespace spmap::detail {
 namespace {

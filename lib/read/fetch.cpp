@@ -1,14 +1,13 @@
 #include "read/fetch.hpp"
 
+#include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstring>
-#include <map>
 #include <memory>
 
 #include "core/fail.hpp"
 #include "core/prefetch.hpp"
-#include "core/threads.hpp"
+#include "read/read_plan.hpp"
 #include "spmap/progress.hpp"
 
 namespace spmap::detail {
@@ -17,170 +16,15 @@ namespace {
 /// The most that is read before it is verified and put away, so that it is still in the CPU's
 /// cache.
 constexpr std::uint64_t kRoundBytes = 512 << 10;
-constexpr std::uint64_t kChecksumBytes = sizeof(std::uint64_t);
 
 /// What an uncached source reads at once for one Fetcher: enough to keep a disk's queue full.
 constexpr std::uint64_t kUncachedRoundBytes = 16 << 20;
-/// While the cache has room, an uncached source fills it in reads of this size. Once it is full,
-/// most of such a read would be displaced unused.
-constexpr std::uint64_t kWideKeptBytes = 64 << 10;
-
-std::uint64_t wide_reads_with_room() {
-  return HeldRanges::room_to_keep_bytes() / (2 * kWideKeptBytes);
-}
-
-bool is_cancellation(const Error& error) { return error.system_error_number() == ECANCELED; }
 
 constexpr std::uint64_t aligned_to_16(std::uint64_t size_bytes) {
   return (size_bytes + 15) / 16 * 16;
 }
 
 }  // namespace
-
-Block::Block(const File& file, const BlockInfo& info, std::uint64_t table_offset,
-             std::uint64_t* verified_bits)
-    : mapped_(file.source->mapping() == nullptr ? nullptr : file.source->mapping() + info.offset),
-      unready_pieces_(1),
-      verified_bits_(verified_bits),
-      file_(file),
-      info_(info),
-      table_offset_(table_offset),
-      is_uncached_(file.source->is_uncached()) {
-  if (mapped_ != nullptr) unready_pieces_ = file.verify ? piece_count() : 0;
-}
-
-bool Block::keeps(std::uint64_t range_bytes) const noexcept {
-  constexpr std::uint64_t kMostBytesPerSample = 32;
-  return range_bytes <= kPieceBytes &&
-         size_bytes() / kMostBytesPerSample <= static_cast<std::uint64_t>(file_.samples);
-}
-
-std::uint64_t Block::piece_count() const noexcept {
-  return size_bytes() == 0 ? 0 : ((size_bytes() - 1) >> file_.piece_shift) + 1;
-}
-
-std::uint64_t Block::piece_size(std::uint64_t piece) const noexcept {
-  return std::min(std::uint64_t{1} << file_.piece_shift,
-                  size_bytes() - (piece << file_.piece_shift));
-}
-
-void Block::mark_verified(std::uint64_t piece) const noexcept {
-  const std::atomic_ref word(verified_bits_[piece / 64]);
-  const std::uint64_t bit = std::uint64_t{1} << (piece % 64);
-  if ((word.fetch_or(bit, std::memory_order_relaxed) & bit) == 0) {
-    unready_pieces_.fetch_sub(1, std::memory_order_relaxed);
-  }
-}
-
-SourceRange Block::bytes_of(std::uint64_t offset, std::uint64_t size_bytes) const noexcept {
-  return {file_.source, info_.offset + offset, info_.offset + offset + size_bytes};
-}
-
-SourceRange Block::pieces_of(std::uint64_t offset, std::uint64_t size_bytes) const noexcept {
-  if (size_bytes == 0) return {file_.source, 0, 0};
-  const unsigned shift = file_.piece_shift;
-  const std::uint64_t last = (offset + size_bytes - 1) >> shift;
-  return {file_.source, info_.offset + (offset >> shift << shift),
-          info_.offset + (last << shift) + piece_size(last)};
-}
-
-SourceRange Block::checksums_of(std::uint64_t offset, std::uint64_t size_bytes) const noexcept {
-  if (size_bytes == 0 || !file_.verify || is_ready()) return {file_.source, 0, 0};
-  const std::uint64_t last = (offset + size_bytes - 1) >> file_.piece_shift;
-  return {file_.source, table_offset_ + (offset >> file_.piece_shift) * kChecksumBytes,
-          table_offset_ + (last + 1) * kChecksumBytes};
-}
-
-bool Block::table_is_whole() const {
-  const std::uint64_t table_bytes = piece_count() * kChecksumBytes;
-  RunningChecksum hash;
-  std::vector<std::byte> part;
-  for (std::uint64_t done = 0; done < table_bytes; done += part.size()) {
-    part.resize(std::min(table_bytes - done, kRoundBytes));
-    source().read(table_offset_ + done, part);
-    hash.add(part);
-  }
-  return hash.finish() == info_.table_hash;
-}
-
-void ReadPlan::add(const Block& block, std::uint64_t offset, std::uint64_t size_bytes,
-                   std::size_t label) {
-  parts_.push_back({block.pieces_of(offset, size_bytes), &block, block.keeps(size_bytes), label});
-}
-
-/// Wide reads overlap by a piece, so that whatever is kept lies wholly in one of them.
-void ReadPlan::widen_kept_parts() {
-  if (std::ranges::none_of(parts_, &Part::is_to_be_kept)) return;
-  std::uint64_t reads_left = wide_reads_with_room();
-  SourceRange wide{};
-  for (Part& part : parts_) {
-    if (!part.is_to_be_kept) continue;
-    const Block& block = *part.block;
-    if (part.source != wide.source || part.first < wide.first || part.end > wide.end) {
-      if (reads_left-- == 0) return;
-      const std::uint64_t offset =
-          (part.first - block.info_.offset) / kWideKeptBytes * kWideKeptBytes;
-      wide = block.pieces_of(offset,
-                             std::min(kWideKeptBytes + kPieceBytes, block.size_bytes() - offset));
-    }
-    part.first = std::min(part.first, wide.first);
-    part.end = std::max(part.end, wide.end);
-  }
-}
-
-template <class Take>
-void ReadPlan::for_each_read(const Take& take) {
-  constexpr std::uint64_t kMostMergedBytes = 1 << 20;
-  std::ranges::sort(parts_, {},
-                    [](const Part& part) { return std::pair(part.source, part.first); });
-  widen_kept_parts();
-  for (auto next = parts_.begin(); next != parts_.end();) {
-    const auto head = next++;
-    auto range = std::make_shared<HeldRange>();
-    range->file = head->block->file_.held;
-    range->first = head->first;
-    range->end = head->end;
-    range->block = head->block;
-    range->is_to_be_kept = head->is_to_be_kept;
-    const std::uint64_t most_bytes = head->is_to_be_kept ? kWideKeptBytes : kMostMergedBytes;
-    for (; next != parts_.end() && next->block == head->block && next->first >= range->first &&
-           next->first <= range->end &&
-           (next->end <= range->end || range->end - range->first < most_bytes);
-         ++next) {
-      range->end = std::max(range->end, next->end);
-      range->is_to_be_kept = range->is_to_be_kept && next->is_to_be_kept;
-    }
-    take(std::move(range), std::span<const Part>(head, next));
-  }
-}
-
-void ReadPlan::start(HeldRange& range, bool urgent) {
-  range.read = range.block->source().start_read(range.first, range.end, urgent);
-  range.last_fork_depth = fork_depth();
-}
-
-Hold ReadPlan::hold(bool urgent) {
-  if (parts_.empty()) return {};
-  // Other ranges may leave with their own Hold before this one's are needed; kept ones rarely do.
-  HeldRangeList found;
-  {
-    HeldRanges::Search search(found);
-    std::erase_if(parts_, [&](const Part& part) {
-      const HeldRange* const range = search.find(*part.block->file_.held, part.first, part.end);
-      return range != nullptr && (!range->read || range->is_to_be_kept);
-    });
-  }
-  HeldRangeList ranges;
-  std::uint64_t room_bytes = Hold::room_bytes();
-  for_each_read([&](std::shared_ptr<HeldRange> range, auto /*members*/) {
-    if (range->end - range->first > room_bytes) return;
-    room_bytes -= range->end - range->first;
-    start(*range, urgent);
-    ranges.push_back(std::move(range));
-  });
-  parts_.clear();
-  return Hold(std::move(ranges));
-}
 
 void Fetcher::verify_mapped(const Block& block, std::uint64_t piece, std::size_t label) {
   if (&block == waiting_.block && piece == waiting_.number) return;
@@ -232,7 +76,7 @@ void Fetcher::leave_to_read_all(const Wanted& wanted) {
 
 void Fetcher::fetch_uncached() {
   std::vector<Wanted> missing;
-  std::vector<std::pair<const HeldRange*, const Wanted*>> on_their_way;
+  std::vector<Awaited> on_their_way;
   const std::size_t held_before = held_.size();
   {
     HeldRanges::Search search(held_);
@@ -244,26 +88,44 @@ void Fetcher::fetch_uncached() {
       } else if (const std::byte* bytes = range->bytes.load(std::memory_order_acquire)) {
         *request.bytes = bytes + (request.offset - range->first);
       } else {
-        on_their_way.emplace_back(range, &request);
+        on_their_way.push_back({request, range});
       }
     }
   }
   failed_label_ = uncached_[0].label;
   if (!missing.empty()) read_missing(missing);
   if (!on_their_way.empty()) verify_held(std::span(held_).subspan(held_before));
-  for (const auto& [range, request] : on_their_way) take_from(*range, *request);
+  for (const Awaited& request : on_their_way) take_from_range(request);
   // So that an error names the first sample in a damaged piece.
   std::ranges::stable_sort(reads_, {}, &Request::label);
   uncached_.clear();
 }
 
-/// Leaves the request to read_all() if the range has failed.
-void Fetcher::take_from(const HeldRange& range, const Wanted& request) {
-  if (const std::byte* bytes = range.bytes.load(std::memory_order_acquire)) {
-    *request.bytes = bytes + (request.offset - range.first);
-  } else {
+/// False if the range has failed, and the request is left to read_all().
+bool Fetcher::take_from_range(const Awaited& request) {
+  const std::byte* const bytes = request.range->bytes.load(std::memory_order_acquire);
+  if (bytes == nullptr) {
     leave_to_read_all(request);
+    return false;
   }
+  *request.bytes = bytes + (request.offset - request.range->first);
+  return true;
+}
+
+/// Whole pieces can take far more memory than the small samples in them. If so, it moves these
+/// fetched requests to a buffer of their own, and returns true.
+template <class Requests>
+bool Fetcher::copy_if_small(const Requests& requests, std::uint64_t read_bytes) {
+  std::uint64_t wanted_bytes = 0;
+  for (const Wanted& request : requests) wanted_bytes += aligned_to_16(request.size_bytes);
+  if (wanted_bytes >= read_bytes / 2) return false;
+  buffers_.push_back(Array::allocate(DType::uint8, wanted_bytes + kBytesAfterBlocks));
+  std::byte* room = buffers_.back().mutable_data();
+  for (const Wanted& request : requests) {
+    std::copy_n(*request.bytes, request.size_bytes, room);
+    *request.bytes = std::exchange(room, room + aligned_to_16(request.size_bytes));
+  }
+  return true;
 }
 
 /// Has the reads of a round in flight together, from however many files.
@@ -279,37 +141,24 @@ void Fetcher::read_missing(std::span<const Wanted> requests) {
     plan.add(*request.block, request.offset - request.block->info_.offset, request.size_bytes, i);
   }
   HeldRangeList round;
-  std::vector<std::pair<const HeldRange*, const Wanted*>> served;
+  std::vector<Awaited> served;
   std::uint64_t read_bytes = 0;
-  std::uint64_t wanted_bytes = 0;
   const auto finish_round = [&](bool may_copy) {
     verify_held(round);
-    for (const auto& [range, request] : served) take_from(*range, *request);
-    // Whole pieces can take far more memory than the small samples in them, which are then copied.
-    if (may_copy && wanted_bytes < read_bytes / 2) {
-      buffers_.push_back(Array::allocate(DType::uint8, wanted_bytes + kBytesAfterBlocks));
-      std::byte* room = buffers_.back().mutable_data();
-      for (const auto& [range, request] : served) {
-        if (range->bytes == nullptr) continue;
-        std::copy_n(*request->bytes, request->size_bytes, room);
-        *request->bytes = std::exchange(room, room + aligned_to_16(request->size_bytes));
-      }
-    } else {
+    std::erase_if(served, [this](const Awaited& request) { return !take_from_range(request); });
+    if (!may_copy || !copy_if_small(served, read_bytes))
       std::ranges::move(round, std::back_inserter(held_));
-    }
     round.clear();
     served.clear();
-    read_bytes = wanted_bytes = 0;
+    read_bytes = 0;
   };
   plan.for_each_read(
       [&](std::shared_ptr<HeldRange> range, std::span<const ReadPlan::Part> members) {
         if (read_bytes >= kUncachedRoundBytes) finish_round(true);
         ReadPlan::start(*range, true);
         read_bytes += range->end - range->first;
-        for (const ReadPlan::Part& member : members) {
-          served.emplace_back(range.get(), &requests[member.label]);
-          wanted_bytes += aligned_to_16(requests[member.label].size_bytes);
-        }
+        for (const ReadPlan::Part& member : members)
+          served.push_back({requests[member.label], range.get()});
         round.push_back(std::move(range));
       });
   finish_round(false);
@@ -354,7 +203,7 @@ void Fetcher::verify_held_of_one_file(std::span<HeldRange* const> ranges) {
     }
   };
   const bool has_checksums =
-      pieces.empty() || passes([&] { look_up_checksums(pieces, checksums.data()); });
+      pieces.empty() || passes([&] { Block::look_up_checksums(pieces, checksums.data()); });
   for (std::size_t i = 0; i < ranges.size(); ++i) {
     CancelScope::check();
     HeldRange& range = *ranges[i];
@@ -397,11 +246,7 @@ void Fetcher::read_all() {
 /// Reads runs of one source in one call, verifies them, and keeps the bytes that were asked for.
 void Fetcher::read_runs(std::span<const Run> runs, Array& buffer) {
   std::uint64_t read_bytes = 0;
-  std::uint64_t wanted_bytes = 0;
-  for (const auto& [range, requests] : runs) {
-    read_bytes += aligned_to_16(range.end - range.first);
-    for (const Request& request : requests) wanted_bytes += aligned_to_16(request.size_bytes);
-  }
+  for (const Run& run : runs) read_bytes += aligned_to_16(run.range.end - run.range.first);
   buffer.reallocate(DType::uint8, read_bytes + kBytesAfterBlocks);
   std::vector<Source::Read> reads;
   std::byte* room = buffer.mutable_data();
@@ -427,19 +272,13 @@ void Fetcher::read_runs(std::span<const Run> runs, Array& buffer) {
   }
   if (runs[0].requests[0].block->file_.verify) verify_read(runs, reads);
 
-  // Whole pieces can take far more memory than the small samples in them, which are then copied.
-  const bool copies = wanted_bytes < read_bytes / 2;
-  buffers_.push_back(copies ? Array::allocate(DType::uint8, wanted_bytes + kBytesAfterBlocks)
-                            : std::exchange(buffer, Array()));
-  room = buffers_.back().mutable_data();
   for (std::size_t i = 0; i < runs.size(); ++i) {
-    for (const Request& request : runs[i].requests) {
+    for (const Request& request : runs[i].requests)
       *request.bytes = reads[i].into.data() + (request.offset - reads[i].offset);
-      if (!copies) continue;
-      std::copy_n(*request.bytes, request.size_bytes, room);
-      *request.bytes = std::exchange(room, room + aligned_to_16(request.size_bytes));
-    }
   }
+  // The runs' requests follow each other in `reads_`.
+  const std::span all(runs.front().requests.data(), std::to_address(runs.back().requests.end()));
+  if (!copy_if_small(all, read_bytes)) buffers_.push_back(std::exchange(buffer, Array()));
 }
 
 void Fetcher::verify_read(std::span<const Run> runs, std::span<const Source::Read> reads) {
@@ -457,80 +296,12 @@ void Fetcher::verify_read(std::span<const Run> runs, std::span<const Source::Rea
     }
   }
   std::vector<std::uint64_t> checksums(pieces.size());
-  look_up_checksums(pieces, checksums.data());
+  Block::look_up_checksums(pieces, checksums.data());
   for (std::size_t i = 0; i < pieces.size(); ++i) {
     pieces[i].checksum = reinterpret_cast<const std::byte*>(&checksums[i]);
     verify(pieces[i]);
   }
   verify({});
-}
-
-/// The stored checksums of some pieces of one file, from the cache or else from the file.
-void Fetcher::look_up_checksums(std::span<const Piece> pieces, std::uint64_t* checksums) {
-  const Block& any = *pieces[0].block;
-  std::vector<std::size_t> missing;
-  HeldRangeList found;
-  {
-    HeldRanges::Search search(found);
-    const HeldRange* page = nullptr;
-    for (std::size_t i = 0; i < pieces.size(); ++i) {
-      const std::uint64_t at = pieces[i].block->table_offset_ + pieces[i].number * kChecksumBytes;
-      if (page == nullptr || at < page->first || at + kChecksumBytes > page->end) {
-        page = search.find(*any.file_.held, at, at + kChecksumBytes);
-      }
-      if (page == nullptr || page->read) {
-        missing.push_back(i);
-      } else {
-        std::memcpy(&checksums[i], page->bytes + (at - page->first), kChecksumBytes);
-      }
-    }
-  }
-  if (missing.empty()) return;
-  if (any.is_uncached()) {
-    const std::uint64_t wide_pages =
-        any.source().size_bytes() / kPieceBytes * kChecksumBytes / kWideKeptBytes + 1;
-    try {
-      if (std::min<std::uint64_t>(missing.size(), wide_pages) <= wide_reads_with_room()) {
-        return read_checksums(pieces, missing, kWideKeptBytes, checksums);
-      }
-    } catch (const Error& error) {
-      // An unreadable sector must cost only the pieces whose checksums lie near it.
-      if (is_cancellation(error)) throw;
-    }
-  }
-  read_checksums(pieces, missing, kPieceBytes, checksums);
-}
-
-/// Reads and keeps the pages of the tables that hold the checksums of the `missing` pieces.
-void Fetcher::read_checksums(std::span<const Piece> pieces, std::span<const std::size_t> missing,
-                             std::uint64_t page_bytes, std::uint64_t* checksums) {
-  const std::uint64_t per_page = page_bytes / kChecksumBytes;
-  std::map<std::uint64_t, std::vector<std::uint64_t>> pages;  // By their offsets in the file.
-  const auto page_of = [&](const Piece& piece) -> std::vector<std::uint64_t>& {
-    const std::uint64_t first = piece.number / per_page * per_page;
-    const std::uint64_t offset = piece.block->table_offset_ + first * kChecksumBytes;
-    return pages.try_emplace(offset, std::min(per_page, piece.block->piece_count() - first))
-        .first->second;
-  };
-  for (const std::size_t i : missing) page_of(pieces[i]);
-  std::vector<Source::Read> reads;
-  reads.reserve(pages.size());
-  for (auto& [offset, page] : pages)
-    reads.push_back({offset, std::as_writable_bytes(std::span(page))});
-
-  // The checksums of a file that was written over would pass its bytes, so the header is read
-  // again, after them.
-  const Block::File& file = pieces[0].block->file_;
-  Header header;
-  file.source->read(reads);
-  file.source->read(0, std::as_writable_bytes(std::span(&header, 1)));
-  if (header.digest != file.header->digest) {
-    fail(ErrorCode::corrupt, {.file = file.source->name()},
-         "the file was changed after it was opened");
-  }
-  for (const std::size_t i : missing)
-    checksums[i] = page_of(pieces[i])[pieces[i].number % per_page];
-  for (const auto& [offset, bytes] : reads) file.held->keep(offset, bytes);
 }
 
 }  // namespace spmap::detail

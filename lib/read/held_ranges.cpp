@@ -148,10 +148,10 @@ void HeldRanges::keep(std::uint64_t first, std::span<const std::byte> bytes) {
   has_kept_ = true;
 }
 
-std::uint64_t HeldRanges::room_to_keep_bytes() {
+std::uint64_t HeldRanges::wide_reads_with_room() {
   const std::uint64_t most_bytes = most_kept_bytes();
   const std::lock_guard lock(AllRanges::mutex());
-  return most_bytes - std::min(most_bytes, AllRanges::get().kept_bytes);
+  return (most_bytes - std::min(most_bytes, AllRanges::get().kept_bytes)) / (2 * kWideKeptBytes);
 }
 
 // Delegating, so that the destructor takes back what was listed before an exception.

@@ -20,6 +20,10 @@ namespace spmap::detail {
 class Block;
 class HeldRanges;
 
+/// While the cache has room, an uncached source fills it in reads of this size. Once it is full,
+/// most of such a read would be displaced unused.
+inline constexpr std::uint64_t kWideKeptBytes = 64 << 10;
+
 /// Bytes `first` to `end` of a file: whole pieces of a block, or a part of a checksum table.
 struct HeldRange : std::enable_shared_from_this<HeldRange> {
   // What a search needs comes first.
@@ -85,8 +89,8 @@ class HeldRanges {
 
   /// Copies verified bytes into the cache, where they may displace the oldest.
   void keep(std::uint64_t first, std::span<const std::byte> bytes);
-  /// How much more the cache takes without displacing anything.
-  static std::uint64_t room_to_keep_bytes();
+  /// How many reads of kWideKeptBytes may be made now. They take half of the cache's free room.
+  static std::uint64_t wide_reads_with_room();
 
  private:
   friend class Hold;

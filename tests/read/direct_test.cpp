@@ -209,6 +209,18 @@ TEST_F(Direct, TheRingMakesTheReadsWhereTheSystemAllowsIt) {
   EXPECT_EQ(disk_->cached_reads, 0);
 }
 
+// It takes several rounds of reads, and the samples are copied out of all but the last.
+TEST_F(Direct, ALargeGatherOfSmallSamplesIsRight) {
+  constexpr std::int64_t kRows = 300'000;
+  const Tensor tensor = Tensor::dense({kRows, 8}, range(0, 8 * kRows));
+  save(path, tensor, {.sync = false});
+  Numbers rows;
+  for (std::int64_t row = kRows - 1; row >= 0; row -= 50) rows.push_back(row);
+  EXPECT_TRUE(same(opened()["x"].gather(rows), take(tensor, rows)));
+  flip_byte(path, 1 << 20);
+  EXPECT_ERROR(opened()["x"].gather(rows), corrupt, path, "checksum");
+}
+
 TEST_F(Direct, AGatherTakesWhatWasReadAheadUntilThatIsDropped) {
   const Dataset data = used();
   const Numbers rows{2900, 7, 1500};
