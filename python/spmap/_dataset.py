@@ -363,7 +363,9 @@ def _absolute(path: str) -> str:
     return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
-def open(path: StrPath | Iterable[StrPath], *, verify: bool = True, io: Io = UNCHOSEN_IO) -> Dataset:
+def open(
+    path: StrPath | Iterable[StrPath], *, verify: bool = True, io: Io = UNCHOSEN_IO
+) -> Dataset:
     """Opens a file, a dataset directory, a glob or a list of paths, without reading any sample.
 
     Args:

@@ -54,7 +54,9 @@ def test_a_loaded_matrix_is_mapped_and_outlives_its_file(data, path, dense):
 
 
 @pytest.mark.parametrize("io", ["pread", "direct"])
-def test_without_a_mapping_a_loaded_matrix_survives_the_truncation_of_its_file(data, path, dense, io):
+def test_without_a_mapping_a_loaded_matrix_survives_the_truncation_of_its_file(
+    data, path, dense, io
+):
     matrix = spmap.load(path, io=io)["x"]
     path.write_bytes(b"")
     assert_array_equal(matrix.toarray(), dense)
