@@ -18,7 +18,7 @@ namespace spmap::detail {
 /// For each pattern of `Words` mask bits, the shuffle that moves the listed words to the places of
 /// the set bits. A word is `Lanes` of its lanes, and the lanes of the other words are negative.
 template <class Lane, std::size_t Words, std::size_t Lanes>
-alignas(32) inline constexpr auto kSpreadShuffles = [] {
+alignas(32) static constexpr auto kSpreadShuffles = [] {
   std::array<std::array<Lane, Words * Lanes>, 1 << Words> shuffles{};
   for (std::size_t bits = 0; bits < shuffles.size(); ++bits) {
     for (std::size_t to = 0, from = 0; to < Words * Lanes; ++to) {
