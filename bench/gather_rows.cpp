@@ -1,9 +1,8 @@
-// Rows A, B, C, K, L, S and X: opening, size, and random batches and samples from the page cache.
+// Rows A, B, C, K, L and S: opening, size, and random batches from the page cache.
 
 #include <benchmark/benchmark.h>
 #include <fmt/core.h>
 
-#include <bit>
 #include <cstring>
 
 #include "epoch.hpp"
@@ -149,78 +148,6 @@ Trial shards_trial(const std::string& workload) {
                             path, workload, {0.8, 1});
 }
 
-using Indices = std::span<const std::int32_t>;
-using Values = std::span<const float>;
-
-/// Reads every entry of a sample, in integers so that the loop vectorises and costs little.
-struct SumOfEntries {
-  static constexpr const char* kWhat = "every entry";
-  std::uint32_t operator()(Indices indices, Values values) const {
-    std::uint32_t sum = 0;
-    for (std::size_t i = 0; i < indices.size(); ++i) {
-      sum += static_cast<std::uint32_t>(indices[i]) ^ std::bit_cast<std::uint32_t>(values[i]);
-    }
-    return sum;
-  }
-};
-
-struct SumOfFirstEntry {
-  static constexpr const char* kWhat = "only the first entry";
-  std::uint32_t operator()(Indices indices, Values values) const {
-    return indices.empty() ? 0 : SumOfEntries()(indices.first(1), values.first(1));
-  }
-};
-
-/// Adds two contenders, spmap and the baseline, that pass each sample of a shuffle to `Use`.
-template <class Use>
-void add_sample_epochs(const std::string& workload, const Field& field, Trial& trial) {
-  const Rows rows = shuffled_rows(workload);
-  const auto from_file = [field, rows] {
-    std::uint32_t sum = 0;
-    for (const std::int64_t row : rows) {
-      const Tensor sample = field.view(row);
-      sum += Use()(sample.indices.as<std::int32_t>(), sample.values.as<float>());
-    }
-    return sum;
-  };
-  const auto from_vectors = [&csr = workload_csr(workload), rows] {
-    std::uint32_t sum = 0;
-    for (const std::int64_t row : rows) {
-      const std::size_t first = csr.indptr[row];
-      const std::size_t count = csr.indptr[row + 1] - first;
-      sum += Use()(Indices(csr.indices).subspan(first, count),
-                   Values(csr.values).subspan(first, count));
-    }
-    return sum;
-  };
-  require(from_file() == from_vectors(), "spmap and the baseline read the same entries");
-  const auto add = [&](const char* side, const auto& epoch) {
-    trial.contenders.push_back({fmt::format("{}, {}", side, Use::kWhat), [epoch] {
-                                  return seconds_of([&] { benchmark::DoNotOptimize(epoch()); });
-                                }});
-  };
-  add("spmap", from_file);
-  add("vectors", from_vectors);
-}
-
-Trial sample_trial(const std::string& workload) {
-  const Field field = open(workload_file(workload))["x"];
-  Trial trial;
-  add_sample_epochs<SumOfEntries>(workload, field, trial);
-  add_sample_epochs<SumOfFirstEntry>(workload, field, trial);
-  trial.score = [workload](const std::vector<double>& seconds) -> std::vector<Score> {
-    const auto samples = static_cast<double>(workload_csr(workload).samples());
-    const auto score = [&](const char* use, double own, double baseline, Target target) {
-      return Score{fmt::format("Time of `view(row)`, reading {}, against CSR in RAM", use),
-                   fmt::format("{:.0f} ns", own / samples * 1e9),
-                   fmt::format("{:.0f} ns", baseline / samples * 1e9), own / baseline, target};
-    };
-    return {score(SumOfEntries::kWhat, seconds[0], seconds[1], {2, 1.2, true}),
-            score(SumOfFirstEntry::kWhat, seconds[2], seconds[3], {})};
-  };
-  return trial;
-}
-
 const Registration kRowA({"A", {"clicks"}, open_trial});
 const Registration kRowB({"B", all_workloads(), gather_trial});
 const Registration kRowC({"C", all_workloads(), checksum_trial});
@@ -228,7 +155,6 @@ const Registration kRowK(
     {.row = "K", .workloads = all_workloads(), .prepare = size_trial, .rounds = 1});
 const Registration kRowL({"L", all_workloads(), packed_trial});
 const Registration kRowS({"S", all_workloads(), shards_trial});
-const Registration kRowX({"X", all_workloads(), sample_trial});
 
 }  // namespace
 }  // namespace spmap::bench

@@ -9,6 +9,7 @@
 #include "spmap/loader.hpp"
 #include "spmap/progress.hpp"
 #include "spmap/scan.hpp"
+#include "spmap/spans.hpp"
 #include "spmap/writer.hpp"
 
 namespace spmap {

@@ -7,6 +7,7 @@
 #include <array>
 #include <bit>
 
+#include "core/buffer_pool.hpp"
 #include "core/fail.hpp"
 #include "core/layouts.hpp"
 #include "core/prefetch.hpp"
@@ -14,6 +15,7 @@
 #include "core/threads.hpp"
 #include "dataset/scan.hpp"
 #include "spmap/progress.hpp"
+#include "spmap/spans.hpp"
 
 namespace spmap {
 namespace detail {
@@ -74,18 +76,17 @@ Tensor map_samples(const View& view, const ViewField& field, std::int64_t first,
   return tensor;
 }
 
-/// The row pointers {0, units} of one sample. Those of a short one lie in a table, since taking
-/// memory for them would cost more than all else in a view.
+/// The row pointers {0, units} of one sample, which the caller may change. They are cut from a
+/// slab, since taking memory for each pair would cost more than all else in a view.
 template <class Pointer>
 Array pointers_of_one(std::uint64_t units) {
-  constexpr std::size_t kListed = 4096;
-  static constexpr auto kPairs = [] {
-    std::array<Pointer, 2 * kListed> pairs{};
-    for (std::size_t i = 0; i < kListed; ++i) pairs[2 * i + 1] = static_cast<Pointer>(i);
-    return pairs;
-  }();
-  if (units < kListed) return Array::borrow(dtype_of<Pointer>(), &kPairs[2 * units], 2);
-  return std::vector<Pointer>{0, static_cast<Pointer>(units)};
+  using Slab = std::array<std::array<Pointer, 2>, 64>;
+  thread_local std::shared_ptr<Slab> slab;
+  thread_local std::size_t taken = 0;
+  if (taken % std::tuple_size_v<Slab> == 0) slab = std::make_shared<Slab>();
+  const std::size_t place = taken++ % std::tuple_size_v<Slab>;
+  (*slab)[place][1] = static_cast<Pointer>(units);
+  return Array::borrow_writable(dtype_of<Pointer>(), (*slab)[place].data(), 2, slab);
 }
 
 /// As map_samples(), for one sample of a read-only mapping that has been checked.
@@ -214,6 +215,30 @@ Tensor copy_whole_field(const View& view, const ViewField& field) {
 }
 
 }  // namespace
+
+MappedSamples map_for_spans(const Field& of, DType dtype, DType index_dtype) {
+  const View& view = ViewAccess::view(of);
+  const ViewField& field = ViewAccess::field(of);
+  if (of.kind() != FieldKind::sparse) {
+    fail(ErrorCode::wrong_type, view.place(field), "spans are of a sparse field, not of a {} one",
+         name_of(of.kind()));
+  }
+  view.check_range(0, view.rows.size());
+  open_shards(view, field);  // is_mappable() would hide why a shard cannot be opened.
+  if (!of.is_mappable()) {
+    fail(ErrorCode::invalid_argument, view.place(field),
+         "spans need all samples of one plain, mapped file; view() reads any field");
+  }
+  Tensor whole = map_whole_field(view, field);
+  if (of.dtype() != dtype || whole.indices.dtype() != index_dtype) {
+    fail(ErrorCode::wrong_type, view.place(field), "it has {} values and {} indices, not {} and {}",
+         name_of(of.dtype()), name_of(whole.indices.dtype()), name_of(dtype), name_of(index_dtype));
+  }
+  std::uint64_t* const checked = view.set->checked_samples(field.stored).words(view.rows.size());
+  if (checked == nullptr) refuse_allocation(static_cast<double>(view.rows.size()) / 8);
+  return {std::move(whole), checked};
+}
+
 }  // namespace detail
 
 std::int64_t Field::nnz() const {

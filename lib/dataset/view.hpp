@@ -110,9 +110,11 @@ struct View {
 /// The numbers `first` to `end`.
 std::vector<std::int64_t> row_range(std::int64_t first, std::int64_t end);
 
-/// The way between the public Dataset and its View.
+/// The way between the public Dataset or Field and its View.
 struct ViewAccess {
   static const View& view(const Dataset& data) noexcept { return *data.view_; }
+  static const View& view(const Field& field) noexcept { return *field.view_; }
+  static const ViewField& field(const Field& of) noexcept { return of.view_->fields[of.position_]; }
   static Dataset dataset(View view) {
     return Dataset(std::make_shared<const View>(std::move(view)));
   }

@@ -152,6 +152,18 @@ TEST_P(Gather, ASampleIsTheSameWhenItIsViewedAgain) {
   }
 }
 
+TEST_P(Gather, ThePointersOfAViewedSampleAreTheCallersToChange) {
+  const Field x = stored_field(Tensor::csr({1, 4}, Numbers{0, 2}, Numbers{1, 3}, Numbers{5, 6}),
+                               {.index_dtype = DType::int32});
+  std::vector<Tensor> views;
+  for (std::int32_t i = 0; i < 200; ++i) {
+    views.push_back(x.view(0));
+    EXPECT_EQ(numbers_of(views.back().indptr), (Numbers{0, 2}));
+    views.back().indptr.as_mutable<std::int32_t>()[0] = i;
+  }
+  for (std::int32_t i = 0; i < 200; ++i) EXPECT_EQ(numbers_of(views[i].indptr), (Numbers{i, 2}));
+}
+
 TEST_P(Gather, WhatWasReadOutlivesTheDatasetAndTheFile) {
   const Tensor tensor = random.sparse({200, 30}, DType::float32).csr();
   const Tensor whole = stored_field(tensor).load();

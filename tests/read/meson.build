@@ -8,6 +8,7 @@ read_test = executable('read_test',
   'property_test.cpp',
   'restore_test.cpp',
   'round_trip_test.cpp',
+  'spans_test.cpp',
   dependencies: [test_dep, rapidcheck_dep],
   override_options: test_options,
 )
