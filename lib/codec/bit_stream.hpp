@@ -19,6 +19,8 @@ inline constexpr unsigned kMaxWidth = 63;
 /// Up to these widths, every number of a group lies within four or eight bytes.
 inline constexpr unsigned kMaxFourByteWidth = 26;
 inline constexpr unsigned kMaxEightByteWidth = 58;
+/// The widest numbers that the usual lanes of a vector hold.
+inline constexpr unsigned kLaneWidth = 32;
 inline constexpr unsigned kLastWidthCode = 15;
 /// In a stream's first byte: the next byte is the width of the last code.
 inline constexpr unsigned kHasLastWidth = 0x80;
@@ -91,6 +93,17 @@ inline BitStream split_off(BitStream& rest, std::size_t count) noexcept {
   rest.count -= count;
   rest.codes += count / kPairSize;
   return first;
+}
+
+/// Where a stream ends whose last pair of groups is at `at`, or null if that is after the record.
+[[gnu::always_inline]] inline const std::byte* end_of_last_pair(const BitStream& stream,
+                                                                const std::byte* at,
+                                                                std::size_t first_width,
+                                                                std::size_t second_width) {
+  const std::size_t left = (stream.count - 1) % kPairSize + 1;
+  const std::size_t in_first = std::min(left, kGroupSize);
+  at += (in_first * first_width + (left - in_first) * second_width + 7) / 8;
+  return at <= stream.record_end ? at : nullptr;
 }
 
 struct Group {

@@ -1,6 +1,8 @@
 // The decoder of packed records. It is safe on any bytes: a malformed record is reported, and
 // nothing is read or written beyond the padding and the slack that packed.hpp promises.
 
+#define HWY_WANT_AVX3_DL
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -79,13 +81,13 @@ HWY_NOINLINE const std::byte* decode_table(const std::byte* at, const std::byte*
   const std::size_t table_words = table_head >> kValueModeBits;
   const auto table_mode = static_cast<ValueMode>(table_head % (1U << kValueModeBits));
   if (at == nullptr || table_words == 0 || table_words > kMaxTableWords) return nullptr;
-  alignas(32) std::array<std::byte, (kMaxTableWords + kDecodeSlackEntries) * sizeof(Bits)> table;
+  alignas(64) std::array<std::byte, (kMaxTableWords + kDecodeSlackEntries) * sizeof(Bits)> table;
   at = decode_direct<Word>(table_mode, at, end, table_words, table.data());
   BitStream rest;
   if (at == nullptr || !open_stream(at, end, count, rest) || rest.scale.last > kMaxPlaceWidth) {
     return nullptr;
   }
-  alignas(32) std::array<std::uint32_t, kSliceNumbers + kDecodeSlackEntries> places;
+  alignas(64) std::array<std::uint32_t, kSliceNumbers + kDecodeSlackEntries> places;
   while (rest.count != 0) {
     const BitStream slice = split_off(rest, std::min(rest.count, kSliceNumbers));
     rest.groups = unpack_words(slice, WholeMode<WordType<std::uint32_t, false>>{},
@@ -262,10 +264,10 @@ class RecordPrefetcher {
   explicit RecordPrefetcher(std::span<const Record> records) : records_(records) {
     const auto sampled = records.first(std::min<std::size_t>(records.size(), 16));
     for (const Record& record : sampled) reach_bytes_ = std::max(reach_bytes_, record.size_bytes);
-    reach_bytes_ = std::min(reach_bytes_, 2 * kBurstBytes);
+    reach_bytes_ = std::min(reach_bytes_ + kOverreadBytes, 2 * kBurstBytes);
     // What is fetched further ahead of long records leaves the cache before it is needed.
     const bool are_long = reach_bytes_ > kBurstBytes;
-    records_ahead_ = are_long ? 2 : 8;
+    records_ahead_ = are_long ? 2 : 16;
     heads_at_once_ = are_long ? 4 : 64;
     prefetch_heads(0, records_ahead_);
     for (std::size_t i = 0; i < records_ahead_; ++i) prefetch_lines(i, 0, reach_bytes_);
@@ -282,6 +284,8 @@ class RecordPrefetcher {
   }
 
  private:
+  /// The last load of a record reaches about this far past its end, and waits for that line too.
+  static constexpr std::size_t kOverreadBytes = HWY_TARGET == HWY_AVX3_DL ? 63 : 15;
   /// A longer burst fills the core's queue of misses, and the decoding then waits for it.
   static constexpr std::size_t kBurstBytes = 896;
 
@@ -298,8 +302,8 @@ class RecordPrefetcher {
     if (i >= records_.size()) return;
     const Record record = records_[i];
     for (std::size_t offset = first_byte; offset < end_byte; offset += kLineBytes) {
-      prefetch(record.data,
-               static_cast<std::ptrdiff_t>(std::min(offset + kLineBytes, record.size_bytes)));
+      prefetch(record.data, static_cast<std::ptrdiff_t>(
+                                std::min(offset + kLineBytes, record.size_bytes + kOverreadBytes)));
     }
   }
 

@@ -76,18 +76,49 @@ HWY_INLINE Index* expand_runs(std::span<const Index> edges, Index base, Index* o
   return out;
 }
 
-/// Writes the table's word for each of `count` places, and may write 7 more, for which `places`
-/// must have room. False if a place is not below `table_words`.
+/// Writes the table's word for each of `count` places, and may write 15 more, for which `places`
+/// must have room. False if a place is not below `table_words`. It may read 64 words of the table.
 template <class Bits>
 HWY_INLINE bool look_up(std::uint32_t* places, std::size_t count, const std::byte* table,
                         std::size_t table_words, std::byte* out) {
-  const hn::CappedTag<std::uint32_t, kGroupSize> tag;
-  std::fill_n(places + count, kGroupSize, 0);
+  const hn::CappedTag<std::uint32_t, kPairSize> tag;
+  constexpr std::size_t kLanes = hn::MaxLanes(tag);
+  std::fill_n(places + count, kPairSize, 0);
   auto greatest = hn::Zero(tag);
-  for (std::size_t i = 0; i < count; i += hn::Lanes(tag)) {
-    greatest = hn::Max(greatest, hn::Load(tag, places + i));
+  const auto places_at = [&](std::size_t first) HWY_ATTR {
+    const auto lanes = hn::Load(tag, places + first);
+    greatest = hn::Max(greatest, lanes);
+    return lanes;
+  };
+  const auto are_in_table = [&]() HWY_ATTR {
+    return hn::AllTrue(tag, greatest < hn::Set(tag, static_cast<std::uint32_t>(table_words)));
+  };
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3_DL
+  // A short table stays in four registers, of which two bits of a place choose one.
+  if constexpr (sizeof(Bits) == 4) {
+    if (table_words <= 4 * kLanes) {
+      const auto* const words = reinterpret_cast<const std::uint32_t*>(table);
+      const std::array parts = {hn::Load(tag, words), hn::Load(tag, words + kLanes),
+                                hn::Load(tag, words + 2 * kLanes),
+                                hn::Load(tag, words + 3 * kLanes)};
+      for (std::size_t first = 0; first < count; first += kLanes) {
+        const auto lanes = places_at(first);
+        // The CPU reads only the low bits of a lane's source, which IndicesFromVec would not allow.
+        const decltype(hn::IndicesFromVec(tag, lanes)) sources{lanes.raw};
+        const auto of = [&](std::size_t part)
+                            HWY_ATTR { return hn::TableLookupLanes(parts[part], sources); };
+        const auto is_odd = hn::TestBit(lanes, hn::Set(tag, kLanes));
+        const auto is_late = hn::TestBit(lanes, hn::Set(tag, 2 * kLanes));
+        hn::StoreU(hn::IfThenElse(is_late, hn::IfThenElse(is_odd, of(3), of(2)),
+                                  hn::IfThenElse(is_odd, of(1), of(0))),
+                   tag, reinterpret_cast<std::uint32_t*>(out) + first);
+      }
+      return are_in_table();
+    }
   }
-  if (hn::GetLane(hn::MaxOfLanes(tag, greatest)) >= table_words) return false;
+#endif
+  for (std::size_t first = 0; first < count; first += kLanes) places_at(first);
+  if (!are_in_table()) return false;
   // A gather instruction took twice as long as these loads on Zen 3.
   for (std::size_t first = 0; first < count; first += kGroupSize) {
     for (std::size_t i = first; i < first + kGroupSize; ++i) {
@@ -110,11 +141,12 @@ HWY_INLINE std::size_t count_set_bits(const std::byte* mask, std::size_t bits) {
 /// Whether words are moved as the 32-bit lanes of a whole vector. Bytes move only within 16.
 template <class Bits>
 inline constexpr bool kSpreadsLanes = HWY_TARGET == HWY_AVX2 && sizeof(Bits) >= 4;
-/// The words that one shuffle spreads: at most those of one byte of the mask.
+/// The words that one step spreads. A shuffle takes at most those of one byte of the mask.
 template <class Bits>
-inline constexpr std::size_t kSpreadWords = std::min<std::size_t>((kSpreadsLanes<Bits> ? 32 : 16) /
-                                                                      sizeof(Bits),
-                                                                  8);
+inline constexpr std::size_t kSpreadWords =
+    HWY_TARGET == HWY_AVX3_DL
+        ? std::min<std::size_t>(64 / sizeof(Bits), 32)
+        : std::min<std::size_t>((kSpreadsLanes<Bits> ? 32 : 16) / sizeof(Bits), 8);
 
 /// Writes kSpreadWords words: for a set bit the next one at `from`, and otherwise `usual`. `from`
 /// may overlap `out`.
@@ -126,6 +158,15 @@ HWY_INLINE void spread_words(std::size_t bits, Bits usual, const std::byte* from
     out = store_unaligned((bits & 1) != 0 ? load_unaligned<Bits>(from) : usual, out);
     from += (bits & 1) * sizeof(Bits);
   }
+#elif HWY_TARGET == HWY_AVX3_DL
+  const hn::FixedTag<Bits, kWords> words;
+  const auto usuals = hn::Set(words, usual).raw;
+  auto spread = hn::LoadU(words, reinterpret_cast<const Bits*>(from));
+  if constexpr (sizeof(Bits) == 1) spread.raw = _mm256_mask_expand_epi8(usuals, bits, spread.raw);
+  if constexpr (sizeof(Bits) == 2) spread.raw = _mm512_mask_expand_epi16(usuals, bits, spread.raw);
+  if constexpr (sizeof(Bits) == 4) spread.raw = _mm512_mask_expand_epi32(usuals, bits, spread.raw);
+  if constexpr (sizeof(Bits) == 8) spread.raw = _mm512_mask_expand_epi64(usuals, bits, spread.raw);
+  hn::StoreU(spread, words, reinterpret_cast<Bits*>(out));
 #else
   using Lane = std::conditional_t<kSpreadsLanes<Bits>, std::int32_t, std::int8_t>;
   const hn::FixedTag<Bits, kWords> words;
@@ -154,13 +195,14 @@ template <class Bits>
 HWY_INLINE void expand_mask(const std::byte* mask, Bits usual, std::size_t listed,
                             std::size_t count, std::byte* out) {
   constexpr std::size_t kWords = kSpreadWords<Bits>;
-  constexpr std::size_t kAllBits = (1 << kWords) - 1;
+  constexpr std::size_t kAllBits = (std::size_t{1} << kWords) - 1;
   const std::byte* const end = out + count * sizeof(Bits);
   const std::byte* from = end - listed * sizeof(Bits);
   for (; out < end; mask += 4) {
 #pragma GCC unroll 16
     for (std::size_t word = 0; word < 32; word += kWords, out += kWords * sizeof(Bits)) {
-      const std::size_t bits = static_cast<std::size_t>(mask[word / 8]) >> word % 8 & kAllBits;
+      const std::size_t bits =
+          load_unaligned<std::uint32_t>(mask + word / 8) >> word % 8 & kAllBits;
       spread_words(bits, usual, from, out);
       from += hwy::PopCount(bits) * sizeof(Bits);
     }

@@ -4,13 +4,19 @@
 
 #include <hwy/detect_compiler_arch.h>
 
-// A group fills 256 bits, so wider and scalable vectors would only add compile time. Highway gives
-// better targets lower bits: HWY_AVX2 - 1 is every kind of AVX-512.
+// Only the decoder has kernels for AVX-512, and they need the shifts and expansions of Ice Lake and
+// Zen 4. Older CPUs would also slow their clock for them. Other wide or scalable vectors would only
+// add compile time. Highway gives better targets lower bits: HWY_AVX2 - 1 is every kind of AVX-512.
+#ifdef HWY_WANT_AVX3_DL
+#define SPMAP_SKIPPED_AVX512 ((HWY_AVX2 - 1) & ~HWY_AVX3_DL)
+#else
+#define SPMAP_SKIPPED_AVX512 (HWY_AVX2 - 1)
+#endif
 #ifndef SPMAP_SKIPPED_TARGETS
 #define SPMAP_SKIPPED_TARGETS 0
 #endif
 #ifndef HWY_DISABLED_TARGETS
-#define HWY_DISABLED_TARGETS                                                                \
-  ((HWY_AVX2 - 1) | HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV | \
+#define HWY_DISABLED_TARGETS                                                                      \
+  (SPMAP_SKIPPED_AVX512 | HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV | \
    SPMAP_SKIPPED_TARGETS)
 #endif

@@ -1,7 +1,7 @@
 #pragma once
 
-// For each width, the shuffles and shifts with which unpack-inl.hpp moves the numbers of a group
-// into the lanes of a vector. They are the same for every instruction set.
+// For each width, the shuffles and shifts with which unpack_blocks-inl.hpp moves the numbers of a
+// group into the lanes of a vector. They are the same for every instruction set.
 
 #include <algorithm>
 #include <array>
@@ -10,8 +10,6 @@
 #include "codec/bit_stream.hpp"
 
 namespace spmap::detail {
-
-inline constexpr unsigned kLaneWidth = 32;
 
 /// How to move a group's numbers into 32-bit lanes. Each half of the group is loaded as 16 bytes,
 /// the second from byte width / 2, since byte shuffles do not cross 16-byte blocks.

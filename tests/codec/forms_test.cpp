@@ -80,6 +80,22 @@ TEST(Forms, RestoresEveryPairOfNarrowWidths) {
   EXPECT_TRUE(head.mode == ValueMode::whole && !head.has_mask && !head.has_runs);
 }
 
+TEST(Forms, RestoresSamplesThatJustFitSixteenBits) {
+  std::mt19937_64 random(2);
+  for (std::size_t count = 3; count <= 130; ++count) {
+    for (const std::int64_t last : {0xfffd, 0xfffe, 0xffff}) {
+      Words gaps = numbers_of_width(random, count, 1 + random() % 7);
+      // Two gaps take up the rest, so that neither needs 16 bits.
+      const std::size_t wide = random() % (count - 1);
+      gaps[wide] = gaps[wide + 1] = 0;
+      const std::uint64_t rest = last - indices_with_gaps(gaps).back();
+      gaps[wide] = rest / 2;
+      gaps[wide + 1] = rest - rest / 2;
+      expect_round_trip(sample_of_ones(indices_with_gaps(gaps), DType::int8), DType::int8);
+    }
+  }
+}
+
 TEST(Forms, RestoresRunsOfAnyLengthAndNumber) {
   std::mt19937_64 random(2);
   for (const std::size_t runs : {8, 9, 31, 511, 512, 513, 1025}) {  // A slice has 512.
@@ -147,8 +163,10 @@ TEST(Forms, ShortSamplesOfCountsTakeLittleMoreThanTheirMask) {
 TEST(Forms, RestoresTablesOfEveryTypeAndSize) {
   std::mt19937_64 random(5);
   for (const DType dtype : kAllDTypes) {
-    for (const std::size_t distinct : {3, 17, 300, 2048, 2049}) {
-      if (size_of(dtype) == 1 || (distinct > 17 && dtype != DType::float64)) continue;
+    for (const std::size_t distinct : {3, 17, 32, 33, 64, 65, 300, 2048, 2049}) {
+      if (size_of(dtype) == 1 || (distinct > 17 && size_of(dtype) == 2) ||
+          (distinct > 65 && dtype != DType::float64))
+        continue;
       Words words = mostly(0, 0, distinct, random);
       words.resize(distinct);
       while (words.size() < 4 * distinct + 1030) words.push_back(words[random() % distinct]);

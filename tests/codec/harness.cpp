@@ -1,5 +1,6 @@
 #include "codec/harness.hpp"
 
+#define HWY_WANT_AVX3_DL  // As the decoder does.
 #include "codec/simd_targets.hpp"
 
 #include <hwy/targets.h>

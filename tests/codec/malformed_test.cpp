@@ -188,7 +188,7 @@ TEST(MalformedRecord, ScaleOutOfRange) {
 
 TEST(MalformedRecord, IndexEqualToTheSampleSize) {
   for (const std::int64_t size :
-       {std::int64_t{40}, kMaxInt32Size, std::int64_t{1} << 32, kMaxInt64Size}) {
+       {40L, 0xfffeL, 0xffffL, 0x10000L, kMaxInt32Size, 1L << 32, kMaxInt64Size}) {
     for (std::int64_t count = 1; count <= 33; ++count) {
       Numbers indices = range(0, count - 1);
       indices.push_back(size);
@@ -204,6 +204,20 @@ TEST(MalformedRecord, RunThatEndsAfterTheSample) {
         encode_sample(sample_of_ones(range(size - 99, size + 1), DType::int8), DType::int8);
     EXPECT_TRUE(head_of(record).has_runs);
     EXPECT_TRUE(is_refused(record, DType::int8, size));
+  }
+}
+
+// Small samples may be summed in 16 bits.
+TEST(MalformedRecord, GapsWhoseSumPassesSixteenBitsInAnyLane) {
+  for (std::size_t first = 0; first < 70; ++first) {
+    for (std::size_t second = first + 1; second < 70; ++second) {
+      Words gaps(70, 1);
+      gaps[first] = gaps[second] = 0x7fff;
+      const SampleEntries sample = sample_of_ones(indices_with_gaps(gaps), DType::int8);
+      const Bytes record = encode_sample(sample, DType::int8);
+      ASSERT_TRUE(is_refused(record, DType::int8, 0xffff)) << first << " " << second;
+      ASSERT_TRUE(decodes_to(record, DType::int8, sample.indices.back() + 1, sample));
+    }
   }
 }
 
@@ -274,7 +288,9 @@ TEST(MutatedRecord, IsReadOrRefusedAsTheSpecSays) {
       record[random() % record.size()] ^=
           static_cast<std::byte>(round % 4 < 2 ? 1 << random() % 8 : random());
     }
-    const std::int64_t sample_size = round % 7 == 0 ? kMaxInt64Size : kMaxInt32Size;
+    const std::int64_t sample_size = round % 7 == 0   ? kMaxInt64Size
+                                     : round % 7 == 1 ? 0xffff
+                                                      : kMaxInt32Size;
     const auto expected = reference_decode(record, dtype, sample_size);
     refused += expected ? 0 : 1;
     ASSERT_TRUE(decodes_to(record, dtype, sample_size, expected));
