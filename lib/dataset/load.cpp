@@ -226,8 +226,12 @@ MappedSamples map_for_spans(const Field& of, DType dtype, DType index_dtype) {
   view.check_range(0, view.rows.size());
   open_shards(view, field);  // is_mappable() would hide why a shard cannot be opened.
   if (!of.is_mappable()) {
+    const char* const cause = of.encoding() != Encoding::plain          ? "it is packed"
+                              : view.set->contents().shards.size() != 1 ? "it is not in one file"
+                              : !view.has_all_rows()                    ? "it is a subset"
+                                                                        : "its file is not mapped";
     fail(ErrorCode::invalid_argument, view.place(field),
-         "spans need all samples of one plain, mapped file; view() reads any field");
+         "it has no spans, since {}; view() reads any field", cause);
   }
   Tensor whole = map_whole_field(view, field);
   if (of.dtype() != dtype || whole.indices.dtype() != index_dtype) {

@@ -108,8 +108,9 @@ void File::read_at(std::uint64_t offset, std::span<std::byte> into) const {
       fail_system(name_, fmt::format("read at byte {}", offset), error_number);
     }
     if (count == 0) {
-      fail(ErrorCode::corrupt, {.file = name_}, "the file is truncated: it ends before byte {}",
-           offset + 1);
+      fail(ErrorCode::corrupt, {.file = name_},
+           "the file is truncated: it has {} bytes, and a read began at byte {}",
+           regular_size().value_or(offset), offset);
     }
     offset += static_cast<std::uint64_t>(count);
     into = into.subspan(static_cast<std::size_t>(count));

@@ -75,9 +75,10 @@ TEST_F(SampleSpans, RefuseAFieldThatTheyCannotShowInPlace) {
   EXPECT_ERROR(Spans<double>{stored(narrow)}, wrong_type, path, "float32 values", "not float64");
   EXPECT_ERROR(Spans<float>{stored({.index_dtype = DType::int64})}, wrong_type, path, "int64");
   EXPECT_ERROR(Spans<float>{stored({.encoding = Encoding::packed})}, invalid_argument, path,
-               "view()");
-  EXPECT_ERROR(Spans<float>{stored(narrow, {.io = Io::pread})}, invalid_argument, path);
-  EXPECT_ERROR(Spans<float>{open(path).subset(Numbers{2, 0})["x"]}, invalid_argument);
+               "it is packed", "view()");
+  EXPECT_ERROR(Spans<float>{stored(narrow, {.io = Io::pread})}, invalid_argument, path,
+               "not mapped");
+  EXPECT_ERROR(Spans<float>{open(path).subset(Numbers{2, 0})["x"]}, invalid_argument, "subset");
   save(path, Tensor::dense({2}, std::vector<float>{1, 2}), {.sync = false});
   EXPECT_ERROR(Spans<float>{open(path)["x"]}, wrong_type, path, "dense");
   save(path, Tensor::coo({9}, Numbers{2, 8}, std::vector<float>{5, 6}), {.sync = false});

@@ -267,9 +267,10 @@ class EntryChunkParser final : public ChunkParser {
     const std::size_t used = syntax_->axes.size() + syntax_->value_cells;
     const std::size_t needed = places.empty() ? used : std::ranges::max(places) + 1;
     if (cells_.size() < needed || cells_.size() > used + syntax_->other_cells) {
-      fail(ErrorCode::format, "{}: {} has {} cells where {} are due",
+      fail(ErrorCode::format, "{}: {} has {} cell{} where {} are due",
            cells_.size() < needed ? "the entry is incomplete" : "the entry is too long",
-           in_quotes(trimmed(line)), cells_.size(), used + syntax_->other_cells);
+           in_quotes(trimmed(line)), cells_.size(), cells_.size() == 1 ? "" : "s",
+           used + syntax_->other_cells);
     }
     const auto cell = [&](std::size_t i) { return cells_[places.empty() ? i : places[i]]; };
     std::size_t next = 0;

@@ -191,9 +191,9 @@ bool TableRows::parse_line(Row& row) {
   }
   if (cells_.size() != dialect.width) {
     const bool is_open = !cells_.empty() && has_open_quote(cells_.back());
-    fail(ErrorCode::format, "the line has {} cells, but others have {} (separated by {}){}",
-         cells_.size(), dialect.width, delimiter_name(dialect.delimiter),
-         is_open ? "; a quote is not closed" : "");
+    fail(ErrorCode::format, "the line has {} cell{}, but others have {} (separated by {}){}",
+         cells_.size(), cells_.size() == 1 ? "" : "s", dialect.width,
+         delimiter_name(dialect.delimiter), is_open ? "; a quote is not closed" : "");
   }
   if (line.find('\n') != std::string_view::npos) skipped_.doubt(line, kBrokenCellNote);
   for (std::size_t column = 0; column < dialect.width; ++column) {
