@@ -27,7 +27,7 @@ SPMAP_API MappedSamples map_for_spans(const Field& field, DType dtype, DType ind
 template <class Value, class Index = std::int32_t>
 class Spans {
  public:
-  /// Valid while the Spans, or anything else of its Dataset, lives.
+  /// Valid while the Spans, its Field or its Dataset lives.
   struct Sample {
     std::span<const Index> indices;  ///< Into the flattened sample.
     std::span<const Value> values;

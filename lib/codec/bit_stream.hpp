@@ -19,7 +19,7 @@ inline constexpr unsigned kMaxWidth = 63;
 /// Up to these widths, every number of a group lies within four or eight bytes.
 inline constexpr unsigned kMaxFourByteWidth = 26;
 inline constexpr unsigned kMaxEightByteWidth = 58;
-/// The widest numbers that the usual lanes of a vector hold.
+/// The widest numbers that are unpacked into 32-bit lanes.
 inline constexpr unsigned kLaneWidth = 32;
 inline constexpr unsigned kLastWidthCode = 15;
 /// In a stream's first byte: the next byte is the width of the last code.

@@ -20,3 +20,12 @@
   (SPMAP_SKIPPED_AVX512 | HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV | \
    SPMAP_SKIPPED_TARGETS)
 #endif
+
+// Each file has its own set of targets, and Highway's dispatch must be inlined to use that one. In
+// an unoptimised build it is not, and the linker would keep one file's for all.
+#include <hwy/base.h>
+#pragma push_macro("HWY_INLINE")
+#undef HWY_INLINE
+#define HWY_INLINE inline __attribute__((always_inline))
+#include <hwy/targets.h>
+#pragma pop_macro("HWY_INLINE")

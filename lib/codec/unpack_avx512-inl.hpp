@@ -1,6 +1,6 @@
 // What unpack_blocks-inl.hpp offers, for AVX-512. A permutation reaches all 64 bytes of a load, so
 // the numbers' places are computed, not looked up. Highway has no names for some of these
-// instructions. It includes this file once for each instruction set.
+// instructions. This file is included once for each instruction set.
 
 #if defined(SPMAP_CODEC_UNPACK_AVX512_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef SPMAP_CODEC_UNPACK_AVX512_INL
@@ -35,8 +35,8 @@ HWY_INLINE hn::Vec<Tag> constant(Tag tag, Lane /*lane*/) {
   return hn::Load(tag, kValues.data());
 }
 
-/// The numbers that start at the bits `starts` of the 64 bytes at `at`. Each lies in two
-/// neighbouring lanes of those. In 16-bit lanes, only the low four bits of a width count.
+/// The numbers that start at the bits `starts` of the 64 bytes at `at`. A number starts in one lane
+/// of the load, and may reach into the next. In 16-bit lanes, only four bits of a width count.
 template <class Vector>
 HWY_INLINE Vector numbers_at(const std::byte* at, Vector starts, Vector widths) {
   const hn::DFromV<Vector> tag;
@@ -91,7 +91,7 @@ HWY_INLINE const std::byte* unpack_pairs(const BitStream stream, Sink sink) {
   }
 }
 
-/// The stream's widths must not exceed kLaneWidth. All of them are as fast as `UsualWidth`.
+/// The stream's widths must not exceed kLaneWidth. `UsualWidth` makes no difference here.
 template <unsigned UsualWidth, class Sink>
 HWY_INLINE const std::byte* unpack_stream(const BitStream& stream, Sink sink) {
   if (stream.scale.is_linear()) [[likely]]

@@ -81,12 +81,19 @@ Tensor map_samples(const View& view, const ViewField& field, std::int64_t first,
 template <class Pointer>
 Array pointers_of_one(std::uint64_t units) {
   using Slab = std::array<std::array<Pointer, 2>, 64>;
-  thread_local std::shared_ptr<Slab> slab;
-  thread_local std::size_t taken = 0;
-  if (taken % std::tuple_size_v<Slab> == 0) slab = std::make_shared<Slab>();
-  const std::size_t place = taken++ % std::tuple_size_v<Slab>;
-  (*slab)[place][1] = static_cast<Pointer>(units);
-  return Array::borrow_writable(dtype_of<Pointer>(), (*slab)[place].data(), 2, slab);
+  // The destructor of a static object may take a view after this thread's slab is gone.
+  thread_local bool has_ended = false;
+  thread_local struct Current {
+    std::shared_ptr<Slab> slab;
+    std::size_t taken = 0;
+    ~Current() { has_ended = true; }
+  } current;
+  if (has_ended) [[unlikely]]
+    return cast(std::vector<std::uint64_t>{0, units}, dtype_of<Pointer>());
+  if (current.taken % std::tuple_size_v<Slab> == 0) current.slab = std::make_shared<Slab>();
+  auto& pair = (*current.slab)[current.taken++ % std::tuple_size_v<Slab>];
+  pair[1] = static_cast<Pointer>(units);
+  return Array::borrow_writable(dtype_of<Pointer>(), pair.data(), 2, current.slab);
 }
 
 /// As map_samples(), for one sample of a read-only mapping that has been checked.

@@ -109,8 +109,8 @@ void File::read_at(std::uint64_t offset, std::span<std::byte> into) const {
     }
     if (count == 0) {
       fail(ErrorCode::corrupt, {.file = name_},
-           "the file is truncated: it has {} bytes, and a read began at byte {}",
-           regular_size().value_or(offset), offset);
+           "the file is truncated: it has {} bytes, but a read needs {}",
+           regular_size().value_or(offset), offset + into.size());
     }
     offset += static_cast<std::uint64_t>(count);
     into = into.subspan(static_cast<std::size_t>(count));

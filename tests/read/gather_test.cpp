@@ -1,3 +1,5 @@
+#include <thread>
+
 #include "support/storage.hpp"
 
 namespace spmap::test {
@@ -5,6 +7,7 @@ namespace {
 
 using Gather = StorageTest;
 FOR_EACH_STORAGE(Gather);
+using ViewAtExit = FileTest;
 
 TEST_P(Gather, CastsInEveryLayout) {
   const Field x = stored_field(Tensor::csr({3, 2}, Numbers{0, 1, 2, 3}, Numbers{1, 0, 1},
@@ -162,6 +165,23 @@ TEST_P(Gather, ThePointersOfAViewedSampleAreTheCallersToChange) {
     views.back().indptr.as_mutable<std::int32_t>()[0] = i;
   }
   for (std::int32_t i = 0; i < 200; ++i) EXPECT_EQ(numbers_of(views[i].indptr), (Numbers{i, 2}));
+}
+
+TEST_F(ViewAtExit, WorksAfterTheThreadsOwnMemoryIsGone) {
+  const Tensor tensor = Tensor::csr({1, 4}, Numbers{0, 2}, Numbers{1, 3}, Numbers{5, 6});
+  save(path, tensor, {.sync = false});
+  struct LastView {
+    Field x;
+    Tensor& found;
+    ~LastView() { found = x.view(0); }
+  };
+  Tensor found;
+  std::thread([&] {
+    // It is made first, and so destroyed last.
+    thread_local const LastView last{open(path)["x"], found};
+    last.x.view(0);
+  }).join();
+  EXPECT_TRUE(same(found, tensor));
 }
 
 TEST_P(Gather, WhatWasReadOutlivesTheDatasetAndTheFile) {
