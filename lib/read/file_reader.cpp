@@ -77,8 +77,8 @@ std::shared_ptr<const FileReader> FileReader::reopen_unverified() const {
 std::unique_ptr<const FileReader> FileReader::reopen_direct() const {
   // A private image may have been changed, and then differs from its file.
   const bool may = source_->location() != nullptr && !source_->is_writable();
-  std::shared_ptr<const Source> direct = may ? direct_source(source_, false, true) : nullptr;
-  return reopen(direct ? std::move(direct) : source_, verifies_);
+  const std::shared_ptr<const Source> direct = may ? direct_source(source_, false, true) : nullptr;
+  return reopen(direct ? direct : source_, verifies_);
 }
 
 std::unique_ptr<const FileReader> FileReader::reopen(std::shared_ptr<const Source> source,

@@ -179,7 +179,7 @@ TEST(Forms, RestoresTablesOfEveryTypeAndSize) {
 TEST(Forms, NormalisedCountsTakeUnderHalfAByteEach) {
   std::mt19937_64 random(6);
   std::vector<double> numbers(2000);
-  for (double& number : numbers) number = std::log1p(2.7 * (1 + std::countr_zero(random()) / 2));
+  for (double& number : numbers) number = std::log1p(2.7 * (1 + (std::countr_zero(random()) >> 1)));
   for (const DType dtype : {DType::float32, DType::float64}) {
     const Bytes record = expect_round_trip(sample_of_floats(numbers, dtype), dtype);
     EXPECT_TRUE(head_of(record).has_mask && head_of(record).mode == ValueMode::table);

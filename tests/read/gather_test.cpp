@@ -148,7 +148,8 @@ TEST_P(Gather, ASampleIsTheSameWhenItIsViewedAgain) {
         EXPECT_EQ(again.indptr.dtype(), first.indptr.dtype());
         EXPECT_EQ(again.indices.dtype(), first.indices.dtype());
       }
-      EXPECT_ERROR(data[name].view(3), out_of_range, path);
+      const Field field = data[name];
+      EXPECT_ERROR(field.view(3), out_of_range, path);
       EXPECT_TRUE(same(data.subset(Numbers{2, 0, 1})[name].view(0), take(tensor, Numbers{2})));
     }
     EXPECT_EQ(data["x"].reshape({kAnySize}).view(0).shape, (Shape{1, 2 * kLong}));

@@ -20,7 +20,7 @@ class SampleSpans : public FileTest {
 
   std::size_t offset_of(std::span<const std::byte> wanted) const {
     const Bytes file = read_file(path);
-    return std::ranges::search(file, wanted).begin() - file.begin();
+    return std::search(file.begin(), file.end(), wanted.begin(), wanted.end()) - file.begin();
   }
 
   template <class Index>
