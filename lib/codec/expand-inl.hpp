@@ -49,29 +49,44 @@ namespace spmap::detail::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// Writes the indices of the runs between pairs of `edges`, plus `base`, and may write 15 more.
-/// Returns their end, or null if that would be after `out_end`.
+/// Writes the indices of the runs between pairs of `edges`, plus `base`, and may write 16 more.
+/// Returns their end, or null if that would be after `out_end`. The edges must ascend, and have
+/// room for 8 more.
 template <class Index>
-HWY_INLINE Index* expand_runs(std::span<const Index> edges, Index base, Index* out,
-                              Index* out_end) {
+HWY_INLINE Index* expand_runs(std::span<Index> edges, Index base, Index* out, Index* out_end) {
   // Most runs take one step, so that the loop over a run is predicted.
   constexpr std::size_t kStep = 16;
+  // Loading the edges of several runs before any store is faster than taking turns.
+  constexpr std::size_t kRunsAtOnce = 4;
   const hn::CappedTag<Index, kStep> tag;
   const auto offsets = hn::Iota(tag, 0) + hn::Set(tag, base);
   const auto lanes = hn::Set(tag, static_cast<Index>(hn::Lanes(tag)));
-  for (std::size_t i = 0; i < edges.size(); i += 2) {
-    const std::size_t length = edges[i + 1] - edges[i];
-    if (length > static_cast<std::size_t>(out_end - out)) return nullptr;
-    auto indices = offsets + hn::Set(tag, edges[i]);
-    std::size_t done = 0;
-    do {
-      for (std::size_t lane = 0; lane < kStep; lane += hn::Lanes(tag)) {
-        hn::StoreU(indices, tag, out + done + lane);
-        indices = indices + lanes;
-      }
-      done += kStep;
-    } while (done < length);
-    out += length;
+  std::fill_n(edges.data() + edges.size(), 2 * kRunsAtOnce, 0);  // Empty runs.
+  for (std::size_t i = 0; i < edges.size(); i += 2 * kRunsAtOnce) {
+    const Index* const pairs = edges.data() + i;
+    std::array<hn::Vec<decltype(tag)>, kRunsAtOnce> firsts;
+    std::array<std::size_t, kRunsAtOnce> lengths;
+    std::size_t total = 0;
+#pragma GCC unroll 4
+    for (std::size_t run = 0; run < kRunsAtOnce; ++run) {
+      firsts[run] = offsets + hn::Set(tag, pairs[2 * run]);
+      lengths[run] = pairs[2 * run + 1] - pairs[2 * run];
+      total += lengths[run];
+    }
+    if (total > static_cast<std::size_t>(out_end - out)) return nullptr;
+#pragma GCC unroll 4
+    for (std::size_t run = 0; run < kRunsAtOnce; ++run) {
+      auto indices = firsts[run];
+      std::size_t done = 0;
+      do {
+        for (std::size_t lane = 0; lane < kStep; lane += hn::Lanes(tag)) {
+          hn::StoreU(indices, tag, out + done + lane);
+          indices = indices + lanes;
+        }
+        done += kStep;
+      } while (HWY_UNLIKELY(done < lengths[run]));
+      out += lengths[run];
+    }
   }
   return out;
 }
