@@ -1,11 +1,11 @@
 #include "support.hpp"
 
 #include <pthread.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
+
+#include "support/process.hpp"
 
 namespace spmap::test {
 namespace {
@@ -53,21 +53,14 @@ Numbers take_batches(Loader::Pass& pass, std::int64_t count) {
 }
 
 testing::AssertionResult passes_in_child(const std::function<bool()>& action) {
-  std::fflush(nullptr);
-  const pid_t child = fork();
-  if (child == 0) {
+  Child child([&] {
     alarm(300);  // A deadlock fails the test instead of hanging it.
     avoid_stacks_of_parent();
-    try {
-      _exit(action() ? 0 : 1);
-    } catch (...) {
-      _exit(2);
-    }
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
+    EXPECT_TRUE(action());
+  });
+  const int status = child.wait();
   if (status == 0) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << "the child's wait status is " << status;
+  return testing::AssertionFailure() << "the child's status is " << status;
 }
 
 }  // namespace spmap::test

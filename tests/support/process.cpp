@@ -6,10 +6,14 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
+#include <iterator>
 #include <stdexcept>
 #include <system_error>
+#include <thread>
 #include <utility>
 
 namespace spmap::test {
@@ -19,9 +23,26 @@ void require_success(bool succeeded, const char* call) {
   if (!succeeded) throw std::system_error(errno, std::generic_category(), call);
 }
 
+/// Unlike malloc, GCC's sanitizers do not lock their allocator for a fork, so a child hangs if
+/// another thread was allocating. The pool's threads end after a second without work, and any that
+/// outlast the wait are blocked. So only the ordinary build forks beside threads at work.
+[[maybe_unused]] void let_threads_end(std::ptrdiff_t lasting_threads) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
+  while (std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}) >
+             lasting_threads &&
+         std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
 }  // namespace
 
 Child::Child(const std::function<void()>& action) {
+#if defined(__SANITIZE_ADDRESS__)
+  let_threads_end(1);
+#elif defined(__SANITIZE_THREAD__)
+  let_threads_end(2);  // The sanitizer has one of its own.
+#endif
   std::fflush(nullptr);
   pid_ = fork();
   require_success(pid_ >= 0, "fork");
