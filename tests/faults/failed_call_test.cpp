@@ -1,3 +1,5 @@
+#include <sched.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <climits>
@@ -59,6 +61,23 @@ class KillingCalls : public InterceptedCalls {
   int victim_;
 };
 
+/// While it lives, this thread has one core, so the library starts no helpers.
+class OneCore {
+ public:
+  OneCore() {
+    cpu_set_t one{};
+    CPU_SET(sched_getcpu(), &one);
+    EXPECT_EQ(sched_getaffinity(0, sizeof allowed_, &allowed_), 0);
+    EXPECT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+  }
+  OneCore(const OneCore&) = delete;
+  OneCore& operator=(const OneCore&) = delete;
+  ~OneCore() { sched_setaffinity(0, sizeof allowed_, &allowed_); }
+
+ private:
+  cpu_set_t allowed_{};
+};
+
 bool must_succeed(Call call, int error_number) {
   return error_number == EINTR &&
          (call == Call::open || call == Call::create || call == Call::read || call == Call::write ||
@@ -114,6 +133,7 @@ TEST_P(WriteFault, ReadsAndWritesMayBeShort) {
 }
 
 TEST_P(WriteFault, TheWriterMayBeKilledBeforeAnyCall) {
+  const OneCore one_core;  // Under a sanitizer, each Child would wait for the helpers to end.
   for (int victim = 0; victim < call_count; ++victim) {
     SCOPED_TRACE(testing::Message() << "killed before call " << victim);
     reset();
