@@ -5,7 +5,6 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,6 +16,7 @@
 #include "core/fail.hpp"
 #include "io/closable_file.hpp"
 #include "io/file.hpp"
+#include "io/system_calls.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -140,11 +140,7 @@ class MappedSource final : public BufferSource {
 /// FUSE and network file systems count no blocks for getrusage, so a source counts its own waits.
 thread_local std::uint64_t reads_that_slept = 0;
 
-std::int64_t thread_sleeps() noexcept {
-  rusage usage{};
-  getrusage(RUSAGE_THREAD, &usage);
-  return usage.ru_nvcsw;
-}
+std::int64_t thread_sleeps() noexcept { return system_calls().thread_usage().ru_nvcsw; }
 
 /// A file that is read with pread, so that an I/O error or a truncated file is an Error.
 class PreadSource final : public Source {
@@ -242,8 +238,7 @@ std::shared_ptr<const Source> buffer_source(std::span<const std::byte> bytes,
 }
 
 std::uint64_t thread_disk_activity() noexcept {
-  rusage usage{};
-  getrusage(RUSAGE_THREAD, &usage);
+  const rusage usage = system_calls().thread_usage();
   return static_cast<std::uint64_t>(usage.ru_majflt + usage.ru_inblock) + reads_that_slept;
 }
 

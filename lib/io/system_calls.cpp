@@ -84,6 +84,12 @@ std::uint64_t SystemCalls::recent_available_memory_bytes() {
   return size_bytes;
 }
 
+rusage SystemCalls::thread_usage() noexcept {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage;
+}
+
 SystemCalls& system_calls() noexcept {
   SystemCalls* replacement = replacement_calls.load(std::memory_order_acquire);
   return replacement != nullptr ? *replacement : real.calls;

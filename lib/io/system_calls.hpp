@@ -3,6 +3,7 @@
 // The seam for fault tests: the calls that read or change the file system go through one object,
 // which a test replaces to make any of them fail, or to simulate a power cut.
 
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/types.h>
 
@@ -41,6 +42,8 @@ class SystemCalls {
   virtual ssize_t finish_ring_read(void* data, std::size_t size, off_t offset, int result);
   /// available_memory_bytes(), as it was at most a second ago.
   virtual std::uint64_t recent_available_memory_bytes();
+  /// What getrusage says of the calling thread.
+  virtual rusage thread_usage() noexcept;
 };
 
 SystemCalls& system_calls() noexcept;

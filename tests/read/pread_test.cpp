@@ -10,6 +10,13 @@
 namespace spmap::test {
 namespace {
 
+/// No thread ever waits for it. Otherwise a page fault in the test's own code would make the file
+/// look cold, and the gathers after it would read their pointers once more, to prefetch.
+class CachedDisk : public InterceptedCalls {
+ public:
+  rusage thread_usage() noexcept override { return {}; }
+};
+
 class Pread : public FileTest {
  protected:
   static constexpr std::int64_t kSamples = 400;
@@ -26,7 +33,7 @@ class Pread : public FileTest {
   }
 
   int calls_to_gather(const Field& field, const Numbers& rows) const {
-    const InterceptedCalls calls;
+    const CachedDisk calls;
     EXPECT_TRUE(same(field.gather(rows), take(tensor_, rows)));
     return calls.count();
   }
@@ -96,6 +103,11 @@ TEST_F(Pread, NoticesAFileSystemThatIsSlowThoughItCountsNoBlocks) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
       return 0;
     }
+    rusage thread_usage() noexcept override {
+      rusage only_sleeps{};
+      only_sleeps.ru_nvcsw = InterceptedCalls::thread_usage().ru_nvcsw;
+      return only_sleeps;
+    }
   };
   const Dataset data = open(path, {.io = Io::pread});
   const auto is_cold_after = [&](int gathers) {
@@ -106,6 +118,7 @@ TEST_F(Pread, NoticesAFileSystemThatIsSlowThoughItCountsNoBlocks) {
     const Fuse calls;
     EXPECT_TRUE(is_cold_after(3));
   }
+  const CachedDisk calls;
   EXPECT_FALSE(is_cold_after(100));
 }
 
