@@ -37,6 +37,7 @@ binding_sources = files(
   'binding/gil.cpp',
   'binding/input.cpp',
   'binding/loader.cpp',
+  'binding/math.cpp',
   'binding/module.cpp',
   'binding/numpy_array.cpp',
   'binding/rows.cpp',

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "spmap/schema.hpp"
@@ -48,6 +49,26 @@ struct OpenOptions {
   bool allow_trailing_bytes = false;
 };
 
+/// What Field::select_columns() does with a name that no column has.
+enum class Missing : std::uint8_t { error, zero };
+enum class Norm : std::uint8_t { l1, l2 };
+
+/// One item for each column. `count` is int64, and the others are float64.
+struct ColumnStats {
+  Array count;  ///< Stored entries.
+  Array sum;
+  Array mean;
+  Array variance;  ///< With the zeros, and divided by the number of samples.
+};
+
+/// One item for each sample, as in ColumnStats.
+struct SampleStats {
+  Array count;
+  Array sum;
+};
+
+class Dataset;
+
 /// One field of a Dataset. It keeps the data open, is cheap to copy, and is safe to use from any
 /// thread and after fork.
 class SPMAP_API Field {
@@ -58,7 +79,7 @@ class SPMAP_API Field {
   DType dtype() const noexcept { return schema().dtype; }
   /// With the sample axis, if the dataset has one.
   Shape shape() const;
-  /// The number of stored values. O(1), except on a subset.
+  /// The number of stored values. O(1), except on a view that leaves some out.
   std::int64_t nnz() const;
   /// Packed if it is so in any shard.
   Encoding encoding() const noexcept;
@@ -72,12 +93,15 @@ class SPMAP_API Field {
   /// Read on demand; empty if there are none. Columns that an append added may lack names.
   std::vector<std::string> column_names() const;
   std::vector<std::string> category_names() const;
+  /// What is known about the columns, as a dataset with one sample for each column. It has no
+  /// fields if nothing is. A column that has no item gets NaN, -1 or an empty one.
+  Dataset column_data() const;
 
   /// Copies the samples into `out`, reusing its memory where nothing else refers to it.
   void gather(Rows rows, Tensor& out, const TensorFormat& format = {}) const;
   Tensor gather(Rows rows, const TensorFormat& format = {}) const;
 
-  /// Whether load() and view() return the file's own memory: one plain, mapped file, no subset.
+  /// Whether load() and view() return the file's own memory: all of one plain, mapped file.
   bool is_mappable() const noexcept;
   /// The whole field. If is_mappable() it is O(1), copies nothing and, unless `verify` is true,
   /// checks nothing; its indptr and indices may then differ in type. Otherwise it is decoded on all
@@ -93,8 +117,38 @@ class SPMAP_API Field {
   /// sample ([1] for scalars). Integers sum to 64 bits, and 16-bit floats to float32.
   Tensor sum() const;
 
+  // These stream a field of two axes. The result never depends on `threads`; 0 is the cores
+  // allowed to the process.
+  ColumnStats column_stats(int threads = 0) const;
+  SampleStats sample_stats(int threads = 0) const;
+  /// This matrix times a dense tensor of the shape [columns] or [columns, k].
+  Tensor multiply(const Tensor& dense, int threads = 0) const;
+  /// Its transpose times a dense tensor of the shape [samples] or [samples, k].
+  Tensor multiply_transposed(const Tensor& dense, int threads = 0) const;
+
+  // Views, which copy no sample. They work on each sample as it is read, in the order written.
+
   /// The same entries with another shape for each sample; one size may be kAnySize.
   Field reshape(Shape sample_shape) const;
+  /// These columns of a sparse or dense field, in any order and with repeats. With Missing::zero,
+  /// a number past the last column gives zeros.
+  Field select_columns(std::span<const std::int64_t> columns,
+                       Missing missing = Missing::error) const;
+  /// The same by name. A name that several columns carry is an error.
+  Field select_columns(const std::vector<std::string>& names,
+                       Missing missing = Missing::error) const;
+  /// The `k` entries of each sample with the largest magnitudes; of equals, the lower index. NaN
+  /// counts as the largest.
+  Field top_k(std::int64_t k) const;
+
+  // These take a real sparse field, and give float32, or float64 if that was stored.
+
+  /// Scales each sample so that its norm is `total`. Zeros stay zeros.
+  Field normalize(Norm norm = Norm::l1, double total = 1) const;
+  Field log1p() const;
+  /// Multiplies each column by its factor, or all by one. Factors must be finite.
+  Field scale(std::span<const double> factors) const;
+  Field scale(double factor) const;
 
  private:
   friend class Dataset;
@@ -134,6 +188,14 @@ struct OriginInfo {
   std::string digest;          ///< Of all that it held then; see OpenOptions::digest.
 };
 
+/// At most one of these, as the name of a field of categories, integers or strings.
+struct SplitOptions {
+  /// Each of its values is shared out as the samples are.
+  std::string stratify{};
+  /// All samples with one of its values go to the same part.
+  std::string groups{};
+};
+
 /// The samples of a file, a buffer, several files or a dataset directory, or a view of some of
 /// them. Immutable, cheap to copy, and safe to use from any thread and after fork.
 class SPMAP_API Dataset {
@@ -155,6 +217,8 @@ class SPMAP_API Dataset {
   std::vector<ShardInfo> shards() const;
   /// What another process must open to get the same files.
   std::vector<OriginInfo> origins() const;
+  /// Each sample's number in the data that was opened; concatenated parts count on in turn.
+  std::vector<std::int64_t> source_samples() const;
 
   /// The samples of every field, reusing the memory of `out` as Field::gather() does.
   void gather(Rows rows, Batch& out) const;
@@ -170,10 +234,17 @@ class SPMAP_API Dataset {
   Dataset slice(std::int64_t first, std::int64_t last) const;
   /// Disjoint parts with these shares, which sum to 1. With a seed, samples are dealt at random;
   /// each part keeps them in file order.
-  std::vector<Dataset> split(std::span<const double> shares,
-                             std::optional<std::uint64_t> seed = 0) const;
+  std::vector<Dataset> split(std::span<const double> shares, std::optional<std::uint64_t> seed = 0,
+                             const SplitOptions& options = {}) const;
   /// Only these fields, in this order.
   Dataset select(const std::vector<std::string>& fields) const;
+  /// Without these fields.
+  Dataset drop(const std::vector<std::string>& fields) const;
+  /// With these fields added at the end, or in the place of those of the same name. They may be of
+  /// any dataset with as many samples, which are matched by position.
+  Dataset assign(const std::vector<std::pair<std::string, Field>>& fields) const;
+  /// The same with a copy of each tensor.
+  Dataset assign(const Batch& fields) const;
   /// With one field reshaped as by Field::reshape().
   Dataset reshape(std::string_view field, Shape sample_shape) const;
 
@@ -198,7 +269,29 @@ SPMAP_API Dataset restore(std::span<const std::byte> bytes, const OpenOptions& o
                           std::shared_ptr<const void> owner = nullptr);
 SPMAP_API Dataset restore(std::vector<std::byte>&& bytes, const OpenOptions& options = {});
 
-/// The samples of each part in turn. Their fields must agree, and the attributes are the first's.
-SPMAP_API Dataset concatenate(const std::vector<Dataset>& parts);
+enum class Align : std::uint8_t {
+  none,
+  /// All columns, in order of first appearance. Python and the command call it "union".
+  union_,  // NOLINT(readability-identifier-naming): the word itself is reserved.
+  /// The columns that all parts have, in the order of the first.
+  intersection,
+};
+
+struct ConcatenateOptions {
+  /// Matches columns and categories by name, and promotes types as NumPy does. A field that a part
+  /// lacks is NaN, -1 or empty there.
+  Align align = Align::none;
+  /// The entry of Field::column_data() that matches the columns, in place of their names.
+  std::string align_on{};
+  /// If not empty, an added field of categories that tells the part of each sample.
+  std::string source_field{};
+  /// What that field calls each part. Default: its file's name.
+  std::vector<std::string> part_names{};
+};
+
+/// The samples of each part in turn. Their fields must agree, unless they are aligned. The
+/// attributes are the first's, and a column has the data of the first part that gives it any.
+SPMAP_API Dataset concatenate(const std::vector<Dataset>& parts,
+                              const ConcatenateOptions& options = {});
 
 }  // namespace spmap

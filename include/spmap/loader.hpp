@@ -7,8 +7,10 @@
 #include <iterator>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "spmap/dataset.hpp"
@@ -47,6 +49,19 @@ struct LoaderOptions {
   std::int64_t run_samples = 0;
   /// For Shuffle::blocks. Two windows are in memory at a time.
   std::int64_t window_runs = 128;
+
+  /// A field's name, or a number for each sample. Samples are drawn with replacement, in
+  /// proportion to it. It needs Shuffle::full.
+  std::variant<std::monostate, std::string, Array> weights{};
+  /// A field of categories, integers or strings. Each of its values is drawn equally often. It
+  /// needs Shuffle::full, and excludes `weights`.
+  std::string balance{};
+  /// Such a field. All samples of a batch have one value of it.
+  std::string within{};
+  /// With `weights` or `balance`, the draws of all ranks together. Default: the dataset's size.
+  std::optional<std::int64_t> samples_per_epoch{};
+  /// The fields of a batch, if not all. Those that choose the samples need not be among them.
+  std::vector<std::string> fields{};
 };
 
 /// Where a loader stands: all that is needed to go on in another process.
@@ -65,6 +80,11 @@ struct LoaderState {
   /// A hash of Dataset::digest(); 0 if that is not known. A repacked copy has another, so restore()
   /// leaves it to the caller to compare them.
   std::uint64_t content = 0;
+  /// A hash of what `weights`, `balance`, `within` and `samples_per_epoch` make of the samples; 0
+  /// without them. Within an epoch, restore() refuses another.
+  std::uint64_t sampler = 0;
+  /// With `within`, which resumes in mid-epoch only with the same one; otherwise 0.
+  std::int64_t batch_size = 0;
 
   bool operator==(const LoaderState&) const = default;
 };

@@ -18,7 +18,7 @@ using Shape = std::vector<std::int64_t>;
 /// A size that is not fixed: a ragged axis, a width that grows, or the free axis of a reshape.
 inline constexpr std::int64_t kAnySize = -1;
 
-enum class Layout : std::uint8_t { csr, coo, dense, ragged };
+enum class Layout : std::uint8_t { csr, coo, dense, ragged, padded };
 
 /// Some samples of one field. `shape[0]` counts them.
 ///
@@ -28,6 +28,10 @@ enum class Layout : std::uint8_t { csr, coo, dense, ragged };
 /// | coo    |                 | [entries, rank] coordinates  | one per entry                  |
 /// | dense  |                 |                              | all, row-major                 |
 /// | ragged | shape[0] + 1    |                              | [indptr.back(), shape[2], ...] |
+/// | padded | shape[0] + 1    | [shape[0], pad], if sparse   | [shape[0], pad, ...]           |
+///
+/// Only TensorFormat::pad gives the padded layout. Its shape is that of `values`. Sample i fills
+/// the first indptr[i + 1] - indptr[i] of its places, and the rest are 0.
 ///
 /// indptr and indices are int32 or int64. A ragged tensor has shape[1] == kAnySize.
 struct SPMAP_API Tensor {
@@ -69,6 +73,8 @@ struct TensorFormat {
   std::optional<DType> dtype{};
   /// For dense output, the order of a sample's axes: {1, 2, 0} puts channels last.
   std::vector<int> axes{};
+  /// If not 0, a sparse or ragged field comes padded to this length. A longer sample is an error.
+  std::int64_t pad = 0;
 };
 
 /// Converts between csr, coo (int64 coordinates) and dense, after checking `tensor`'s structure.

@@ -10,12 +10,12 @@
 #include <string_view>
 #include <vector>
 
+#include "spmap/dataset.hpp"
 #include "spmap/schema.hpp"
 #include "spmap/tensor.hpp"
 
 namespace spmap {
 
-class Dataset;
 namespace detail {
 struct WriterAccess;
 }  // namespace detail
@@ -60,6 +60,10 @@ struct WriteOptions {
   bool merge_names = false;
   /// For fields whose width is open: what it is at least, whatever the samples hold.
   std::map<std::string, std::int64_t> least_widths{};
+  /// By field name, as for the Writer's setters of the same names.
+  std::map<std::string, std::vector<std::string>> column_names{};
+  std::map<std::string, std::vector<std::string>> category_names{};
+  std::map<std::string, Dataset> column_data{};
 };
 
 struct WriteSummary {
@@ -92,6 +96,8 @@ class SPMAP_API Writer {
   void set_column_names(std::string_view field, std::vector<std::string> names);
   /// Value i of the field stands for names[i]. Call it before finish().
   void set_category_names(std::string_view field, std::vector<std::string> names);
+  /// A dataset with one sample for each column; see Field::column_data(). Call it before finish().
+  void set_column_data(std::string_view field, const Dataset& data);
   /// Replaces WriteOptions::attributes.
   void set_attributes(std::string json);
 
@@ -122,5 +128,6 @@ SPMAP_API WriteSummary save(const std::filesystem::path& path, const Dataset& da
 /// The bytes that save() would write to a file.
 SPMAP_API std::vector<std::byte> serialize(const Tensor& tensor, const WriteOptions& options = {});
 SPMAP_API std::vector<std::byte> serialize(const Batch& fields, const WriteOptions& options = {});
+SPMAP_API std::vector<std::byte> serialize(const Dataset& data, const WriteOptions& options = {});
 
 }  // namespace spmap

@@ -33,6 +33,11 @@ SPMAP_PRIVATE_API void make_canonical(Tensor& tensor, Duplicates duplicates, Sam
 // The forms that a batch is returned in. Inputs are checked and canonical; `out` is another tensor,
 // whose memory is reused.
 
+/// Whether `format` asks for the field as it is stored.
+bool is_stored_format(const FieldSchema& schema, const TensorFormat& format);
+/// Casts a gathered tensor and changes its layout, as `format` asks.
+void convert_gathered(Tensor& gathered, const TensorFormat& format, SampleNumbers numbers,
+                      Tensor& out);
 void csr_to_coo(const Tensor& csr, Tensor& out);
 /// `axes` is empty, or the order of a sample's axes.
 void csr_to_dense(const Tensor& csr, std::span<const int> axes, Tensor& out);

@@ -251,6 +251,32 @@ void transpose_dense(const Tensor& dense, std::span<const int> axes, Tensor& out
   });
 }
 
+void convert_gathered(Tensor& gathered, const TensorFormat& format, SampleNumbers numbers,
+                      Tensor& out) {
+  if (format.dtype) cast_tensor(gathered, *format.dtype, numbers);
+  const bool sparse = gathered.layout == Layout::csr;
+  const Layout layout = sparse ? format.layout.value_or(Layout::csr) : gathered.layout;
+  if (layout != Layout::dense && !format.axes.empty()) {
+    fail(ErrorCode::invalid_argument, "an order of axes applies only to dense output");
+  }
+  if (layout == gathered.layout && format.axes.empty()) {
+    out = std::move(gathered);
+  } else if (!sparse) {
+    transpose_dense(gathered, format.axes, out);
+  } else if (layout == Layout::dense) {
+    csr_to_dense(gathered, format.axes, out);
+  } else if (layout == Layout::coo) {
+    csr_to_coo(gathered, out);
+  } else {
+    fail(ErrorCode::wrong_type, "a sparse field comes as csr, coo or dense, not as ragged");
+  }
+}
+
+bool is_stored_format(const FieldSchema& schema, const TensorFormat& format) {
+  return format.dtype.value_or(schema.dtype) == schema.dtype && format.axes.empty() &&
+         (schema.kind != FieldKind::sparse || format.layout.value_or(Layout::csr) == Layout::csr);
+}
+
 }  // namespace detail
 
 Tensor to_format(const Tensor& tensor, const TensorFormat& format) {

@@ -1,5 +1,6 @@
 core_parts += {'dataset': files(
   'check.cpp',
+  'column_data.cpp',
   'dataset.cpp',
   'dataset_job.cpp',
   'destination.cpp',
@@ -11,7 +12,6 @@ core_parts += {'dataset': files(
   'renumbering.cpp',
   'scan.cpp',
   'shard_set.cpp',
-  'sum.cpp',
   'view.cpp',
   'writer.cpp',
 )}

@@ -81,54 +81,8 @@ void RowMap::append(const RowMap& other, std::int64_t shift) {
 
 namespace {
 
-/// Keeps a split independent of a shuffle with the same seed: "split" in ASCII.
-constexpr std::uint64_t kSplitStream = 0x73706c6974;
-
 Dataset with_rows(const View& view, RowMap rows) {
   return ViewAccess::dataset({view.set, std::move(rows), view.fields});
-}
-
-/// Where each part ends.
-std::vector<std::int64_t> split_ends(std::span<const double> shares, std::int64_t samples) {
-  const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
-  if (!(std::abs(total - 1) <= 1e-6) || std::ranges::min(shares) < 0) {
-    fail(ErrorCode::invalid_argument,
-         "the shares of a split must not be negative, and must sum to 1, not {}", total);
-  }
-  std::vector<std::int64_t> ends;
-  long double sum = 0;
-  for (const double share : shares) {
-    sum += share;
-    const long double end = std::round(sum / total * static_cast<long double>(samples));
-    ends.push_back(static_cast<std::int64_t>(std::min(end, static_cast<long double>(samples))));
-  }
-  ends.back() = samples;
-  return ends;
-}
-
-/// Sample i goes to the part in which the permutation's i-th number falls.
-std::vector<std::vector<std::int64_t>> deal_rows(const std::vector<std::int64_t>& ends,
-                                                 std::uint64_t seed) {
-  constexpr std::int64_t kStep = 1 << 14;
-  const std::int64_t samples = ends.back();
-  std::vector<std::vector<std::int64_t>> parts(ends.size());
-  for (std::size_t i = 0; i < ends.size(); ++i) {
-    parts[i].reserve(static_cast<std::size_t>(ends[i] - (i == 0 ? 0 : ends[i - 1])));
-  }
-  if (samples == 0) return parts;
-  const Permutation permutation(static_cast<std::uint64_t>(samples), seed, 0, kSplitStream);
-  std::vector<std::int64_t> places;
-  for (std::int64_t row = 0; row < samples;) {
-    places.resize(static_cast<std::size_t>(std::min(kStep, samples - row)));
-    permutation.fill(static_cast<std::uint64_t>(row), places);
-    for (const std::int64_t place : places) {
-      parts[static_cast<std::size_t>(std::ranges::upper_bound(ends, place) - ends.begin())]
-          .push_back(row++);
-    }
-    ProgressScope::report(
-        {"splitting", static_cast<std::uint64_t>(row), static_cast<std::uint64_t>(samples)});
-  }
-  return parts;
 }
 
 Shape resolve_sample_shape(const FieldSchema& field, Shape wanted) {
@@ -193,23 +147,6 @@ Dataset Dataset::slice(std::int64_t first, std::int64_t last) const {
   return detail::with_rows(*view_, view_->rows.slice(first, last));
 }
 
-std::vector<Dataset> Dataset::split(std::span<const double> shares,
-                                    std::optional<std::uint64_t> seed) const {
-  view_->check_has_samples();
-  const std::vector<std::int64_t> ends = detail::split_ends(shares, size());
-  std::vector<Dataset> parts;
-  if (!seed) {
-    for (std::size_t i = 0; i < ends.size(); ++i)
-      parts.push_back(slice(i == 0 ? 0 : ends[i - 1], ends[i]));
-    return parts;
-  }
-  for (std::vector<std::int64_t>& rows : detail::deal_rows(ends, *seed)) {
-    view_->rows.translate(rows, rows.data());
-    parts.push_back(detail::with_rows(*view_, detail::RowMap::list(std::move(rows))));
-  }
-  return parts;
-}
-
 Dataset Dataset::select(const std::vector<std::string>& fields) const {
   detail::View view{view_->set, view_->rows, {}};
   for (const std::string& name : fields) {
@@ -238,7 +175,7 @@ Field Field::reshape(Shape sample_shape) const {
   return detail::ViewAccess::dataset(*view_).reshape(name(), std::move(sample_shape))[name()];
 }
 
-Dataset concatenate(const std::vector<Dataset>& parts) {
+Dataset concatenate(const std::vector<Dataset>& parts, const ConcatenateOptions& /*options*/) {
   using namespace detail;
   if (parts.empty()) fail(ErrorCode::invalid_argument, "there are no datasets to concatenate");
   if (parts.size() == 1) return parts.front();

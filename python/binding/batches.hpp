@@ -78,4 +78,10 @@ struct BoundDataset {
   BatchToDict to_dict;
 };
 
+/// What Python knows as _core.Field.
+struct BoundField {
+  Dataset data;
+  Field field;
+};
+
 }  // namespace spmap::python

@@ -18,11 +18,6 @@ namespace {
 
 using namespace nb::literals;
 
-struct BoundField {
-  Dataset data;
-  Field field;
-};
-
 ChosenRows rows_in(const Dataset& data, nb::handle index) {
   if (!data.has_sample_axis()) data.gather({});  // Throws, with the reason.
   return choose_rows(index, data.size());

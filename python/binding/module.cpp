@@ -184,6 +184,7 @@ NB_MODULE(_core, module) {
   bind_batches(module);
   bind_inputs(module);
   bind_dataset(module);
+  bind_math(module);
   bind_loader(module);
   bind_writer(module);
   bind_convert(module);

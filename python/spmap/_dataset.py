@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Self, overload
 
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from . import _core
 from ._errors import CorruptError, make_error, with_parts
@@ -159,6 +159,11 @@ class Dataset:
         queue_size: int | None = None,
         run_samples: int | None = None,
         window_runs: int | None = None,
+        weights: str | ArrayLike | None = None,
+        balance: str | None = None,
+        within: str | None = None,
+        samples_per_epoch: int | None = None,
+        pad: Mapping[str, int] | None = None,
     ) -> Loader:
         """A Loader, which yields dicts as `data[rows]` does. Each loop over it uses a new order.
 
@@ -181,6 +186,14 @@ class Dataset:
             queue_size: The most batches that wait to be taken. Default: two for each thread.
             run_samples: For "blocks", neighbours that are read together. Default: about 1 MiB.
             window_runs: For "blocks", the runs that are shuffled together.
+            weights: A field's name, or a number for each sample. Samples are drawn with
+                replacement, in proportion to it. It needs shuffle=True.
+            balance: A field of categories, integers or strings. Each of its values is drawn
+                equally often. It needs shuffle=True.
+            within: Such a field. All samples of a batch have one value of it.
+            samples_per_epoch: With `weights` or `balance`, the draws of all ranks together.
+                Default: `len(self)`.
+            pad: A length by field name. That sparse or ragged field comes as a PaddedBatch.
         """
         return Loader(
             self,
@@ -200,6 +213,11 @@ class Dataset:
             queue_size=queue_size,
             run_samples=run_samples,
             window_runs=window_runs,
+            weights=weights,
+            balance=balance,
+            within=within,
+            samples_per_epoch=samples_per_epoch,
+            pad=pad,
         )
 
     def to_tensorflow(

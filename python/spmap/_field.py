@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 from numpy.exceptions import AxisError
+from numpy.typing import ArrayLike
 
-from . import _core
+from . import _core, _math
 from ._errors import make_error, with_parts
 from ._recipe import Made, Recipe, make, steps_of, view
+from ._types import Array
 
 
 class Field(_core.Field):
@@ -55,6 +57,24 @@ class Field(_core.Field):
         total = np.zeros(shape, values.dtype)
         total[tuple(coordinates.T)] = values
         return total if len(self.shape) > 1 else total[0]
+
+    def column_stats(self) -> _math.ColumnStats:
+        """The count of stored entries, and the sum, mean and variance, of each column.
+
+        The mean and the variance include the zeros, and are divided by the number of samples.
+        """
+        return _math.column_stats(self)
+
+    def sample_stats(self) -> _math.SampleStats:
+        """The count of stored entries, and their sum, for each sample."""
+        return _math.sample_stats(self)
+
+    def __matmul__(self, dense: ArrayLike) -> Array:
+        return _math.multiply(self, dense)
+
+    def to_operator(self) -> Any:
+        """A SciPy LinearOperator, with its transpose, that streams the field for each product."""
+        return _math.to_operator(self)
 
     def reshape(self, *shape: int | Sequence[int]) -> "Field":
         """A view whose samples have another shape, such as `x.reshape(-1, 3, 31, 31)`.

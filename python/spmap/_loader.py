@@ -134,6 +134,11 @@ class Loader(_core.Loader):
         queue_size: int | None = None,
         run_samples: int | None = None,
         window_runs: int | None = None,
+        weights: Any = None,
+        balance: str | None = None,
+        within: str | None = None,
+        samples_per_epoch: int | None = None,
+        pad: Mapping[str, int] | None = None,
     ) -> None:
         if not isinstance(sample_numbers, str | None):
             raise make_error(

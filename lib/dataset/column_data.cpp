@@ -1,0 +1,1 @@
+// The column data that a file stores.

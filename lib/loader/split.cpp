@@ -1,0 +1,82 @@
+// Dealing the samples of a dataset to disjoint parts. format/ORDER.md freezes the result.
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/fail.hpp"
+#include "core/permutation.hpp"
+#include "dataset/view.hpp"
+#include "spmap/progress.hpp"
+
+namespace spmap {
+namespace detail {
+namespace {
+
+/// Keeps a split independent of a shuffle with the same seed: "split" in ASCII.
+constexpr std::uint64_t kSplitStream = 0x73706c6974;
+
+/// Where each part ends.
+std::vector<std::int64_t> split_ends(std::span<const double> shares, std::int64_t samples) {
+  const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
+  if (!(std::abs(total - 1) <= 1e-6) || std::ranges::min(shares) < 0) {
+    fail(ErrorCode::invalid_argument,
+         "the shares of a split must not be negative, and must sum to 1, not {}", total);
+  }
+  std::vector<std::int64_t> ends;
+  long double sum = 0;
+  for (const double share : shares) {
+    sum += share;
+    const long double end = std::round(sum / total * static_cast<long double>(samples));
+    ends.push_back(static_cast<std::int64_t>(std::min(end, static_cast<long double>(samples))));
+  }
+  ends.back() = samples;
+  return ends;
+}
+
+/// Sample i goes to the part in which the permutation's i-th number falls.
+std::vector<std::vector<std::int64_t>> deal_rows(const std::vector<std::int64_t>& ends,
+                                                 std::uint64_t seed) {
+  constexpr std::int64_t kStep = 1 << 14;
+  const std::int64_t samples = ends.back();
+  std::vector<std::vector<std::int64_t>> parts(ends.size());
+  for (std::size_t i = 0; i < ends.size(); ++i) {
+    parts[i].reserve(static_cast<std::size_t>(ends[i] - (i == 0 ? 0 : ends[i - 1])));
+  }
+  if (samples == 0) return parts;
+  const Permutation permutation(static_cast<std::uint64_t>(samples), seed, 0, kSplitStream);
+  std::vector<std::int64_t> places;
+  for (std::int64_t row = 0; row < samples;) {
+    places.resize(static_cast<std::size_t>(std::min(kStep, samples - row)));
+    permutation.fill(static_cast<std::uint64_t>(row), places);
+    for (const std::int64_t place : places) {
+      parts[static_cast<std::size_t>(std::ranges::upper_bound(ends, place) - ends.begin())]
+          .push_back(row++);
+    }
+    ProgressScope::report(
+        {"splitting", static_cast<std::uint64_t>(row), static_cast<std::uint64_t>(samples)});
+  }
+  return parts;
+}
+
+}  // namespace
+}  // namespace detail
+
+std::vector<Dataset> Dataset::split(std::span<const double> shares,
+                                    std::optional<std::uint64_t> seed,
+                                    const SplitOptions& /*options*/) const {
+  view_->check_has_samples();
+  const std::vector<std::int64_t> ends = detail::split_ends(shares, size());
+  std::vector<Dataset> parts;
+  if (!seed) {
+    for (std::size_t i = 0; i < ends.size(); ++i)
+      parts.push_back(slice(i == 0 ? 0 : ends[i - 1], ends[i]));
+    return parts;
+  }
+  for (const std::vector<std::int64_t>& rows : detail::deal_rows(ends, *seed)) {
+    parts.push_back(subset(rows));
+  }
+  return parts;
+}
+
+}  // namespace spmap

@@ -1,0 +1,1 @@
+core_parts += {'math': files('sum.cpp')}
