@@ -60,7 +60,8 @@ struct WriteOptions {
   bool merge_names = false;
   /// For fields whose width is open: what it is at least, whatever the samples hold.
   std::map<std::string, std::int64_t> least_widths{};
-  /// By field name, as for the Writer's setters of the same names.
+  /// By field name, as for the Writer's setters of the same names. A value that these category
+  /// names do not cover is refused, unless it is -1.
   std::map<std::string, std::vector<std::string>> column_names{};
   std::map<std::string, std::vector<std::string>> category_names{};
   std::map<std::string, Dataset> column_data{};
@@ -97,6 +98,8 @@ class SPMAP_API Writer {
   /// Value i of the field stands for names[i]. Call it before finish().
   void set_category_names(std::string_view field, std::vector<std::string> names);
   /// A dataset with one sample for each column; see Field::column_data(). Call it before finish().
+  /// When appending, its entries are added to the dataset's. Where both have an entry, each item
+  /// replaces the old one, unless it is missing.
   void set_column_data(std::string_view field, const Dataset& data);
   /// Replaces WriteOptions::attributes.
   void set_attributes(std::string json);
@@ -120,8 +123,8 @@ SPMAP_API WriteSummary save(const std::filesystem::path& path, const Tensor& ten
                             const WriteOptions& options = {});
 SPMAP_API WriteSummary save(const std::filesystem::path& path, const Batch& fields,
                             const WriteOptions& options = {});
-/// Copies a dataset or a view in bounded memory, with its column and category names. It keeps its
-/// schema and its attributes, unless `options` has others; "{}" drops the attributes.
+/// Copies a dataset or a view in bounded memory, and keeps its schema, attributes, names and column
+/// data, unless `options` has others. "{}", an empty list and a dataset without fields drop them.
 SPMAP_API WriteSummary save(const std::filesystem::path& path, const Dataset& data,
                             const WriteOptions& options = {});
 

@@ -6,6 +6,7 @@
 #include "codec/packed.hpp"
 #include "core/fail.hpp"
 #include "core/layouts.hpp"
+#include "dataset/column_data.hpp"
 #include "dataset/manifest.hpp"
 #include "dataset/scan.hpp"
 #include "spmap/progress.hpp"
@@ -76,7 +77,7 @@ class Checker {
     checked_.assign(metadata.blocks.size(), false);
     const View samples = metadata.is_manifest ? View() : ViewAccess::view(as_dataset());
     for (std::size_t i = 0; i < metadata.fields.size(); ++i) {
-      check_names(metadata.fields[i]);
+      check_annotations(metadata.fields[i]);
       if (!metadata.is_manifest) check_field(samples, i);
     }
     std::uint64_t end = sizeof(Header);
@@ -178,13 +179,15 @@ class Checker {
     }
   }
 
-  void check_names(const FieldInfo& field) {
-    for (const BlockNumber block : {field.column_names, field.category_names}) {
+  void check_annotations(const FieldInfo& field) {
+    for (const BlockNumber block : {field.column_names, field.category_names, field.column_data}) {
       if (block == kNoBlock) continue;
       checked_[static_cast<std::size_t>(block)] = true;
-      if (attempt(field.schema.name, [&] { file_->read_names(field, block); })) {
-        check_block(field.schema.name, block);
-      }
+      const auto read = [&] {
+        if (block == field.column_data) return verify_column_data(file_, field);
+        file_->read_names(field, block);
+      };
+      if (attempt(field.schema.name, read)) check_block(field.schema.name, block);
     }
   }
 

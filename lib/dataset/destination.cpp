@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core/schema.hpp"
 #include "core/structure.hpp"
+#include "dataset/column_data.hpp"
 #include "dataset/manifest.hpp"
 #include "dataset/renumbering.hpp"
 #include "io/access.hpp"
@@ -141,17 +142,19 @@ class ShardWriter final : public Destination {
 
   WriteSummary finish(const Annotations& annotations) override {
     const bool for_job = plan_.options.job_part.has_value();
+    change_.attributes = annotations.attributes;
+    change_.names = annotations.names;
     if (!plan_.options.schema.empty()) {
       if (!shard_) shard_.emplace(plan_, lock_);
       // Names and attributes belong in the manifest; a job finds them in the shard.
-      close_shard(for_job ? annotations : Annotations{.widths = annotations.widths});
+      close_shard(for_job ? annotations
+                          : Annotations{.column_data = news_in(annotations.column_data),
+                                        .widths = annotations.widths});
     }
     if (for_job) {
       change_.committed = true;
-    } else {
-      change_.attributes = annotations.attributes;
-      change_.names = annotations.names;
-      if (auto renumbered = commit_or_renumber()) return *renumbered;
+    } else if (auto renumbered = commit_or_renumber(annotations.column_data)) {
+      return *renumbered;
     }
     WriteSummary summary;
     for (const NewShard& shard : change_.shards) {
@@ -184,8 +187,20 @@ class ShardWriter final : public Destination {
            names_agree(manifest_at_start_->read_names(*old), change_.names[field]);
   }
 
+  /// Leaves out the column data that the dataset has already, so that appends which repeat it take
+  /// no room for it.
+  std::vector<Array> news_in(std::vector<Array> column_data) const {
+    for (std::size_t i = 0; manifest_at_start_ && i < column_data.size(); ++i) {
+      const FieldInfo* old = manifest_at_start_->metadata().find(plan_.options.schema[i].name);
+      if (old == nullptr || column_data[i].empty() || !agreed_at_start(i)) continue;
+      const Array known = read_column_data_block(manifest_at_start_, *old);
+      if (std::ranges::equal(bytes_of(known), bytes_of(column_data[i]))) column_data[i] = {};
+    }
+    return column_data;
+  }
+
   /// Empty if the shards were committed as they are.
-  std::optional<WriteSummary> commit_or_renumber() {
+  std::optional<WriteSummary> commit_or_renumber(const std::vector<Array>& column_data) {
     std::vector<FieldNames> current = change_.names;
     change_.can_renumber = [&](std::size_t field, const FieldNames& names) {
       current[field] = names;
@@ -197,7 +212,7 @@ class ShardWriter final : public Destination {
     WriteOptions options = plan_.options;
     options.attributes = change_.attributes;
     return append_renumbered(lock_.directory(), std::move(options), shard_paths(), change_.names,
-                             std::move(current));
+                             std::move(current), column_data);
   }
 
   /// Gives the plan the dataset's schema, or checks the plan's own against it before any work.

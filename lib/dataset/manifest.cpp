@@ -3,10 +3,12 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <map>
 #include <unordered_set>
 
 #include "core/fail.hpp"
 #include "core/schema.hpp"
+#include "dataset/column_data.hpp"
 #include "dataset/renumbering.hpp"
 #include "io/pending_file.hpp"
 #include "layout/metadata.hpp"
@@ -18,9 +20,12 @@ namespace {
 /// The manifest that a change leads to.
 class ManifestDraft {
  public:
-  void start_from(const FileReader& old) {
-    metadata_ = old.metadata();
-    for (const FieldInfo& field : metadata_.fields) names_.push_back(old.read_names(field));
+  explicit ManifestDraft(const DirectoryLock& lock) : lock_(lock) {}
+
+  void start_from(const std::shared_ptr<const FileReader>& old) {
+    old_ = old;
+    metadata_ = old->metadata();
+    for (const FieldInfo& field : metadata_.fields) names_.push_back(old->read_names(field));
     appending_ = !metadata_.fields.empty();
   }
 
@@ -40,6 +45,35 @@ class ManifestDraft {
     metadata_.samples += added.samples;
     metadata_.record_features |= added.record_features;
     metadata_.shards.push_back(std::move(entry));
+  }
+
+  /// Column data comes only from shards, so the digest, which chains them, covers it.
+  void add_column_data(const NewShard& shard) {
+    std::shared_ptr<const FileReader> file;
+    for (const FieldInfo& field : shard.metadata.fields) {
+      if (field.column_data == kNoBlock) continue;
+      const std::string& name = field.schema.name;
+      const std::uint64_t hash =
+          shard.metadata.blocks[static_cast<std::size_t>(field.column_data)].table_hash;
+      NewColumnData& known = column_data_[name];
+      // The parts of a job mostly bring the same.
+      if (known.merged && known.last_hash == hash) continue;
+      known.last_hash = hash;
+      if (!file) {
+        file = std::make_shared<const FileReader>(lock_.directory() / shard.name,
+                                                  (lock_.name() / shard.name).string(),
+                                                  Source::Access{.map = false}, true);
+      }
+      if (!known.merged && old_) known.merged = read_column_data(old_, name);
+      const std::optional<Dataset> added = read_column_data(file, name);
+      if (!added || file->header().digest != shard.header.digest) {
+        fail(ErrorCode::corrupt, {.file = file->name()},
+             "the shard was changed before it was committed");
+      }
+      known.merged = !known.merged ? *added : at_place({.field = name}, [&] {
+        return merge_column_data(*known.merged, *added);
+      });
+    }
   }
 
   void add_names(std::string_view field, const FieldNames& names) {
@@ -77,6 +111,7 @@ class ManifestDraft {
     for (std::size_t i = 0; i < change.names.size(); ++i) {
       add_names(change.shards[0].metadata.fields[i].schema.name, change.names[i]);
     }
+    for (const NewShard& shard : change.shards) add_column_data(shard);
     metadata_.attributes = merge_attributes(metadata_.attributes, change.attributes);
   }
 
@@ -84,13 +119,25 @@ class ManifestDraft {
     SpillFile spill({});
     BlockWriter blocks(&file, spill, false, 1);
     for (std::size_t i = 0; i < names_.size(); ++i) {
-      blocks.add_names(names_[i], metadata_.fields[i]);
+      FieldInfo& field = metadata_.fields[i];
+      const std::optional<Dataset>& changed = column_data_[field.schema.name].merged;
+      blocks.add_names(names_[i], field);
+      blocks.add_column_data(
+          changed ? encode_column_data(*changed) : read_column_data_block(old_, field), field);
     }
     metadata_.piece_bytes = kPieceBytes;
     blocks.finish(metadata_);
   }
 
  private:
+  struct NewColumnData {
+    std::optional<Dataset> merged;  // Empty while it is as in the old manifest.
+    std::uint64_t last_hash = 0;
+  };
+
+  const DirectoryLock& lock_;
+  std::shared_ptr<const FileReader> old_;
+  std::map<std::string, NewColumnData> column_data_;
   Metadata metadata_{.is_manifest = true};
   std::vector<FieldNames> names_;
   bool appending_ = false;
@@ -221,16 +268,16 @@ void commit_change(DirectoryLock& lock, DatasetChange& change) {
   if (change.sync) sync_directory(lock.directory());
   if (change.sync) sync_directory(directory_of(lock.directory()));
   lock.exclusively([&] {
-    ManifestDraft draft;
+    ManifestDraft draft(lock);
     std::vector<std::string> replaced;
     if (!change.append) {
       replaced = listed_shards(lock);
     } else if (const auto old = open_manifest_to_append(lock, change.shards)) {
-      draft.start_from(*old);
+      draft.start_from(old);
       if (draft.waits_for_renumbering(change)) return;
     }
-    at_place({.file = lock.name().string()}, [&] { draft.apply(change); });
     for (const NewShard& shard : change.shards) require_present(lock, shard);
+    at_place({.file = lock.name().string()}, [&] { draft.apply(change); });
     PendingFile pending(lock.directory() / kManifestName, (lock.name() / kManifestName).string());
     draft.write(pending.file());
     // While they are listed the notes mean nothing, so no kill leaves a replaced shard without one.

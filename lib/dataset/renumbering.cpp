@@ -6,6 +6,9 @@
 
 #include "core/fail.hpp"
 #include "core/schema.hpp"
+#include "core/structure.hpp"
+#include "dataset/column_data.hpp"
+#include "dataset/manifest.hpp"
 #include "spmap/scan.hpp"
 
 namespace spmap::detail {
@@ -53,6 +56,23 @@ void renumber(Array& array, const std::vector<std::int64_t>& numbers, const std:
   array = std::move(changed);
 }
 
+/// The entries of `own` for all `width` columns. The first `known` are the dataset's, and those of
+/// them that `own` lacks have the dataset's items.
+Dataset renumber_column_data(const Dataset& own, const std::vector<std::int64_t>& columns,
+                             const std::optional<Dataset>& stored, std::int64_t known,
+                             std::int64_t width) {
+  if (own.size() > std::ssize(columns)) {
+    fail(ErrorCode::invalid_argument, "the column {} has no name", columns.size());
+  }
+  Dataset old = stored.value_or(own.slice(0, 0));
+  std::vector<std::string> shared;
+  for (const Field& entry : own.fields()) {
+    if (old.contains(entry.name())) shared.push_back(entry.name());
+  }
+  old = old.slice(0, std::min(old.size(), known)).select(shared);
+  return merge_column_data(old, own, columns, width);
+}
+
 }  // namespace
 
 bool names_agree(const FieldNames& first, const FieldNames& second) {
@@ -71,8 +91,11 @@ bool can_renumber(const FieldSchema& field, const FieldNames& own, const FieldNa
 
 WriteSummary append_renumbered(const std::filesystem::path& directory, WriteOptions options,
                                const std::vector<std::filesystem::path>& shards,
-                               const std::vector<FieldNames>& own,
-                               std::vector<FieldNames> current) {
+                               const std::vector<FieldNames>& own, std::vector<FieldNames> current,
+                               const std::vector<Array>& column_data) {
+  options.column_names.clear();
+  options.category_names.clear();
+  options.column_data.clear();
   options.unordered_fields.clear();
   options.merge_names = true;  // Yet another append may come first.
   const Schema& schema = options.schema;
@@ -80,10 +103,22 @@ WriteSummary append_renumbered(const std::filesystem::path& directory, WriteOpti
   std::vector<std::vector<std::int64_t>> columns;
   std::vector<std::vector<std::int64_t>> categories;
   for (std::size_t i = 0; i < schema.size(); ++i) {
+    const std::int64_t known = std::ssize(current[i].columns);
     columns.push_back(merge_by_name(current[i].columns, own[i].columns));
     categories.push_back(merge_by_name(current[i].categories, own[i].categories));
     writer.set_column_names(schema[i].name, current[i].columns);
     writer.set_category_names(schema[i].name, current[i].categories);
+    if (column_data[i].empty()) continue;
+    Dataset data = restore(bytes_of(column_data[i]));
+    if (!columns[i].empty()) {
+      const auto manifest = open_manifest(directory, directory, {.map = false});
+      data = at_place({.field = schema[i].name}, [&] {
+        return renumber_column_data(
+            data, columns[i], manifest ? read_column_data(manifest, schema[i].name) : std::nullopt,
+            known, std::ssize(current[i].columns));
+      });
+    }
+    writer.set_column_data(schema[i].name, data);
   }
   const auto add = [&](std::int64_t /*first_sample*/, const Batch& stored) {
     Batch batch = stored;

@@ -18,9 +18,11 @@ bool names_agree(const FieldNames& first, const FieldNames& second);
 bool can_renumber(const FieldSchema& field, const FieldNames& own, const FieldNames& current);
 
 /// Appends the samples of `shards`, which have the names `own`, to the dataset in `directory`. Each
-/// name that `current` lacks is added to it. Both are in the order of options.schema.
+/// name that `current` lacks is added to it, and the items of `column_data`, which is encoded, go
+/// with their columns. All three are in the order of options.schema.
 WriteSummary append_renumbered(const std::filesystem::path& directory, WriteOptions options,
                                const std::vector<std::filesystem::path>& shards,
-                               const std::vector<FieldNames>& own, std::vector<FieldNames> current);
+                               const std::vector<FieldNames>& own, std::vector<FieldNames> current,
+                               const std::vector<Array>& column_data);
 
 }  // namespace spmap::detail

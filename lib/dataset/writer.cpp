@@ -6,11 +6,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/fail.hpp"
 #include "core/layouts.hpp"
 #include "core/schema.hpp"
 #include "core/threads.hpp"
+#include "dataset/column_data.hpp"
 #include "dataset/destination.hpp"
 #include "spmap/progress.hpp"
 #include "spmap/scan.hpp"
@@ -76,6 +78,67 @@ Tensor as_single_sample(const Tensor& given) {
   return as_one_sample(tensor);
 }
 
+std::size_t position_to_annotate(const Schema& schema, std::string_view field,
+                                 std::string_view what) {
+  const FieldSchema* found = find_field(schema, field);
+  if (found != nullptr) return static_cast<std::size_t>(found - schema.data());
+  fail(ErrorCode::unknown_field, "there is no field {} for the {}; the fields so far are {}",
+       in_quotes(field), what, names_text(schema));
+}
+
+/// A field that grows is checked when its width is known.
+void check_column_count(const FieldSchema& field, std::int64_t count, std::string_view what) {
+  if (grows(field) || (count == width_of(field) && !field.sample_shape.empty())) return;
+  fail(ErrorCode::invalid_argument, {.field = field.name},
+       "{} {} do not suit samples of the shape {}", count, what, shape_text(field.sample_shape));
+}
+
+void put_names(Annotations& annotations, const Schema& schema, std::string_view field,
+               Names FieldNames::*list, Names names) {
+  const bool of_columns = list == &FieldNames::columns;
+  const char* const what = of_columns ? "column names" : "category names";
+  const std::size_t position = position_to_annotate(schema, field, what);
+  if (const auto bad = std::ranges::find_if_not(names, is_utf8); bad != names.end()) {
+    fail(ErrorCode::invalid_argument, {.field = std::string(field)},
+         "the name {} is not valid UTF-8", in_quotes(*bad));
+  }
+  if (of_columns && !names.empty()) check_column_count(schema[position], std::ssize(names), what);
+  annotations.names[position].*list = std::move(names);
+}
+
+void put_column_data(Annotations& annotations, const Schema& schema, std::string_view field,
+                     const Dataset& data) {
+  const std::size_t position = position_to_annotate(schema, field, "column data");
+  const Array block =
+      at_place({.field = std::string(field)}, [&] { return encode_column_data(data); });
+  if (!block.empty()) check_column_count(schema[position], data.size(), "items of column data");
+  annotations.column_data[position] = block;
+}
+
+/// What the options say about the fields of `schema`.
+Annotations annotations_in(const WriteOptions& options, const Schema& schema) {
+  Annotations annotations{.names = std::vector<FieldNames>(schema.size()),
+                          .column_data = std::vector<Array>(schema.size())};
+  for (const FieldSchema& field : schema) {
+    const auto least = options.least_widths.find(field.name);
+    annotations.widths.push_back(least != options.least_widths.end() && grows(field) ? least->second
+                                                                                     : 0);
+  }
+  for (const auto& [field, names] : options.column_names) {
+    put_names(annotations, schema, field, &FieldNames::columns, names);
+  }
+  for (const auto& [field, names] : options.category_names) {
+    put_names(annotations, schema, field, &FieldNames::categories, names);
+    if (names.empty() || find_field(schema, field)->content == Content::numbers) continue;
+    fail(ErrorCode::wrong_type, {.field = field},
+         "category names need codes, but it holds strings");
+  }
+  for (const auto& [field, data] : options.column_data) {
+    put_column_data(annotations, schema, field, data);
+  }
+  return annotations;
+}
+
 }  // namespace
 
 /// Each public method has two halves. The first only checks and encodes, so its failure leaves the
@@ -91,9 +154,9 @@ class SampleWriter {
       if (!had_schema) check_fields_to_write(plan_.options);  // It may now be a dataset's.
       if (!plan_.options.unordered_fields.empty())
         unordered_ = std::make_unique<UnorderedSamples>(plan_);
+      annotations_.attributes = plan_.options.attributes;
+      if (!schema().empty()) fix_schema(schema());
     });
-    annotations_.attributes = plan_.options.attributes;
-    fix_schema(schema());
   }
   SampleWriter(const SampleWriter&) = delete;
   SampleWriter& operator=(const SampleWriter&) = delete;
@@ -103,10 +166,14 @@ class SampleWriter {
 
   void extend(const Batch& batch) {
     Schema inferred;
+    Annotations annotations;
     std::vector<EncodedBatch> parts;
     refusable([&] {
       if (batch.fields.empty()) fail(ErrorCode::invalid_argument, "the batch has no fields");
-      if (schema().empty()) inferred = infer_schema(batch);
+      if (schema().empty()) {
+        inferred = infer_schema(batch);
+        annotations = annotations_in(plan_.options, inferred);
+      }
       parts = encode_batch(batch, schema().empty() ? inferred : batch_fields(), plan_.options,
                            samples_);
       const std::int64_t limit = plan_.options.samples.value_or(kInt64Max);
@@ -115,7 +182,7 @@ class SampleWriter {
       }
     });
     irreversible([&] {
-      if (schema().empty()) fix_schema(std::move(inferred));
+      if (schema().empty()) fix_schema(std::move(inferred), std::move(annotations));
       store(parts);
     });
   }
@@ -133,24 +200,12 @@ class SampleWriter {
   }
 
   void set_names(std::string_view field, Names FieldNames::*list, Names names) {
-    refusable([&] {
-      const FieldSchema* found = find_field(schema(), field);
-      if (found == nullptr) {
-        fail(ErrorCode::unknown_field, "there is no field {} to name; the fields so far are {}",
-             in_quotes(field), names_text(schema()));
-      }
-      if (const auto bad = std::ranges::find_if_not(names, is_utf8); bad != names.end()) {
-        fail(ErrorCode::invalid_argument, {.field = found->name}, "the name {} is not valid UTF-8",
-             in_quotes(*bad));
-      }
-      if (list == &FieldNames::columns && !names.empty() && !grows(*found) &&
-          std::ssize(names) != width_of(*found)) {
-        fail(ErrorCode::invalid_argument, {.field = found->name},
-             "{} column names do not suit samples of the shape {}", names.size(),
-             shape_text(found->sample_shape));
-      }
-      annotations_.names[position_of(field)].*list = std::move(names);
-    });
+    refusable([&] { put_names(annotations_, schema(), field, list, std::move(names)); });
+    if (list == &FieldNames::categories) plan_.options.category_names.erase(std::string(field));
+  }
+
+  void set_column_data(std::string_view field, const Dataset& data) {
+    refusable([&] { put_column_data(annotations_, schema(), field, data); });
   }
 
   void set_attributes(std::string json) {
@@ -162,12 +217,13 @@ class SampleWriter {
     refusable([] {});
     WriteSummary summary;
     irreversible([&] {
+      if (schema().empty()) fix_schema({});  // The options may name a field that never came.
       if (unordered_) store_held_back_samples();
       if (plan_.options.samples.value_or(samples_) != samples_) {
         fail(ErrorCode::invalid_argument, "there are {} samples, but {} were expected", samples_,
              *plan_.options.samples);
       }
-      widen_to_column_names();
+      for (std::size_t i = 0; i < schema().size(); ++i) widen_to_annotations(i);
       summary = destination_->finish(annotations_);
       summary.duplicates_summed = duplicates_summed_;
     });
@@ -212,12 +268,10 @@ class SampleWriter {
     return finish();
   }
 
-  /// Writes a dataset's samples and names, and finishes. The threads that read also encode.
+  /// Writes a dataset's samples, names and column data, and finishes. The threads that read also
+  /// encode.
   WriteSummary write_dataset(const Dataset& data) {
-    for (const Field& field : data.fields()) {
-      set_names(field.name(), &FieldNames::columns, field.column_names());
-      set_names(field.name(), &FieldNames::categories, field.category_names());
-    }
+    for (const Field& field : data.fields()) keep_annotations_of(field);
     const auto encode_chunk = [this](std::int64_t first_sample, const Batch& batch) {
       std::vector<EncodedBatch> parts;
       naming_the_file([&] { parts = encode_batch(batch, schema(), plan_.options, first_sample); });
@@ -266,15 +320,33 @@ class SampleWriter {
     }
   }
 
-  void fix_schema(Schema fields) {
-    annotations_.names.resize(fields.size());
-    annotations_.widths.resize(fields.size());
-    for (std::size_t i = 0; i < fields.size(); ++i) {
-      const auto least = plan_.options.least_widths.find(fields[i].name);
-      if (least != plan_.options.least_widths.end() && grows(fields[i]))
-        annotations_.widths[i] = least->second;
-    }
+  void fix_schema(const Schema& fields) {
+    fix_schema(fields, annotations_in(plan_.options, fields));
+  }
+  void fix_schema(Schema fields, Annotations annotations) {
+    annotations.attributes = std::move(annotations_.attributes);
+    annotations_ = std::move(annotations);
     plan_.options.schema = std::move(fields);
+  }
+
+  /// Takes those of a field that is copied, unless the options give others.
+  void keep_annotations_of(const Field& field) {
+    const WriteOptions& options = plan_.options;
+    const std::string& name = field.name();
+    if (!options.category_names.contains(name)) {
+      set_names(name, &FieldNames::categories, field.category_names());
+    }
+    if (options.column_names.contains(name)) return;
+    Names names = field.column_names();
+    const FieldSchema* target = find_field(schema(), name);
+    const std::int64_t width = width_of(field.schema());
+    if (target != nullptr && std::ssize(names) < width &&
+        (grows(*target) || width_of(*target) == width)) {
+      partly_named_.insert(position_of(name));
+      annotations_.names[position_of(name)].columns = std::move(names);
+    } else {
+      set_names(name, &FieldNames::columns, std::move(names));
+    }
   }
 
   std::size_t position_of(std::string_view field) const {
@@ -325,20 +397,27 @@ class SampleWriter {
     duplicates_summed_ += held_back->duplicates_summed();
   }
 
-  /// A field that grows is as wide as its list of column names.
-  void widen_to_column_names() {
-    for (std::size_t i = 0; i < schema().size(); ++i) {
-      const FieldSchema& field = schema()[i];
-      const std::int64_t named = std::ssize(annotations_.names[i].columns);
-      if (!grows(field) || named == 0) continue;
-      if (named < annotations_.widths[i]) {
-        fail(ErrorCode::invalid_argument, {.field = field.name},
-             "there are {} column names for {} columns", named, annotations_.widths[i]);
-      }
-      Shape shape = field.sample_shape;
-      shape[0] = annotations_.widths[i] = named;
-      check_index_dtype(plan_.options, field, shape);
+  /// A field that grows is as wide as its column names and its column data.
+  void widen_to_annotations(std::size_t position) {
+    const FieldSchema& field = schema()[position];
+    if (!grows(field)) return;
+    const std::int64_t names = std::ssize(annotations_.names[position].columns);
+    const Array& block = annotations_.column_data[position];
+    const std::int64_t items = block.empty() ? 0 : restore(bytes_of(block)).size();
+    if (names == 0 && block.empty()) return;
+    std::int64_t& width = annotations_.widths[position];
+    width = std::max({width, names, items});
+    if (names != 0 && names < width && !partly_named_.contains(position)) {
+      fail(ErrorCode::invalid_argument, {.field = field.name},
+           "there are {} column names for {} columns", names, width);
     }
+    if (!block.empty() && items < width) {
+      fail(ErrorCode::invalid_argument, {.field = field.name},
+           "there are {} items of column data for {} columns", items, width);
+    }
+    Shape shape = field.sample_shape;
+    shape[0] = width;
+    check_index_dtype(plan_.options, field, shape);
   }
 
   /// Fixes the schema, and makes unordered fields of the coo tensors that are too large to sort in
@@ -382,11 +461,29 @@ class SampleWriter {
   pid_t owner_ = getpid();  // A forked child shares the open files, and must not write to them.
   std::unique_ptr<UnorderedSamples> unordered_;  // Null unless samples are being held back.
   Annotations annotations_;
+  std::set<std::size_t> partly_named_;  // Copied fields that an append has widened without names.
   std::int64_t samples_ = 0;
   std::int64_t duplicates_summed_ = 0;
 };
 
 namespace {
+
+WriteSummary save_dataset(WritePlan plan, const Dataset& data) {
+  WriteOptions& options = plan.options;
+  plan.has_sample_axis = data.has_sample_axis();
+  options.unordered_fields.clear();
+  if (options.attributes.empty()) options.attributes = data.attributes();
+  if (options.schema.empty()) {
+    options.schema = data.schema();
+    // A tensor of rank 1 gets the bytes that saving the result of load() would give.
+    if (!plan.has_sample_axis) options.schema[0].index_base.reset();
+    for (FieldSchema& field : options.schema) {
+      if (!plan.has_sample_axis || !data[field.name].has_open_width()) continue;
+      options.least_widths[field.name] = std::exchange(field.sample_shape[0], kAnySize);
+    }
+  }
+  return SampleWriter(std::move(plan)).write_dataset(data);
+}
 
 WriteSummary save_fields(WritePlan plan, const Batch& fields) {
   plan.options.unordered_fields.clear();
@@ -441,6 +538,9 @@ void Writer::set_column_names(std::string_view field, std::vector<std::string> n
 void Writer::set_category_names(std::string_view field, std::vector<std::string> names) {
   impl_->set_names(field, &detail::FieldNames::categories, std::move(names));
 }
+void Writer::set_column_data(std::string_view field, const Dataset& data) {
+  impl_->set_column_data(field, data);
+}
 void Writer::set_attributes(std::string json) { impl_->set_attributes(std::move(json)); }
 const Schema& Writer::schema() const noexcept { return impl_->schema(); }
 std::int64_t Writer::samples() const noexcept { return impl_->samples(); }
@@ -458,20 +558,7 @@ WriteSummary save(const std::filesystem::path& path, const Batch& fields,
 
 WriteSummary save(const std::filesystem::path& path, const Dataset& data,
                   const WriteOptions& options) {
-  detail::WritePlan plan{options, path};
-  plan.has_sample_axis = data.has_sample_axis();
-  plan.options.unordered_fields.clear();
-  if (options.attributes.empty()) plan.options.attributes = data.attributes();
-  if (options.schema.empty()) {
-    plan.options.schema = data.schema();
-    // A tensor of rank 1 gets the bytes that saving the result of load() would give.
-    if (!plan.has_sample_axis) plan.options.schema[0].index_base.reset();
-    for (FieldSchema& field : plan.options.schema) {
-      if (!plan.has_sample_axis || !data[field.name].has_open_width()) continue;
-      plan.options.least_widths[field.name] = std::exchange(field.sample_shape[0], kAnySize);
-    }
-  }
-  return detail::SampleWriter(std::move(plan)).write_dataset(data);
+  return detail::save_dataset({options, path}, data);
 }
 
 std::vector<std::byte> serialize(const Tensor& tensor, const WriteOptions& options) {
@@ -483,6 +570,12 @@ std::vector<std::byte> serialize(const Tensor& tensor, const WriteOptions& optio
 std::vector<std::byte> serialize(const Batch& fields, const WriteOptions& options) {
   std::vector<std::byte> bytes;
   detail::save_fields({options, "<buffer>", &bytes}, fields);
+  return bytes;
+}
+
+std::vector<std::byte> serialize(const Dataset& data, const WriteOptions& options) {
+  std::vector<std::byte> bytes;
+  detail::save_dataset({options, "<buffer>", &bytes}, data);
   return bytes;
 }
 

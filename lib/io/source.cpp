@@ -233,8 +233,8 @@ std::shared_ptr<const Source> open_source(const std::filesystem::path& path, std
 }
 
 std::shared_ptr<const Source> buffer_source(std::span<const std::byte> bytes,
-                                            std::shared_ptr<const void> owner) {
-  return std::make_shared<const BufferSource>("<buffer>", bytes, std::move(owner));
+                                            std::shared_ptr<const void> owner, std::string name) {
+  return std::make_shared<const BufferSource>(std::move(name), bytes, std::move(owner));
 }
 
 std::uint64_t thread_disk_activity() noexcept {

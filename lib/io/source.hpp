@@ -119,7 +119,8 @@ std::shared_ptr<const Source> direct_source(std::shared_ptr<const Source> cached
 
 /// Borrows `bytes`, and keeps `owner` alive.
 std::shared_ptr<const Source> buffer_source(std::span<const std::byte> bytes,
-                                            std::shared_ptr<const void> owner);
+                                            std::shared_ptr<const void> owner,
+                                            std::string name = "<buffer>");
 
 /// A count that grows whenever this thread reads from a disk, waits for a page, or sleeps in a
 /// source's read. (`mincore` would call every page resident for a user who cannot write the file.)

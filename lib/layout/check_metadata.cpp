@@ -140,6 +140,12 @@ void check_field_blocks(const Metadata& metadata, const FieldInfo& field, BlockC
   }
   if (field.column_names != kNoBlock) claims.claim(field.column_names, "column name");
   if (field.category_names != kNoBlock) claims.claim(field.category_names, "category name");
+  if (schema.kind == FieldKind::ragged || schema.sample_shape.empty()) {
+    BlockClaims::require_none(field.column_data, "column data");
+  } else if (field.column_data != kNoBlock &&
+             claims.claim(field.column_data, "column data") < sizeof(Header)) {
+    fail(kCorrupt, "its column data block is too small for a file");
+  }
   if (!metadata.is_manifest) return check_data_blocks(metadata, field, claims);
   for (const BlockNumber block : {field.pointers, field.indices, field.values}) {
     BlockClaims::require_none(block, "data");

@@ -33,6 +33,8 @@ namespace {
 using Builder = flatbuffers::FlatBufferBuilder;
 
 constexpr std::string_view kManifestFeature = "manifest";
+/// A writer that does not know column data would leave it out of the next manifest.
+constexpr std::string_view kColumnDataFeature = "column_data";
 
 template <class Enum>
 std::uint8_t to_byte(Enum value) {
@@ -49,12 +51,12 @@ flatbuffers::Offset<fb::Field> encode_field(Builder& builder, const FieldInfo& f
   if (schema.index_base && !schema.index_base_given_for.empty()) {
     given_for = builder.CreateString(schema.index_base_given_for);
   }
-  return fb::CreateField(builder, name, to_byte(schema.kind), to_byte(schema.dtype), shape,
-                         to_byte(schema.content), to_byte(field.encoding), field.entries,
-                         to_byte(size_of(field.pointer_dtype)), to_byte(size_of(field.index_dtype)),
-                         field.pointers, field.indices, field.values, field.column_names,
-                         field.category_names, field.open_width,
-                         static_cast<std::int8_t>(schema.index_base.value_or(-1)), given_for);
+  return fb::CreateField(
+      builder, name, to_byte(schema.kind), to_byte(schema.dtype), shape, to_byte(schema.content),
+      to_byte(field.encoding), field.entries, to_byte(size_of(field.pointer_dtype)),
+      to_byte(size_of(field.index_dtype)), field.pointers, field.indices, field.values,
+      field.column_names, field.category_names, field.open_width,
+      static_cast<std::int8_t>(schema.index_base.value_or(-1)), given_for, field.column_data);
 }
 
 flatbuffers::Offset<fb::Shard> encode_shard(Builder& builder, const ShardEntry& shard) {
@@ -108,7 +110,7 @@ class MetadataDecoder {
         metadata.is_manifest = true;
       } else if (known != kRecordFeatureNames.end()) {
         metadata.record_features |= 1U << (known - kRecordFeatureNames.begin());
-      } else {
+      } else if (name != kColumnDataFeature) {
         fail(ErrorCode::unsupported, "it needs the feature {}; a newer spmap is needed",
              in_quotes(name));
       }
@@ -160,7 +162,8 @@ class MetadataDecoder {
             .indices = field.indices(),
             .values = field.values(),
             .column_names = field.column_names(),
-            .category_names = field.category_names()};
+            .category_names = field.category_names(),
+            .column_data = field.column_data()};
   }
 
   ShardEntry decode(const fb::Shard& shard) {
@@ -236,8 +239,8 @@ const FieldInfo* Metadata::find(std::string_view field) const noexcept {
 
 FieldShare Metadata::share_of(const FieldInfo& field) const {
   FieldShare share{field.entries, 0, width_of(field.schema), field.encoding, field.index_dtype};
-  for (const BlockNumber block :
-       {field.pointers, field.indices, field.values, field.column_names, field.category_names}) {
+  for (const BlockNumber block : {field.pointers, field.indices, field.values, field.column_names,
+                                  field.category_names, field.column_data}) {
     if (block != kNoBlock) share.size_bytes += blocks[static_cast<std::size_t>(block)].size_bytes;
   }
   return share;
@@ -255,6 +258,10 @@ std::vector<std::byte> encode_metadata(const Metadata& metadata) {
     blocks.emplace_back(block.offset, block.size_bytes, block.table_hash);
   }
   if (metadata.is_manifest) features.push_back(builder.CreateString(std::string(kManifestFeature)));
+  const auto has_column_data = [](const FieldInfo& field) { return field.column_data != kNoBlock; };
+  if (metadata.is_manifest && std::ranges::any_of(metadata.fields, has_column_data)) {
+    features.push_back(builder.CreateString(std::string(kColumnDataFeature)));
+  }
   for (std::size_t bit = 0; bit < kRecordFeatureNames.size(); ++bit) {
     if ((metadata.record_features >> bit & 1) == 0) continue;
     features.push_back(builder.CreateString(std::string(kRecordFeatureNames[bit])));

@@ -77,6 +77,7 @@ struct FieldInfo {
   BlockNumber values = kNoBlock;
   BlockNumber column_names = kNoBlock;
   BlockNumber category_names = kNoBlock;
+  BlockNumber column_data = kNoBlock;  ///< See dataset/column_data.hpp.
 };
 
 /// What one shard holds of one field.

@@ -95,6 +95,11 @@ void BlockWriter::add_names(const FieldNames& names, FieldInfo& field) {
   field.category_names = add(names.categories);
 }
 
+void BlockWriter::add_column_data(const Array& block, FieldInfo& field) {
+  if (!block.empty()) append({block.data(), block.size_bytes()});
+  field.column_data = block.empty() ? kNoBlock : end_block();
+}
+
 Header BlockWriter::finish(Metadata& metadata) {
   pad_to(8);
   metadata.blocks = blocks_;

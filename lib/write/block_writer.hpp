@@ -28,6 +28,8 @@ class BlockWriter {
   BlockNumber end_block();
   /// Writes a block for each list that is not empty, and notes it in `field`.
   void add_names(const FieldNames& names, FieldInfo& field);
+  /// The same for the bytes of encode_column_data().
+  void add_column_data(const Array& block, FieldInfo& field);
 
   /// Fills in where the blocks and tables of `metadata` lie, and ends the file.
   Header finish(Metadata& metadata);

@@ -88,6 +88,26 @@ void pack_rows(EncodedField& field) {
   }
 }
 
+/// Every value must be -1, or have a name among those that the options give.
+void check_codes(const Tensor& tensor, const FieldSchema& field, const WriteOptions& options,
+                 SampleNumbers numbers) {
+  const auto named = options.category_names.find(field.name);
+  if (named == options.category_names.end() || named->second.empty()) return;
+  Tensor wide = tensor;
+  cast_tensor(wide, DType::int64, numbers);
+  const auto codes = wide.values.as<std::int64_t>();
+  const std::int64_t count = std::ssize(named->second);
+  for (std::int64_t i = values_before(wide, 0), end = values_before(wide, wide.samples()); i < end;
+       ++i) {
+    const std::int64_t code = codes[static_cast<std::size_t>(i)];
+    if (code >= -1 && code < count) continue;
+    const std::int64_t sample = first_where(
+        0, wide.samples(), [&](std::int64_t each) { return values_before(wide, each + 1) > i; });
+    fail(ErrorCode::invalid_argument, {.sample = numbers(sample)},
+         "the code {} has no name: there are {} category names, and -1 is missing", code, count);
+  }
+}
+
 EncodedField encode_field(Tensor tensor, const FieldSchema& field, const WriteOptions& options,
                           SampleNumbers numbers) {
   if (field.kind == FieldKind::sparse) {
@@ -103,6 +123,7 @@ EncodedField encode_field(Tensor tensor, const FieldSchema& field, const WriteOp
     if (field.kind == FieldKind::dense) tensor = to_format(tensor, {.layout = Layout::dense});
   }
   if (field.content == Content::utf8) check_utf8(tensor, numbers);
+  check_codes(tensor, field, options, numbers);
   EncodedField encoded{.rows = std::move(tensor), .duplicates_summed = summed};
   if (field.kind == FieldKind::sparse && options.encoding == Encoding::packed) pack_rows(encoded);
   return encoded;

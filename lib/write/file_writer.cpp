@@ -212,6 +212,8 @@ WrittenFile FileWriter::finish(const Annotations& annotations) {
     metadata.fields[i] = fields_[i]->finish(annotations.widths.empty() ? 0 : annotations.widths[i]);
     metadata.record_features |= fields_[i]->record_features();
     if (!annotations.names.empty()) blocks_.add_names(annotations.names[i], metadata.fields[i]);
+    if (annotations.column_data.empty()) continue;
+    blocks_.add_column_data(annotations.column_data[i], metadata.fields[i]);
   }
   const Header header = blocks_.finish(metadata);
   if (plan_.buffer != nullptr) *plan_.buffer = blocks_.take_bytes();

@@ -35,6 +35,8 @@ struct WritePlan {
 struct Annotations {
   std::string attributes{};
   std::vector<FieldNames> names{};
+  /// As from encode_column_data().
+  std::vector<Array> column_data{};
   /// The least first size of each field that grows.
   std::vector<std::int64_t> widths{};
 };
