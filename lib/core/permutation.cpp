@@ -2,20 +2,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 namespace spmap::detail {
 namespace {
 
 constexpr std::size_t kFeistelChunk = 256;
 constexpr std::size_t kFeistelLanes = 8;
-
-/// One step of SplitMix64.
-std::uint64_t split_mix(std::uint64_t x) {
-  x += 0x9e3779b97f4a7c15;
-  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-  return x ^ (x >> 31);
-}
 
 /// Chris Wellons's "lowbias32" integer hash.
 [[gnu::always_inline]] inline std::uint32_t feistel_hash(std::uint32_t x) {
@@ -82,9 +75,8 @@ Permutation::Permutation(std::uint64_t size, std::uint64_t seed, std::uint64_t e
   low_bits_ = bits - high_bits_;
   rounds_ = bits < 16 ? kMaxRounds : 8;
 
-  std::uint64_t state = 0;
-  for (const std::uint64_t word : {seed, epoch, stream, size}) state = split_mix(state ^ word);
-  for (std::uint32_t& key : keys_) {
+  std::uint64_t state = split_mix(stream_key(seed, epoch, stream) ^ size);
+  for (std::uint32_t& key : std::span(keys_).first(rounds_)) {
     state = split_mix(state);
     key = static_cast<std::uint32_t>(state >> 32);
   }
@@ -98,9 +90,16 @@ void Permutation::fill(std::uint64_t first_position, std::span<std::int64_t> out
 }
 
 std::int64_t Permutation::at(std::uint64_t position) const {
-  std::int64_t value = 0;
-  fill_chunk(position, {&value, 1});
-  return value;
+  auto high = static_cast<std::uint32_t>(position >> low_bits_);
+  auto low = static_cast<std::uint32_t>(position) & feistel_mask(low_bits_);
+  do {
+    for (std::size_t round = 0; round < rounds_; round += 2) {
+      high = (high + feistel_hash(low ^ keys_[round])) & feistel_mask(high_bits_);
+      low = (low + feistel_hash(high ^ keys_[round + 1])) & feistel_mask(low_bits_);
+    }
+    position = std::uint64_t{high} << low_bits_ | low;
+  } while (position >= size_);
+  return static_cast<std::int64_t>(position);
 }
 
 void Permutation::fill_chunk(std::uint64_t first_position, std::span<std::int64_t> out) const {
@@ -132,6 +131,24 @@ void Permutation::fill_chunk(std::uint64_t first_position, std::span<std::int64_
     }
     pending = beyond;
   }
+}
+
+void fill_group_shuffle(std::int64_t size, std::uint64_t seed, std::uint64_t epoch,
+                        std::uint64_t stream, std::int64_t first_position,
+                        std::span<std::int64_t> out) {
+  std::array<std::uint8_t, 256> values;
+  if (size > std::ssize(values)) {
+    Permutation(size, seed, epoch, stream).fill(first_position, out);
+    return;
+  }
+  // Fisher and Yates's shuffle, as far as it is needed.
+  const RandomWords words(seed, epoch, stream);
+  std::iota(values.begin(), values.end(), std::uint8_t{0});
+  const std::int64_t end = first_position + std::ssize(out);
+  for (std::int64_t i = 0; i < end; ++i) {
+    std::swap(values[i], values[i + below(words.at(i), size - i)]);
+  }
+  std::copy(values.begin() + first_position, values.begin() + end, out.begin());
 }
 
 }  // namespace spmap::detail

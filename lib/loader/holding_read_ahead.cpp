@@ -252,7 +252,7 @@ class WindowHolder final : public ReadAhead {
 std::unique_ptr<ReadAhead> make_holding_read_ahead(const Prefetcher& prefetcher,
                                                    const LoaderOptions& options) {
   // In file order, the batches of other ranks lie between this rank's.
-  const bool reads_stretches = options.shuffle == Shuffle::none && options.world_size == 1;
+  const bool reads_stretches = is_file_order(options) && options.world_size == 1;
   if (reads_stretches || options.shuffle == Shuffle::blocks) {
     return std::make_unique<WindowHolder>(prefetcher, options);
   }

@@ -15,21 +15,17 @@
 #include "dataset/view.hpp"
 #include "loader/order.hpp"
 #include "loader/read_ahead.hpp"
+#include "loader/sampler.hpp"
+#include "loader/state.hpp"
 
 namespace spmap {
 namespace detail {
-
-/// See LoaderState.
-struct DataIdentity {
-  std::uint64_t choice;
-  std::uint64_t content;
-};
-
 namespace {
 
 constexpr std::uint64_t kDefaultRunBytes = 1 << 20;
 constexpr std::int64_t kMaxLoaderThreads = 1024;
 constexpr std::int64_t kMaxQueueSize = 1 << 16;
+constexpr std::int64_t kHugeBatchSize = std::int64_t{1} << 31;
 /// A consumer that comes back for a batch sooner than a thread could be woken has nothing else to
 /// do.
 constexpr std::chrono::microseconds kEagerTime{50};
@@ -67,6 +63,12 @@ LoaderOptions checked_options(const Dataset& data, LoaderOptions options) {
     options.run_samples = static_cast<std::int64_t>(
         std::max<std::uint64_t>(1, kDefaultRunBytes / mean_plain_sample_bytes(data)));
   }
+  // With `within`, positions count each batch as full. A size that stands for "the whole group"
+  // must not make them overflow.
+  const bool draws = options.weights.index() != 0 || !options.balance.empty();
+  if (!options.within.empty() && !draws && options.batch_size > data.size()) {
+    options.batch_size = std::min(options.batch_size, std::max(data.size() + 1, kHugeBatchSize));
+  }
   return options;
 }
 
@@ -77,71 +79,6 @@ void write_sample_numbers(Rows rows, Tensor& out) {
   out.indices = {};
   out.values.reallocate(DType::int64, rows.size());
   std::ranges::copy(rows, out.values.as_mutable<std::int64_t>().begin());
-}
-
-const char* shuffle_name(Shuffle shuffle) {
-  if (shuffle == Shuffle::none) return "none";
-  return shuffle == Shuffle::full ? "full" : "blocks";
-}
-
-/// Saved states hold such hashes, so this must never change. They are never 0, and a double holds
-/// them exactly, as some readers of JSON need.
-class StateHash {
- public:
-  void add(std::uint64_t number) {
-    hash_ = (hash_ ^ number) * 0x9e3779b97f4a7c15U;
-    hash_ ^= hash_ >> 29U;
-  }
-  std::uint64_t value() const { return hash_ >> 12U | 1U; }
-
- private:
-  std::uint64_t hash_ = 1;
-};
-
-// Neighbouring runs are joined, so that it does not matter how the view was made.
-DataIdentity identity_of(const Dataset& data) {
-  const View& view = ViewAccess::view(data);
-  StateHash choice;
-  std::int64_t previous_end = -1;
-  view.rows.for_each_run([&](std::int64_t first, std::int64_t end) {
-    if (first != previous_end) {
-      choice.add(previous_end);
-      choice.add(first);
-    }
-    previous_end = end;
-  });
-  choice.add(previous_end);
-  StateHash content;
-  content.add(view.set->contents().digest.low);
-  content.add(view.set->contents().digest.high);
-  return {choice.value(), content.value()};
-}
-
-/// Within an epoch, the samples that remain are known only if the order is the same.
-void require_same_order(const LoaderState& saved, const LoaderState& own, bool has_all_rows) {
-  if (saved.samples != own.samples) {
-    fail(ErrorCode::invalid_argument,
-         "the state was saved within an epoch of {} samples, but this loader has {}", saved.samples,
-         own.samples);
-  }
-  // All samples of other files may be a saved copy of the view that the state is from.
-  const bool may_be_copy = has_all_rows && saved.content != own.content;
-  if (saved.choice != 0 && saved.choice != own.choice && !may_be_copy) {
-    fail(ErrorCode::invalid_argument,
-         "the state was saved within an epoch over other samples, such as another subset or split; "
-         "load it into a loader of the same samples, or start the next epoch with set_epoch");
-  }
-  if (saved.shuffle != own.shuffle) {
-    fail(ErrorCode::invalid_argument,
-         "the state was saved within an epoch with shuffle '{}', but this loader has '{}'",
-         shuffle_name(saved.shuffle), shuffle_name(own.shuffle));
-  }
-  if (own.shuffle == Shuffle::blocks && saved.world_size != own.world_size) {
-    fail(ErrorCode::invalid_argument,
-         "within an epoch, shuffle 'blocks' resumes only on the same number of ranks: the "
-         "state has world_size {}, but this loader has {}",
-         saved.world_size, own.world_size);
-  }
 }
 
 }  // namespace
@@ -197,20 +134,33 @@ class BatchSource {
   /// `pass_data` is `data`, or the same samples read past the page cache. Single steps use it only
   /// for the full shuffle. In other orders, processes that take turns need the same stretches of
   /// the files, which only the page cache can share.
-  BatchSource(const Dataset& data, Dataset pass_data, LoaderOptions options, DataIdentity identity)
+  /// The options have been checked. `sampler` may be null.
+  BatchSource(const Dataset& data, Dataset pass_data, LoaderOptions options, DataIdentity identity,
+              std::shared_ptr<const Sampler> sampler)
       : data_(data),
         pass_data_(std::move(pass_data)),
         identity_(identity),
-        options_(checked_options(data, std::move(options))),
-        epoch_length_(make_order(data.size(), 0, options_)->length()),
+        options_(std::move(options)),
+        sampler_(std::move(sampler)),
+        epoch_length_(make_order(data.size(), 0, options_, sampler_.get())->length()),
         maker_(options_.shuffle == Shuffle::full ? pass_data_ : data_, options_) {
     // An empty batch shows an unknown field or an impossible format now, not at the first step.
     for (const auto& [name, format] : options_.formats) data[name].gather({}, format);
   }
 
-  const Dataset& pass_data() const noexcept { return pass_data_; }
+  /// The same with the seed and the runs of a saved state.
+  std::shared_ptr<const BatchSource> restored(const LoaderState& state) const {
+    LoaderOptions options = options_;
+    options.seed = state.seed;
+    if (options.shuffle == Shuffle::blocks && state.shuffle == Shuffle::blocks) {
+      options.run_samples = state.run_samples;
+      options.window_runs = state.window_runs;
+    }
+    return std::make_shared<const BatchSource>(
+        data_, pass_data_, checked_options(data_, std::move(options)), identity_, sampler_);
+  }
+
   const Dataset& data() const noexcept { return data_; }
-  DataIdentity identity() const noexcept { return identity_; }
   const LoaderOptions& options() const noexcept { return options_; }
 
   /// An error if the ranks cannot share a pass from `start`.
@@ -218,7 +168,7 @@ class BatchSource {
     return Schedule(epoch_length_, start, options_).steps();
   }
   EpochOrder order(std::uint64_t epoch, std::int64_t start) const {
-    return {data_.size(), epoch, start, options_};
+    return {data_.size(), epoch, start, options_, sampler_.get()};
   }
 
   /// An error as from steps_from().
@@ -234,14 +184,16 @@ class BatchSource {
             .run_samples = blocks ? options_.run_samples : 0,
             .window_runs = blocks ? options_.window_runs : 0,
             .choice = identity_.choice,
-            .content = identity_.content};
+            .content = identity_.content,
+            .sampler = sampler_ ? sampler_->hash() : 0,
+            .batch_size = options_.within.empty() ? 0 : options_.batch_size};
   }
 
   const BatchMaker& maker() const noexcept { return maker_; }
   /// Null if a pass can use maker(). Without a page cache, a maker holds the samples that it has
   /// read ahead, so each pass needs its own, which frees them with it.
   std::unique_ptr<const BatchMaker> maker_for_pass() const {
-    if (!ViewAccess::view(pass_data_).set->is_uncached()) return nullptr;
+    if (!Prefetcher(pass_data_).is_uncached()) return nullptr;
     return std::make_unique<const BatchMaker>(pass_data_, options_);
   }
 
@@ -250,6 +202,7 @@ class BatchSource {
   Dataset pass_data_;
   DataIdentity identity_;
   LoaderOptions options_;
+  std::shared_ptr<const Sampler> sampler_;
   std::int64_t epoch_length_;
   BatchMaker maker_;
 };
@@ -436,9 +389,14 @@ Loader::Pass::~Pass() = default;
 bool Loader::Pass::next(Batch& batch) { return impl_ && impl_->next(batch); }
 
 Loader::Loader(const Dataset& data, LoaderOptions options) {
+  const Dataset batched = options.fields.empty() ? data : data.select(options.fields);
+  options = detail::checked_options(batched, std::move(options));
+  auto sampler = detail::make_sampler(data, options);
+  // The sampler has a copy of its own, and the caller's array may be gone by the first batch.
+  if (std::holds_alternative<Array>(options.weights)) options.weights = Array();
   const auto source = std::make_shared<const detail::BatchSource>(
-      data, detail::reopen_direct_if_past_ram(data).value_or(data), std::move(options),
-      detail::identity_of(data));
+      batched, detail::reopen_direct_if_past_ram(batched).value_or(batched), std::move(options),
+      detail::identity_of(batched), std::move(sampler));
   const LoaderState first = source->state_at(source->options().epoch, source->options().start);
   shared_ = std::make_shared<Shared>(Shared{source, LoaderPosition(first)});
 }
@@ -474,14 +432,7 @@ void Loader::restore(const LoaderState& state) {
     detail::require_same_order(state, this->state(),
                                detail::ViewAccess::view(old_source->data()).has_all_rows());
   }
-  LoaderOptions options = old_source->options();
-  options.seed = state.seed;
-  if (options.shuffle == Shuffle::blocks && state.shuffle == Shuffle::blocks) {
-    options.run_samples = state.run_samples;
-    options.window_runs = state.window_runs;
-  }
-  auto source = std::make_shared<const detail::BatchSource>(
-      old_source->data(), old_source->pass_data(), std::move(options), old_source->identity());
+  auto source = old_source->restored(state);
   const LoaderState restored = source->state_at(state.epoch, state.start);
 
   const std::scoped_lock lock(Shared::mutex());

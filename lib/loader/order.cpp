@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/fail.hpp"
+#include "loader/sampler.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -27,8 +28,9 @@ class FileOrder final : public Order {
   explicit FileOrder(std::int64_t samples) : samples_(samples) {}
 
   std::int64_t length() const noexcept override { return samples_; }
-  void fill(std::int64_t first_position, std::span<std::int64_t> out) const override {
-    std::iota(out.begin(), out.end(), first_position);
+  void fill(Interval positions, std::vector<std::int64_t>& rows) const override {
+    rows.resize(positions.size());
+    std::iota(rows.begin(), rows.end(), positions.first);
   }
 
  private:
@@ -42,13 +44,31 @@ class PermutedOrder final : public Order {
       : samples_(samples), permutation_(samples, seed, epoch) {}
 
   std::int64_t length() const noexcept override { return samples_; }
-  void fill(std::int64_t first_position, std::span<std::int64_t> out) const override {
-    permutation_.fill(first_position, out);
+  void fill(Interval positions, std::vector<std::int64_t>& rows) const override {
+    rows.resize(positions.size());
+    permutation_.fill(positions.first, rows);
   }
 
  private:
   std::int64_t samples_;
   Permutation permutation_;
+};
+
+/// `weights`, `balance` and `within`.
+class SampledOrder final : public Order {
+ public:
+  SampledOrder(const Sampler& sampler, std::uint64_t seed, std::uint64_t epoch)
+      : sampler_(sampler), seed_(seed), epoch_(epoch) {}
+
+  std::int64_t length() const noexcept override { return sampler_.length(); }
+  void fill(Interval positions, std::vector<std::int64_t>& rows) const override {
+    sampler_.fill(seed_, epoch_, positions, rows);
+  }
+
+ private:
+  const Sampler& sampler_;
+  std::uint64_t seed_;
+  std::uint64_t epoch_;
 };
 
 }  // namespace
@@ -61,6 +81,12 @@ Schedule::Schedule(std::int64_t length, std::int64_t start, const LoaderOptions&
   }
   if (__builtin_mul_overflow(options.batch_size, world_size_, &step_samples_)) {
     step_samples_ = std::numeric_limits<std::int64_t>::max();
+  }
+  if (!options.within.empty() && start % step_samples_ != 0) {
+    fail(ErrorCode::invalid_argument,
+         "with within, start counts each batch as full, so it must be a multiple of batch_size "
+         "times world_size, {}, not {}",
+         step_samples_, start);
   }
   const std::int64_t full_steps = (length - start) / step_samples_;
   const std::int64_t tail = (length - start) % step_samples_;
@@ -112,7 +138,8 @@ Interval Schedule::batch_in_share(std::int64_t step) const noexcept {
 }
 
 std::unique_ptr<const Order> make_order(std::int64_t samples, std::uint64_t epoch,
-                                        const LoaderOptions& options) {
+                                        const LoaderOptions& options, const Sampler* sampler) {
+  if (sampler != nullptr) return std::make_unique<SampledOrder>(*sampler, options.seed, epoch);
   // A Permutation cannot be asked for anything if it is empty.
   switch (samples == 0 ? Shuffle::none : options.shuffle) {
     case Shuffle::full:
@@ -156,8 +183,10 @@ std::int64_t BlockOrder::sample_of(std::int64_t run, std::int64_t offset) const 
   return wrapped < 0 ? wrapped + samples_ : wrapped;
 }
 
-void BlockOrder::fill(std::int64_t first_position, std::span<std::int64_t> out) const {
-  while (!out.empty()) {
+void BlockOrder::fill(Interval positions, std::vector<std::int64_t>& rows) const {
+  rows.resize(positions.size());
+  std::int64_t first_position = positions.first;
+  for (std::span out(rows); !out.empty();) {
     const Interval window = window_at(first_position);
     const std::int64_t count = std::min<std::int64_t>(std::ssize(out), window.end - first_position);
     fill_in_window(window, first_position, out.first(count));
@@ -205,9 +234,7 @@ void EpochOrder::rows_at(std::int64_t step, std::vector<std::int64_t>& rows) con
     fail(ErrorCode::out_of_range, "step {} is outside a pass of {} batches", step,
          schedule_.steps());
   }
-  const Interval batch = order_->batch(schedule_, step);
-  rows.resize(batch.size());
-  order_->fill(batch.first, rows);
+  order_->fill(order_->batch(schedule_, step), rows);
 }
 
 }  // namespace spmap::detail

@@ -14,6 +14,8 @@
 
 namespace spmap::detail {
 
+class Sampler;
+
 /// Positions or samples from `first` to `end`.
 struct Interval {
   std::int64_t first = 0;
@@ -60,13 +62,20 @@ class Order {
   virtual Interval batch(const Schedule& schedule, std::int64_t step) const noexcept {
     return schedule.batch(step);
   }
-  /// The samples at `first_position` and the positions after it.
-  virtual void fill(std::int64_t first_position, std::span<std::int64_t> out) const = 0;
+  /// Replaces the content of `rows` by the samples at the positions of a batch. With `within`, some
+  /// positions may have none.
+  virtual void fill(Interval positions, std::vector<std::int64_t>& rows) const = 0;
 };
 
+/// Whether each position has the sample of that number.
+inline bool is_file_order(const LoaderOptions& options) noexcept {
+  return options.shuffle == Shuffle::none && options.within.empty();
+}
+
 /// The order that the options ask for. Their run_samples must not be 0 for Shuffle::blocks.
+/// `sampler` is what make_sampler() gave for them, and must outlive the order.
 std::unique_ptr<const Order> make_order(std::int64_t samples, std::uint64_t epoch,
-                                        const LoaderOptions& options);
+                                        const LoaderOptions& options, const Sampler* sampler);
 
 /// Shuffle::blocks, on one rank. The permuted runs form a sequence, of which the rank has a share.
 /// The share is cut into windows, and each window is shuffled. Positions count from the start of
@@ -80,7 +89,7 @@ class BlockOrder final : public Order {
   Interval batch(const Schedule& schedule, std::int64_t step) const noexcept override {
     return schedule.batch_in_share(step);
   }
-  void fill(std::int64_t first_position, std::span<std::int64_t> out) const override;
+  void fill(Interval positions, std::vector<std::int64_t>& rows) const override;
 
   std::int64_t share_samples() const noexcept { return share_.size(); }
   /// The positions of the window that holds `position`.
@@ -110,9 +119,9 @@ class BlockOrder final : public Order {
 class EpochOrder {
  public:
   EpochOrder(std::int64_t samples, std::uint64_t epoch, std::int64_t start,
-             const LoaderOptions& options)
+             const LoaderOptions& options, const Sampler* sampler = nullptr)
       : epoch_(epoch),
-        order_(make_order(samples, epoch, options)),
+        order_(make_order(samples, epoch, options, sampler)),
         schedule_(order_->length(), start, options) {}
 
   std::uint64_t epoch() const noexcept { return epoch_; }

@@ -235,14 +235,11 @@ std::unique_ptr<ReadAhead> make_read_ahead(const Prefetcher& prefetcher, std::in
                                            const LoaderOptions& options) {
   if (prefetcher.is_uncached()) return make_holding_read_ahead(prefetcher, options);
   const std::int64_t concurrent_steps = std::max(options.threads, 1);
-  switch (options.shuffle) {
-    case Shuffle::none:
-      return std::make_unique<SequentialReadAhead>(prefetcher, samples);
-    case Shuffle::blocks:
-      return std::make_unique<WindowReadAhead>(prefetcher, samples, concurrent_steps, options);
-    default:
-      return std::make_unique<ScatteredReadAhead>(prefetcher, samples, concurrent_steps);
+  if (is_file_order(options)) return std::make_unique<SequentialReadAhead>(prefetcher, samples);
+  if (options.shuffle == Shuffle::blocks) {
+    return std::make_unique<WindowReadAhead>(prefetcher, samples, concurrent_steps, options);
   }
+  return std::make_unique<ScatteredReadAhead>(prefetcher, samples, concurrent_steps);
 }
 
 }  // namespace spmap::detail

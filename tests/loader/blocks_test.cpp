@@ -11,8 +11,8 @@ using detail::BlockOrder;
 using detail::Interval;
 
 Numbers delivered(const BlockOrder& order, Interval places) {
-  Numbers rows(places.size());
-  order.fill(places.first, rows);
+  Numbers rows;
+  order.fill(places, rows);
   return rows;
 }
 
