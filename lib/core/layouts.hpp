@@ -43,4 +43,13 @@ void csr_to_coo(const Tensor& csr, Tensor& out);
 void csr_to_dense(const Tensor& csr, std::span<const int> axes, Tensor& out);
 void transpose_dense(const Tensor& dense, std::span<const int> axes, Tensor& out);
 
+inline bool asks_for_padding(const TensorFormat& format) {
+  return format.pad != 0 || format.layout == Layout::padded;
+}
+/// An error unless such a format is whole, and suits a tensor of the `given` layout.
+void check_padding(const TensorFormat& format, Layout given);
+/// Pads a csr or ragged tensor. The pointers become int64, and the indices int32 if that holds the
+/// size of a sample.
+void pad_samples(const Tensor& tensor, std::int64_t pad, SampleNumbers numbers, Tensor& out);
+
 }  // namespace spmap::detail

@@ -2,6 +2,7 @@ core_parts += {'core': files(
   'array.cpp',
   'buffer_pool.cpp',
   'fail.cpp',
+  'pad.cpp',
   'permutation.cpp',
   'progress.cpp',
   'schema.cpp',

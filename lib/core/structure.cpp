@@ -125,6 +125,11 @@ Shape resolve_shape(Shape wanted, ShapeSpan current) {
 }
 
 void check_structure(const Tensor& tensor, SampleNumbers numbers) {
+  if (tensor.layout == Layout::padded) {
+    fail(ErrorCode::wrong_type,
+         "a padded tensor has lost the shape of its samples, so it cannot be stored or converted; "
+         "read the samples without pad");
+  }
   if (tensor.shape.empty() || tensor.shape.size() > kMaxRank || tensor.samples() < 0) {
     fail(ErrorCode::invalid_argument, "the shape is {}; expected 1 to {} sizes, none negative",
          shape_text(tensor.shape), kMaxRank);

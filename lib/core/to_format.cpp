@@ -254,6 +254,10 @@ void transpose_dense(const Tensor& dense, std::span<const int> axes, Tensor& out
 void convert_gathered(Tensor& gathered, const TensorFormat& format, SampleNumbers numbers,
                       Tensor& out) {
   if (format.dtype) cast_tensor(gathered, *format.dtype, numbers);
+  if (asks_for_padding(format)) {
+    check_padding(format, gathered.layout);
+    return pad_samples(gathered, format.pad, numbers, out);
+  }
   const bool sparse = gathered.layout == Layout::csr;
   const Layout layout = sparse ? format.layout.value_or(Layout::csr) : gathered.layout;
   if (layout != Layout::dense && !format.axes.empty()) {
@@ -274,6 +278,7 @@ void convert_gathered(Tensor& gathered, const TensorFormat& format, SampleNumber
 
 bool is_stored_format(const FieldSchema& schema, const TensorFormat& format) {
   return format.dtype.value_or(schema.dtype) == schema.dtype && format.axes.empty() &&
+         !asks_for_padding(format) &&
          (schema.kind != FieldKind::sparse || format.layout.value_or(Layout::csr) == Layout::csr);
 }
 
@@ -283,11 +288,16 @@ Tensor to_format(const Tensor& tensor, const TensorFormat& format) {
   Tensor source = detail::unfold_single_row(tensor);
   detail::check_structure(source);
   const bool sparse = source.layout == Layout::csr || source.layout == Layout::coo;
+  Tensor out;
+  if (detail::asks_for_padding(format)) {
+    if (sparse) source = detail::canonical_csr(source, format.dtype);
+    detail::convert_gathered(source, format, {}, out);
+    return out;
+  }
   const Layout layout = format.layout.value_or(sparse ? Layout::csr : source.layout);
   if (layout != Layout::dense && !format.axes.empty()) {
     detail::fail(ErrorCode::invalid_argument, "an order of axes applies only to dense output");
   }
-  Tensor out;
   if (!sparse && layout == source.layout) {
     if (format.dtype) detail::cast_tensor(source, *format.dtype, {});
     if (format.axes.empty()) return source;

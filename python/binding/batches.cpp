@@ -10,6 +10,7 @@
 #include <numeric>
 #include <utility>
 
+#include "core/structure.hpp"
 #include "gil.hpp"
 #include "module.hpp"
 #include "rows.hpp"
@@ -18,12 +19,7 @@ namespace spmap::python {
 namespace {
 
 using namespace nb::literals;
-
-Array copy_of(const Array& values) {
-  Array copy = Array::allocate(values.dtype(), values.size());
-  std::copy_n(values.data(), values.size_bytes(), copy.mutable_data());
-  return copy;
-}
+using detail::copy_of;
 
 /// Adds to a class what SparseBatch and RaggedBatch have in common.
 void bind_shared_methods(nb::handle batch_class) {
@@ -246,7 +242,28 @@ void bind_ragged_batch(nb::module_& module) {
   bind_shared_methods(batch_class);
 }
 
+/// A named tuple, because that is what JAX, PyTorch and TensorFlow all take as a tree of arrays.
+nb::handle padded_batch_class() {
+  static Imported padded_batch("spmap._loader", "PaddedBatch");
+  return padded_batch.get();
+}
+
+nb::object make_padded_batch(const Tensor& padded) {
+  const auto pointers = padded.indptr.as<std::int64_t>();
+  Array lengths = Array::allocate(DType::int64, pointers.size() - 1);
+  std::transform(pointers.begin() + 1, pointers.end(), pointers.begin(),
+                 lengths.as_mutable<std::int64_t>().begin(), std::minus());
+  const bool has_indices = !padded.indices.empty();
+  return padded_batch_class()(has_indices ? to_numpy(padded.indices, padded.shape) : nb::none(),
+                              to_numpy(padded.values, padded.shape),
+                              to_numpy(cast(lengths, detail::index_dtype_for(padded.shape[1]))));
+}
+
 }  // namespace
+
+bool is_padded_batch(nb::handle object) {
+  return PyTuple_Check(object.ptr()) && nb::isinstance(object, padded_batch_class());
+}
 
 Tensor SparseBatch::to_coo() const {
   Tensor entries = to_format(tensor, {.layout = Layout::coo});
@@ -273,6 +290,7 @@ nb::object to_python(Tensor tensor, Content content, bool single) {
     return single ? ragged_sample(tensor, content, 0)
                   : nb::cast(RaggedBatch{std::move(tensor), content});
   }
+  if (tensor.layout == Layout::padded) return make_padded_batch(tensor);
   const std::int64_t table_shape[] = {std::ssize(tensor.values), std::ssize(tensor.shape)};
   return nb::make_tuple(to_numpy(tensor.indices, table_shape), to_numpy(tensor.values),
                         to_shape_tuple(tensor.shape));

@@ -47,8 +47,8 @@ struct RaggedBatch {
   LazyArray offsets{};
 };
 
-/// A SparseBatch, RaggedBatch or ndarray, or for coo a tuple of coordinates, values and shape. If
-/// `single`, the tensor's one sample without the sample axis.
+/// A SparseBatch, RaggedBatch, PaddedBatch or ndarray, or for coo a tuple of coordinates, values
+/// and shape. If `single`, the tensor's one sample without the sample axis.
 nb::object to_python(Tensor tensor, Content content = Content::numbers, bool single = false);
 
 /// Makes dicts of batches of one schema.
@@ -64,6 +64,8 @@ class BatchToDict {
   };
   std::map<std::string, Label> labels_;
 };
+
+bool is_padded_batch(nb::handle object);
 
 Content parse_content(std::string_view name);
 

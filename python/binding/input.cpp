@@ -102,8 +102,16 @@ Input with_sample_axis(Input input, Samples samples) {
   return input;
 }
 
+void refuse_padded(nb::handle object) {
+  if (!is_padded_batch(object)) return;
+  detail::fail(ErrorCode::wrong_type,
+               "a PaddedBatch has lost the shape of its samples, so it cannot be stored; read the "
+               "samples without pad, or store its arrays as fields of their own");
+}
+
 Input ragged_input(nb::handle value, Samples samples) {
   static Imported join_ragged("spmap._inputs", "join_ragged");
+  refuse_padded(value);
   if (samples == Samples::many) return to_input(join_ragged(value), samples);
   Input input = to_input(value, samples);
   Tensor& tensor = input.tensor;
@@ -211,6 +219,7 @@ Input to_input(nb::handle object, Samples samples) {
     if (samples == Samples::one) return {batch.tensor};
     return with_sample_axis({without_gil([&] { return batch.to_coo(); })}, samples);
   }
+  refuse_padded(object);
   return to_input(simplify(object), samples);
 }
 

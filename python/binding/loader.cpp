@@ -8,11 +8,13 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <cstddef>
 #include <cstring>
 #include <memory>
 #include <tuple>
 
 #include "batches.hpp"
+#include "core/structure.hpp"
 #include "gil.hpp"
 #include "module.hpp"
 
@@ -43,6 +45,31 @@ TensorFormat parse_format(nb::handle parts) {
   return format;
 }
 
+/// Null if it is None, or left out as in the pickles of earlier releases.
+nb::object optional_item(const nb::dict& given, const char* key) {
+  nb::object item = given.contains(key) ? nb::object(given[key]) : nb::none();
+  return item.is_none() ? nb::object() : item;
+}
+
+template <class Value>
+void read_if_given(const nb::dict& given, const char* key, Value& value) {
+  if (const nb::object item = optional_item(given, key)) value = nb::cast<Value>(item);
+}
+
+void parse_sampler(const nb::dict& given, LoaderOptions& options) {
+  if (const nb::object weights = optional_item(given, "weights")) {
+    if (nb::isinstance<nb::str>(weights)) {
+      options.weights = nb::cast<std::string>(weights);
+    } else {
+      // A copy, since a pass may outlive the Python loader, and ends without the GIL.
+      options.weights = detail::copy_of(from_numpy(weights).values);
+    }
+  }
+  read_if_given(given, "balance", options.balance);
+  read_if_given(given, "within", options.within);
+  read_if_given(given, "samples_per_epoch", options.samples_per_epoch);
+}
+
 /// The Python layer has checked the types and ranges.
 LoaderOptions parse_loader_options(const nb::dict& given) {
   LoaderOptions options{.batch_size = nb::cast<std::int64_t>(given["batch_size"]),
@@ -57,12 +84,18 @@ LoaderOptions parse_loader_options(const nb::dict& given) {
                         .threads = nb::cast<int>(given["threads"]),
                         .queue_size = nb::cast<int>(given["queue_size"]),
                         .run_samples = nb::cast<std::int64_t>(given["run_samples"])};
-  options.window_runs =
-      nb::cast<std::optional<std::int64_t>>(given["window_runs"]).value_or(options.window_runs);
+  read_if_given(given, "window_runs", options.window_runs);
+  read_if_given(given, "fields", options.fields);
+  parse_sampler(given, options);
   for (const auto [name, parts] : nb::cast<nb::dict>(given["formats"])) {
     TensorFormat format = parse_format(parts);
     if (format.layout || format.dtype || !format.axes.empty()) {
       options.formats[nb::cast<std::string>(name)] = std::move(format);
+    }
+  }
+  if (const nb::object pad = optional_item(given, "pad")) {
+    for (const auto [name, length] : nb::cast<nb::dict>(pad)) {
+      options.formats[nb::cast<std::string>(name)].pad = nb::cast<std::int64_t>(length);
     }
   }
   return options;
@@ -80,24 +113,27 @@ nb::dict state_to_dict(const LoaderState& state) {
   saved["window_runs"] = state.window_runs;
   saved["choice"] = state.choice;
   saved["content"] = state.content;
+  if (state.sampler != 0) {
+    saved["sampler"] = state.sampler;
+    saved["batch_size"] = state.batch_size;
+  }
   return saved;
 }
 
 LoaderState state_from_dict(const nb::dict& saved) {
-  // The states of release 1 lack the hashes.
-  const auto hash_or_zero = [&](const char* key) {
-    return saved.contains(key) ? nb::cast<std::uint64_t>(saved[key]) : 0;
-  };
-  return {.seed = nb::cast<std::uint64_t>(saved["seed"]),
-          .epoch = nb::cast<std::uint64_t>(saved["epoch"]),
-          .start = nb::cast<std::int64_t>(saved["start"]),
-          .shuffle = parse_shuffle(nb::str(saved["shuffle"]).c_str()),
-          .samples = nb::cast<std::int64_t>(saved["samples"]),
-          .world_size = nb::cast<int>(saved["world_size"]),
-          .run_samples = nb::cast<std::int64_t>(saved["run_samples"]),
-          .window_runs = nb::cast<std::int64_t>(saved["window_runs"]),
-          .choice = hash_or_zero("choice"),
-          .content = hash_or_zero("content")};
+  LoaderState state{.seed = nb::cast<std::uint64_t>(saved["seed"]),
+                    .epoch = nb::cast<std::uint64_t>(saved["epoch"]),
+                    .start = nb::cast<std::int64_t>(saved["start"]),
+                    .shuffle = parse_shuffle(nb::str(saved["shuffle"]).c_str()),
+                    .samples = nb::cast<std::int64_t>(saved["samples"]),
+                    .world_size = nb::cast<int>(saved["world_size"]),
+                    .run_samples = nb::cast<std::int64_t>(saved["run_samples"]),
+                    .window_runs = nb::cast<std::int64_t>(saved["window_runs"])};
+  read_if_given(saved, "choice", state.choice);
+  read_if_given(saved, "content", state.content);
+  read_if_given(saved, "sampler", state.sampler);
+  read_if_given(saved, "batch_size", state.batch_size);
+  return state;
 }
 
 struct BoundLoader {
@@ -146,12 +182,19 @@ void init_position(LoaderPosition* self, const nb::dict& first, std::string_view
                      {{"none", Repeat::none}, {"resumed", Repeat::resumed}, {"all", Repeat::all}}));
 }
 
-LoaderPosition position_from_bytes(const nb::bytes& bytes) {
+/// A position begins with two states. Those from before the samplers end sooner.
+LoaderPosition position_from_bytes(const nb::bytes& pickled) {
+  constexpr std::size_t kOldStateBytes = offsetof(LoaderState, sampler);
+  constexpr std::size_t kAddedBytes = sizeof(LoaderState) - kOldStateBytes;
   LoaderPosition position(LoaderState{});
+  std::string bytes(pickled.c_str(), pickled.size());
+  if (bytes.size() + 2 * kAddedBytes == sizeof position) {
+    bytes.insert(2 * kOldStateBytes, kAddedBytes, '\0').insert(kOldStateBytes, kAddedBytes, '\0');
+  }
   if (bytes.size() != sizeof position) {
     detail::fail(ErrorCode::invalid_argument, "the position is of another version of spmap");
   }
-  std::memcpy(&position, bytes.c_str(), sizeof position);
+  std::memcpy(&position, bytes.data(), sizeof position);
   return position;
 }
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from . import _core
 from ._errors import make_error
-from ._loader import Loader, resolve_formats
+from ._loader import Loader, PaddedBatch, resolve_formats, resolve_pad
 
 if TYPE_CHECKING:
     from ._dataset import Dataset
@@ -61,6 +61,9 @@ class Selection:
         self.fields = {
             name: data[name] for name in self.names if name in data or name not in numbers
         }
+        pad = resolve_pad(data, options.get("pad"))
+        #: The length of those that are padded.
+        self.pad = {name: pad[name] for name in self.fields if name in pad}
 
     def arrange(self, batch: Mapping[str, Any]) -> Any:
         """A dict, x alone, (x, y) or (x, y, sample_weight). A list of names gives a tuple."""
@@ -69,6 +72,11 @@ class Selection:
         parts = tuple(_pick(batch, role) for role in self._roles)
         # Keras would take a bare tuple of several inputs for (x, y).
         return parts[0] if len(parts) == 1 and isinstance(self._roles[0], str) else parts
+
+    def arrange_for_keras(self, batch: Mapping[str, Any]) -> Any:
+        """As `arrange`, but a lone PaddedBatch is wrapped, or it would pass for (x, y, weight)."""
+        arranged = self.arrange(batch)
+        return (arranged,) if isinstance(arranged, PaddedBatch) else arranged
 
     def make_loader(
         self,
@@ -79,7 +87,7 @@ class Selection:
         coo: Iterable[str] = (),
         dense: Iterable[str] = (),
     ) -> Feed:
-        """A loader that reads only these fields. `dense` and the options overrule `coo`."""
+        """A loader whose batches have only these fields. `dense` and the options overrule `coo`."""
         rest = dict(options)
         # Resolved on all of the data, so that the options may name fields that are left out.
         chosen = resolve_formats(data, rest.pop("dense", False), False, None, None)
@@ -88,18 +96,23 @@ class Selection:
             data, dense, False, rest.pop("dtype", None), rest.pop("axes", None)
         )
         names = list(self.fields) or list(data.fields)[:1]
+        samplers = (rest.get(option) for option in ("weights", "balance", "within"))
+        deciding = [name for name in samplers if isinstance(name, str)]
         return Feed(
-            data.select(names),
+            data.select(dict.fromkeys([*names, *deciding])),
             batch_size,
+            fields=names,
             dense=[name for name in names if name in dense],
             coo=list(coo),
             dtype={name: formats[name][1] for name in names},
             axes={name: formats[name][2] for name in names},
-            **rest,
+            **(rest | {"pad": self.pad}),
         )
 
     def sparse_names(self) -> list[str]:
-        return [name for name, field in self.fields.items() if field.kind == "sparse"]
+        """The sparse fields whose layout is the adapter's to choose, since they are not padded."""
+        kinds = {name: field.kind for name, field in self.fields.items() if name not in self.pad}
+        return [name for name, kind in kinds.items() if kind == "sparse"]
 
 
 def _checked(role: Any) -> Names:

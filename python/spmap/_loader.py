@@ -3,13 +3,15 @@
 import operator
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from . import _core
-from ._errors import make_error
+from ._errors import make_error, with_parts
 from ._field import Field
 from ._schema import dtype_name
-from ._types import Format, Shuffle
+from ._types import Array, Format, Shuffle
 
 _STATE_KEYS = (
     "seed",
@@ -21,8 +23,27 @@ _STATE_KEYS = (
     "run_samples",
     "window_runs",
 )
-# The states of release 1 lack these.
-_HASH_KEYS = ("choice", "content")
+# The states of release 1 lack all of these, and those without a sampler the last two.
+_OPTIONAL_STATE_KEYS = ("choice", "content", "sampler", "batch_size")
+
+
+class PaddedBatch(NamedTuple):
+    """Samples of a sparse or ragged field in rows of one length, which the option `pad` sets.
+
+    Sample i fills the first `lengths[i]` places of row i, and the rest are 0. Index 0 is a real
+    column, so mask by `lengths`. The members are ndarrays, or a framework's tensors.
+    """
+
+    #: [batch, pad]: each entry's place in its flattened sample, ascending. It is int32 if that
+    #: holds the size of a sample, or else int64. None for a ragged field.
+    indices: Any
+    #: [batch, pad], and then the shape of an item of a ragged field. Strings come as uint8.
+    values: Any
+    #: [batch], as int32.
+    lengths: Any
+
+
+PaddedBatch.__module__ = "spmap"
 
 
 class Samples(Protocol):
@@ -103,6 +124,47 @@ def resolve_formats(
     }
 
 
+def _field_name(data: Samples, option: str, name: Any) -> str:
+    if not isinstance(name, str):
+        raise make_error(TypeError, f"{option} takes the name of a field, not {name!r:.60}")
+    return data[name].name
+
+
+def resolve_pad(data: Samples, pad: Any) -> dict[str, int]:
+    """The length of each field that is to be padded."""
+    if not isinstance(pad, Mapping | None):
+        raise make_error(
+            TypeError, f"pad must give a length by field name, as {{'x': 128}} does, not {pad!r}"
+        )
+    lengths = {}
+    for name, length in (pad or {}).items():
+        _field_name(data, "pad", name)
+        try:
+            if length is not None:
+                lengths[name] = as_integer(f"pad[{name!r}]", length, 1)
+        except (TypeError, ValueError) as error:
+            raise with_parts(error, field=name) from None
+    return lengths
+
+
+def _resolve_weights(data: Samples, weights: Any) -> str | Array | None:
+    """A field's name, or a copy of the numbers. The library checks their count and their values."""
+    if weights is None or isinstance(weights, str):
+        return None if weights is None else data[weights].name
+    expected = "weights must be a field's name, or one real number for each sample"
+    try:
+        given = np.asanyarray(weights[:] if isinstance(weights, Field) else weights)
+        # Objects may be numbers, and bfloat16 has the kind "V".
+        numbers = given.astype(np.float64) if given.dtype.kind in "biufOV" else None
+    except (TypeError, ValueError):
+        numbers = None
+    if numbers is None:
+        raise make_error(TypeError, f"{expected}, not {weights!r:.60}")
+    if numbers.ndim != 1:
+        raise make_error(ValueError, f"{expected}, not an array of shape {numbers.shape}")
+    return np.asarray(numbers.filled(np.nan) if hasattr(numbers, "mask") else numbers)
+
+
 class Loader(_core.Loader):
     """Batches of a dataset; get one from `Dataset.batches`.
 
@@ -139,6 +201,7 @@ class Loader(_core.Loader):
         within: str | None = None,
         samples_per_epoch: int | None = None,
         pad: Mapping[str, int] | None = None,
+        fields: Sequence[str] = (),
     ) -> None:
         if not isinstance(sample_numbers, str | None):
             raise make_error(
@@ -161,6 +224,14 @@ class Loader(_core.Loader):
             "queue_size": as_integer("queue_size", queue_size or 0, bits=31),
             "run_samples": as_integer("run_samples", run_samples or 0),
             "window_runs": None if window_runs is None else as_integer("window_runs", window_runs),
+            "weights": _resolve_weights(data, weights),
+            "balance": None if balance is None else _field_name(data, "balance", balance),
+            "within": None if within is None else _field_name(data, "within", within),
+            "samples_per_epoch": None
+            if samples_per_epoch is None
+            else as_integer("samples_per_epoch", samples_per_epoch),
+            "pad": resolve_pad(data, pad),
+            "fields": list(fields),
         }
         super().__init__(data._native, **self._options)
 
@@ -175,14 +246,16 @@ class Loader(_core.Loader):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`, also with another batch size or world size.
 
-        Within an epoch, the samples must be the same ones, and shuffle="blocks" needs the same
-        world size. If the files differ, as those of a repacked copy do, that is a warning.
+        Within an epoch, the samples and the sampler must be the same, shuffle="blocks" needs the
+        same world size, and `within` the same world size and batch size. If the files differ, as
+        those of a repacked copy do, that is a warning.
         """
         if missing := [key for key in _STATE_KEYS if key not in state]:
             raise make_error(
                 ValueError, f"expected the result of state_dict(), but it lacks {missing}"
             )
-        keys = [key for key in (*_STATE_KEYS, *_HASH_KEYS) if key in state and key != "shuffle"]
+        known = (*_STATE_KEYS, *_OPTIONAL_STATE_KEYS)
+        keys = [key for key in known if key in state and key != "shuffle"]
         numbers = {key: as_integer(key, state[key], bits=64) for key in keys}
         self._restore({**numbers, "shuffle": state["shuffle"]})
         if numbers["start"] and numbers.get("content", 0) not in (0, self._state()["content"]):

@@ -40,10 +40,10 @@ def _make_dataset(
             ValueError, f"Keras on {backend} takes whole batches, so batch_size cannot be None"
         )
     for name, field in selection.fields.items():
-        if field.kind == "ragged":
+        if field.kind == "ragged" and name not in selection.pad:
             cause = (
                 f"field {name!r} holds strings or is ragged, which Keras on {backend} cannot take; "
-                "name the other fields as x and y"
+                "pad it, or name the other fields as x and y"
             )
             raise with_parts(TypeError(cause), field=name)
     return _DenseBatches(selection.make_loader(data, batch_size, options, dense=sparse), selection)
@@ -99,7 +99,8 @@ class _DenseBatches(keras.utils.PyDataset):  # type: ignore[misc]
             warnings.warn(message + "shuffle=False", stacklevel=2)
         self._is_beginning = False
         self._fetched[step] = True
-        return self._selection.arrange(self._loader.batch_at(self._epoch, self._start, step))
+        batch = self._loader.batch_at(self._epoch, self._start, step)
+        return self._selection.arrange_for_keras(batch)
 
     def __iter__(self) -> Iterator[Any]:
         yield from map(self.__getitem__, range(len(self)))

@@ -1,5 +1,6 @@
 """Dataset.to_tensorflow."""
 
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from .._errors import make_error
 from .._feed import Names, Selection
 from .._field import Field
 from .._types import Format
-from ._parts import Form
+from ._parts import Form, index_dtype_for
 from ._pipeline import Pipeline
 
 if TYPE_CHECKING:
@@ -48,26 +49,35 @@ def build(
     if read_size is None:
         # tf.data cannot unbatch a SparseTensor into scalars.
         dense = [*dense, *(name for name in sparse if len(data[name].shape) == 1)]
-        # Ranks must get equally many samples, and a peek must not finish a resumed pass.
-        read_size = 1 if is_shared or options.get("start") else _UNBATCHED_SAMPLES
+        # Ranks must get equally many samples, a peek must not finish a resumed pass, and with
+        # `within` the order depends on the size.
+        reads_singly = is_shared or options.get("start") or options.get("within") is not None
+        read_size = 1 if reads_singly else _UNBATCHED_SAMPLES
         if read_size != 1:
             options["drop_last"] = False
     loader = selection.make_loader(data, read_size, options, coo=sparse, dense=dense)
     position = loader.new_position("all" if for_keras else "resumed")
     forms = {
-        name: _form(selection.fields[name], loader.options["formats"][name])
+        name: _form(
+            selection.fields[name], loader.options["formats"][name], selection.pad.get(name)
+        )
         if name in selection.fields
         else Form("dense", np.int64, (None,))
         for name in selection.names
     }
-    dataset = Pipeline(loader, position, forms, selection.arrange).dataset()
+    # Only `pad` asks for a static batch axis. Pipelines without it keep their element_spec.
+    is_static = selection.pad and loader.options["drop_last"]
+    arrange = selection.arrange_for_keras if for_keras else selection.arrange
+    dataset = Pipeline(loader, position, forms, arrange, read_size if is_static else None).dataset()
     if batch_size is None:
         dataset = dataset.unbatch()
     # A resumed first pass is shorter than the others, so there is no one length. But Keras, unless
     # it is told the whole length, would cut every later epoch to that of the first.
     if for_keras or not options.get("start"):
         is_unbatched = batch_size is None and read_size != 1
-        dataset = _with_length(dataset, len(data) if is_unbatched else loader.steps_from(0))
+        samples = loader.options["samples_per_epoch"]
+        samples = len(data) if samples is None else samples
+        dataset = _with_length(dataset, samples if is_unbatched else loader.steps_from(0))
     return dataset.with_options(_data_options(is_shared, position.repeats(loader.options["start"])))
 
 
@@ -84,12 +94,17 @@ def _with_rank(input_context: Any = None, **options: Any) -> dict[str, Any]:
     return {**options, "rank": rank, "world_size": world_size}
 
 
-def _form(field: Field, chosen: Format) -> Form:
+def _form(field: Field, chosen: Format, pad: int | None) -> Form:
     """The batch axis stays None: under tf.distribute a static one drops the last, short batch."""
-    if field.content != "numbers":
-        return Form("strings", tf.string, (None,))
     layout, dtype, axes = chosen
     sample = field.shape[1:]
+    if pad and field.kind == "sparse":
+        index_dtype = index_dtype_for(math.prod(size or 0 for size in sample))
+        return Form("padded", dtype or field.dtype, (None, pad), index_dtype)
+    if pad:
+        return Form("padded", dtype or field.dtype, (None, pad, *sample[1:]))
+    if field.content != "numbers":
+        return Form("strings", tf.string, (None,))
     shape = (None, *([sample[axis] for axis in axes] if axes else sample))
     return Form(layout or field.kind, dtype or field.dtype, shape)
 

@@ -3,23 +3,27 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from .._core import RaggedBatch
+from .._loader import PaddedBatch
 from .._types import Array
 
 
 @dataclass(frozen=True)
 class Form:
-    """What is known of a tensor before its values: `layout` is coo, dense, ragged or strings."""
+    """What is known of a tensor before its values."""
 
+    #: coo, dense, ragged, padded or strings.
     layout: str
     dtype: Any
     shape: tuple[int | None, ...]
+    #: Only for a padded sparse field.
+    index_dtype: Any = None
 
     @classmethod
     def of(cls, value: Any) -> "Form":
@@ -30,6 +34,9 @@ class Form:
         if value.content != "numbers":
             return cls("strings", tf.string, (len(value),))
         return cls("ragged", value.dtype, value.shape)
+
+    def with_samples(self, samples: int | None) -> "Form":
+        return replace(self, shape=(samples, *self.shape[1:]))
 
     def part_specs(self) -> list[Any]:
         """One for each array that `parts_of` returns."""
@@ -44,6 +51,10 @@ class Form:
         if self.layout == "ragged":
             offsets = tf.TensorSpec([None if shape[0] is None else shape[0] + 1], tf.int64)
             return [tf.TensorSpec(shape[1:], dtype), offsets]
+        if self.layout == "padded":
+            indices = [] if self.index_dtype is None else [tf.TensorSpec(shape, self.index_dtype)]
+            lengths = tf.TensorSpec(shape[:1], index_dtype_for(shape[1] or 0))
+            return [*indices, tf.TensorSpec(shape, dtype), lengths]
         return [tf.TensorSpec(shape, dtype)]
 
     def empty_parts(self) -> list[Array]:
@@ -58,6 +69,8 @@ class Form:
         self._set_shapes(parts)
         if self.layout == "ragged":
             return tf.RaggedTensor.from_row_splits(*parts, validate=False)
+        if self.layout == "padded":
+            return PaddedBatch(None if self.index_dtype is None else parts[0], *parts[-2:])
         if self.layout != "coo":
             return parts[0]
         tensor = tf.SparseTensor(*parts)
@@ -65,7 +78,7 @@ class Form:
         return tensor
 
     def encode(self, parts: Sequence[Any]) -> Any:
-        """The one tensor that stands for `assemble(parts)` inside a tf.data pipeline."""
+        """What stands for `assemble(parts)` inside a tf.data pipeline."""
         self._set_shapes(parts)
         if self.layout == "ragged":
             values, offsets = parts
@@ -74,16 +87,23 @@ class Form:
             )
         if self.layout == "coo":
             return tf.io.serialize_sparse(tf.SparseTensor(*parts), out_type=tf.variant)
-        return parts[0]
+        return self.assemble(parts)
 
     def _set_shapes(self, parts: Sequence[Any]) -> None:
         for part, spec in zip(parts, self.part_specs(), strict=True):
             part.set_shape(spec.shape)
 
 
+def index_dtype_for(largest: int) -> Any:
+    """The rule by which the library chooses the types of a PaddedBatch."""
+    return tf.int32 if largest <= tf.int32.max else tf.int64
+
+
 def parts_of(value: Any) -> Sequence[Array]:
-    """The arrays of a (coordinates, values, shape) tuple, a RaggedBatch or an ndarray."""
+    """The arrays of a batch of one field, which for coo is (coordinates, values, shape)."""
     if isinstance(value, tuple):
+        if isinstance(value, PaddedBatch):
+            return value[1:] if value.indices is None else value
         return value[0], value[1], _shape_array(value[2])
     if not isinstance(value, RaggedBatch):
         return (value,)

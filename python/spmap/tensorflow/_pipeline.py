@@ -39,11 +39,14 @@ class Pipeline:
         position: Position,
         forms: Mapping[str, Form],
         arrange: Callable[[Mapping[str, Any]], Any],
+        static_batch_size: int | None,
     ) -> None:
+        """The `forms` leave the batch axis open, since empty batches fill up a short group."""
         self._loader = loader
         self._position = position
         self._forms = forms
         self._arrange = arrange
+        self._static_batch_size = static_batch_size
         self._dtypes = [spec.dtype for form in forms.values() for spec in form.part_specs()]
         self._filler = [part for form in forms.values() for part in form.empty_parts()]
         by_samples = _GROUP_SAMPLES // loader.options["batch_size"]
@@ -80,7 +83,7 @@ class Pipeline:
 
         def fetch(step: Any) -> Any:
             batch = call_python(self._read_batch, [step, number, epoch, start], self._dtypes)
-            return self._element(Form.assemble, batch)
+            return self._element(self._assemble, batch)
 
         rest = tf.data.Dataset.range(read, end).map(_plain(fetch))
         elements = [
@@ -96,6 +99,9 @@ class Pipeline:
         )
         # Setting up a map takes milliseconds, even an empty one, unless take(0) hides it.
         return fetched.take(read - first).concatenate(rest.take(end - read))
+
+    def _assemble(self, form: Form, parts: Sequence[Any]) -> Any:
+        return form.with_samples(self._static_batch_size).assemble(parts)
 
     def _element(self, join: Callable[[Form, Sequence[Any]], Any], parts: Sequence[Any]) -> Any:
         remaining = iter(parts)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import torch.distributed
 import torch.utils.data
 
-from .._errors import make_error
+from .._errors import make_error, with_parts
 from .._feed import Names, Selection
 from .._loader import as_integer
 from ._position import Pass, SharedPosition
@@ -46,6 +46,10 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._is_single = batch_size is None
         kinds = {name: field.kind for name, field in data.fields.items()}
         self._layouts = layouts_by_field(layout, kinds)
+        for name in self._selection.pad:
+            if chosen := self._layouts.get(name):
+                cause = f"field {name!r} is padded, which contradicts the layout {chosen!r}"
+                raise with_parts(ValueError(f"{cause}; give layout by field name"), field=name)
         found = _distributed_rank()
         self._assumed_world_size = None if "world_size" in options else found["world_size"]
         if options.get("world_size") == 1:

@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import torch
+from torch.utils.data._utils.collate import default_collate_fn_map
 
 from .._core import SparseBatch
 from .._errors import make_error, with_parts
-from .._loader import SampleList
+from .._loader import PaddedBatch, SampleList
 from ._tensors import layouts_by_field, to_tensor
 
 
@@ -66,3 +68,13 @@ def _join(name: str, samples: list[Any]) -> Any:
         )
         raise with_parts(ValueError(cause), field=name)
     return np.stack(samples)
+
+
+def _stack_padded(samples: Sequence[PaddedBatch], **_: Any) -> PaddedBatch:
+    members = zip(*samples, strict=True)
+    return PaddedBatch(*(None if each[0] is None else torch.stack(each) for each in members))
+
+
+# For a DataLoader that batches the samples of `to_torch(None, pad=...)`. Left to itself,
+# default_collate refuses the None of a ragged field; this map is its documented extension.
+default_collate_fn_map[PaddedBatch] = _stack_padded

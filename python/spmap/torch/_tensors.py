@@ -9,6 +9,7 @@ import torch
 
 from .._core import RaggedBatch, SparseBatch, as_matrix, has_sample_axis, to_coo
 from .._errors import make_error, with_parts
+from .._loader import PaddedBatch
 from .._types import Array, Coo
 
 _LAYOUTS = ("csr", "coo", "dense", "bag")
@@ -57,21 +58,27 @@ def _require_layout(layout: str, kind: str, field: str | None = None) -> None:
         raise with_parts(ValueError(cause), field=field)
 
 
-def to_tensor(value: SparseBatch | RaggedBatch | Coo | Array, layout: Any = None) -> Any:
+def to_tensor(
+    value: SparseBatch | RaggedBatch | PaddedBatch | Coo | Array, layout: Any = None
+) -> Any:
     layout = layout_name(layout)
     if isinstance(value, SparseBatch):
         return _from_sparse(value, layout or ("csr" if len(value.shape) == 2 else "coo"))
     if isinstance(value, RaggedBatch):
         return _from_ragged(value, layout)
+    if isinstance(value, PaddedBatch):
+        return PaddedBatch(*(None if part is None else _from_array(part) for part in value))
     return _from_coo(*value) if isinstance(value, tuple) else _from_array(value)
 
 
-def to_sample(value: SparseBatch | RaggedBatch | Array, layout: str | None) -> Any:
+def to_sample(value: SparseBatch | RaggedBatch | PaddedBatch | Array, layout: str | None) -> Any:
     """The only sample of a batch, without the sample axis."""
     if layout == "bag":
         return to_tensor(value, layout)
     if isinstance(value, RaggedBatch):
         return _from_array(value.values) if value.content == "numbers" else value[0]
+    if isinstance(value, PaddedBatch):
+        return PaddedBatch(*(None if part is None else part[0] for part in to_tensor(value)))
     if not isinstance(value, SparseBatch):
         return _from_array(value)[0]
     if layout == "csr":  # It has no form for a vector, so the sample stays a row.
