@@ -130,8 +130,8 @@ class SPMAP_API Field {
 
   /// The same entries with another shape for each sample; one size may be kAnySize.
   Field reshape(Shape sample_shape) const;
-  /// These columns of a sparse or dense field, in any order and with repeats. With Missing::zero,
-  /// a number past the last column gives zeros.
+  /// These columns of a sparse or dense field, in any order and with repeats. A negative number
+  /// counts from the end. With Missing::zero, one past the last column gives zeros.
   Field select_columns(std::span<const std::int64_t> columns,
                        Missing missing = Missing::error) const;
   /// The same by name. A name that several columns carry is an error.
@@ -241,7 +241,8 @@ class SPMAP_API Dataset {
   /// Without these fields.
   Dataset drop(const std::vector<std::string>& fields) const;
   /// With these fields added at the end, or in the place of those of the same name. They may be of
-  /// any dataset with as many samples, which are matched by position.
+  /// any dataset with as many samples, which are matched by position. The attributes, digest,
+  /// shards and origins stay those of this dataset.
   Dataset assign(const std::vector<std::pair<std::string, Field>>& fields) const;
   /// The same with a copy of each tensor.
   Dataset assign(const Batch& fields) const;

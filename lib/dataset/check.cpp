@@ -93,11 +93,11 @@ class Checker {
 
   /// Whether every sample of one field of the file is whole. `view` is that of as_dataset().
   bool check_samples(const View& view, const ViewField& field, const ScanOptions& options = {}) {
-    const FieldReader& reader = view.set->reader(field.stored, 0);
+    const FieldReader& reader = view.set->reader(field.parts[0].position, 0);
     if (reader.pointers == nullptr && reader.info->entries == 0) return true;
     const std::size_t known = faults_.size();
     const Dataset data = only_field(view, field);
-    const std::uint64_t size_bytes = view.stored(field).size_bytes;
+    const std::uint64_t size_bytes = field.parts[0].stored().size_bytes;
     std::int64_t values = 0;
     // A range that fails is cut smaller, until the samples at fault are found.
     const auto check = [&](std::int64_t first, std::int64_t end, Batch& batch) -> ChunkFinish {
@@ -271,13 +271,15 @@ void throw_if_any(const std::vector<Fault>& faults, std::size_t most_shown) {
 
 }  // namespace
 
-void verify_field_of_one_file(const View& view, const ViewField& field) {
-  Checker checker(view.stored(field).size_bytes);
-  const auto file = [&]() -> const FileReader& { return view.set->contents().shards[0]->reader(); };
+void verify_field_of_one_file(const FieldPart& field) {
+  Checker checker(field.stored().size_bytes);
+  const auto file = [&]() -> const FileReader& {
+    return field.set->contents().shards[0]->reader();
+  };
   if (checker.turn_to(file, 0, 0)) {
     const Dataset data = checker.as_dataset();
     const View& own = ViewAccess::view(data);
-    checker.check_samples(own, own.fields[own.position_of(field.schema.name)],
+    checker.check_samples(own, own.fields[own.position_of(field.stored().info.schema.name)],
                           {.keep_mapped = true});
   }
   throw_if_any(checker.faults(), 1);

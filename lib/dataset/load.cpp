@@ -21,13 +21,24 @@ namespace spmap {
 namespace detail {
 namespace {
 
+// A field that can be mapped has one part, of one file.
+const std::shared_ptr<const ShardSet>& set_of(const ViewField& field) { return field.parts[0].set; }
+const FieldReader& reader_of(const ViewField& field) {
+  return set_of(field)->reader(field.parts[0].position, 0);
+}
+CheckedSamples& checked_samples_of(const ViewField& field) {
+  return set_of(field)->checked_samples(field.parts[0].position);
+}
+
 /// O(1), and unchecked. The arrays keep the files open.
 Tensor map_whole_field(const View& view, const ViewField& field) {
-  const FieldReader& reader = view.set->reader(field.stored, 0);
-  const auto map = [&view](const Block& block, DType dtype) {
+  const FieldReader& reader = reader_of(field);
+  const auto map = [&field](const Block& block, DType dtype) {
     const std::size_t size = block.size_bytes() / size_of(dtype);
-    if (!block.source().is_writable()) return Array::borrow(dtype, block.mapped(), size, view.set);
-    return Array::borrow_writable(dtype, const_cast<std::byte*>(block.mapped()), size, view.set);
+    if (!block.source().is_writable())
+      return Array::borrow(dtype, block.mapped(), size, set_of(field));
+    return Array::borrow_writable(dtype, const_cast<std::byte*>(block.mapped()), size,
+                                  set_of(field));
   };
   Tensor tensor = Tensor::dense(with_sample_axis(view.rows.size(), field.schema.sample_shape),
                                 map(*reader.values, field.schema.dtype));
@@ -43,23 +54,23 @@ Tensor map_whole_field(const View& view, const ViewField& field) {
 }
 
 /// Where a sample of a mappable field lies. It is checked as by a gather, but only the first time.
-Extent checked_extent(const View& view, const ViewField& field, std::int64_t row) {
-  const FieldReader& reader = view.set->reader(field.stored, 0);
-  CheckedSamples& checked = view.set->checked_samples(field.stored);
+Extent checked_extent(const ViewField& field, std::int64_t row) {
+  const FieldReader& reader = reader_of(field);
+  CheckedSamples& checked = checked_samples_of(field);
   if (checked.contains(row)) return mapped_extent({&reader, row});
   const Extent extent = check_mapped_sample({&reader, row}, unit_size(field.schema));
   // The user may change the samples of a copy-on-write image.
-  if (!reader.values->source().is_writable()) checked.add(row, view.set->samples());
+  if (!reader.values->source().is_writable()) checked.add(row, field.parts[0].end);
   return extent;
 }
 
 /// Checked as a gather is. Only the pointers are copied.
 Tensor map_samples(const View& view, const ViewField& field, std::int64_t first, std::int64_t end) {
-  const FieldReader& reader = view.set->reader(field.stored, 0);
+  const FieldReader& reader = reader_of(field);
   std::vector<std::int64_t> pointers = {0};
   Extent all{0, 0};
   for (std::int64_t row = first; row < end; ++row) {
-    const Extent extent = checked_extent(view, field, row);
+    const Extent extent = checked_extent(field, row);
     if (row == first) all.first = extent.first;
     all.size += extent.size;
     if (reader.pointers != nullptr) pointers.push_back(static_cast<std::int64_t>(all.size));
@@ -97,8 +108,8 @@ Array pointers_of_one(std::uint64_t units) {
 }
 
 /// As map_samples(), for one sample of a read-only mapping that has been checked.
-Tensor map_checked_sample(const View& view, const ViewField& field, std::int64_t row) {
-  const FieldReader& reader = view.set->reader(field.stored, 0);
+Tensor map_checked_sample(const ViewField& field, std::int64_t row) {
+  const FieldReader& reader = reader_of(field);
   const auto [first, units] = mapped_extent({&reader, row});
   const std::byte* const indices = reader.mapped_indices + first * reader.index_bytes;
   const std::byte* const values = reader.mapped_values + first * reader.unit_bytes;
@@ -122,20 +133,41 @@ Tensor map_checked_sample(const View& view, const ViewField& field, std::int64_t
           .indptr = dense    ? Array()
                     : narrow ? pointers_of_one<std::int32_t>(units)
                              : pointers_of_one<std::int64_t>(units),
-          .indices =
-              sparse ? Array::borrow(reader.info->index_dtype, indices, units, view.set) : Array(),
-          .values = Array::borrow(schema.dtype, values, value_count, view.set)};
+          .indices = sparse ? Array::borrow(reader.info->index_dtype, indices, units, set_of(field))
+                            : Array(),
+          .values = Array::borrow(schema.dtype, values, value_count, set_of(field))};
 }
 
-/// O(1) for a view of all samples.
-std::int64_t count_all_values(const View& view, const ViewField& field) {
-  if (view.has_all_rows()) return view.stored(field).info.entries;
-  if (field.schema.kind == FieldKind::dense) return view.rows.size() * unit_size(field.schema);
+/// Only reading tells how many entries some steps leave.
+std::int64_t count_after_steps(const View& view, const ViewField& field) {
   std::int64_t values = 0;
+  const auto count = [&](std::int64_t /*first*/, const Batch& batch) {
+    values += std::ssize(batch.fields[0].second.values);
+  };
+  scan(only_field(view, field), count, {.activity = "counting"});
+  return values;
+}
+
+/// O(1) for all samples of the files, unless a step changes the entries.
+std::int64_t count_all_values(const View& view, const ViewField& field) {
+  if (field.schema.kind == FieldKind::dense) {
+    return product(Shape{view.rows.size(), unit_size(field.schema)});
+  }
+  std::int64_t values = 0;
+  for (const FieldPart& part : field.parts) {
+    if (std::ranges::count(part.steps, Step::Reach::entries, &Step::reach) != 0) {
+      return count_after_steps(view, field);
+    }
+    if (part.set) values += part.stored().info.entries;
+  }
+  if (view.has_all_rows_of(field)) return values;
+  values = 0;
   const auto count = [&](std::int64_t first, std::int64_t end, Batch& /*batch*/) -> ChunkFinish {
-    const std::vector<std::int64_t> rows = row_range(first, end);
-    const LocatedRows located = view.locate(field, rows);
-    return [&, end, found = count_values(located.samples, field.schema, located.numbers)] {
+    std::int64_t found = 0;
+    view.locate(field, row_range(first, end), [&](const LocatedRows& located) {
+      found += count_values(located.samples, field.schema, located.numbers);
+    });
+    return [&, end, found] {
       values += found;
       report_samples("counting", end, view.rows.size());
     };
@@ -146,9 +178,7 @@ std::int64_t count_all_values(const View& view, const ViewField& field) {
 
 /// Opens the shards, so that nothing is allocated on a manifest's word alone.
 void open_shards(const View& view, const ViewField& field) {
-  view.rows.for_each_run([&](std::int64_t first, std::int64_t end) {
-    view.set->for_each_part(field.stored, first, end, [](const auto&... /*part*/) {});
-  });
+  view.for_each_stretch(field, 0, view.rows.size(), 0, [](const auto&... /*stretch*/) {});
 }
 
 Tensor allocate_whole(const View& view, const ViewField& field) {
@@ -156,7 +186,7 @@ Tensor allocate_whole(const View& view, const ViewField& field) {
   Tensor whole = Tensor::dense(with_sample_axis(view.rows.size(), field.schema.sample_shape),
                                Array::allocate(field.schema.dtype, values));
   if (field.schema.kind == FieldKind::dense) return whole;
-  const DType index_dtype = values > kInt32Max ? DType::int64 : view.stored(field).info.index_dtype;
+  const DType index_dtype = values > kInt32Max ? DType::int64 : field.index_dtype;
   whole.layout = field.schema.kind == FieldKind::sparse ? Layout::csr : Layout::ragged;
   whole.indptr.reallocate(index_dtype, static_cast<std::size_t>(view.rows.size()) + 1);
   std::fill_n(whole.indptr.mutable_data(), size_of(index_dtype), std::byte{});
@@ -233,10 +263,12 @@ MappedSamples map_for_spans(const Field& of, DType dtype, DType index_dtype) {
   view.check_range(0, view.rows.size());
   open_shards(view, field);  // is_mappable() would hide why a shard cannot be opened.
   if (!of.is_mappable()) {
-    const char* const cause = of.encoding() != Encoding::plain          ? "it is packed"
-                              : view.set->contents().shards.size() != 1 ? "it is not in one file"
-                              : !view.has_all_rows()                    ? "it is a subset"
-                                                                        : "its file is not mapped";
+    const char* const cause = !field.is_stored()                 ? "its samples are computed"
+                              : of.encoding() != Encoding::plain ? "it is packed"
+                              : set_of(field)->contents().shards.size() != 1
+                                  ? "it is not in one file"
+                              : !view.has_all_rows_of(field) ? "it is a subset"
+                                                             : "its file is not mapped";
     fail(ErrorCode::invalid_argument, view.place(field),
          "it has no spans, since {}; view() reads any field", cause);
   }
@@ -245,7 +277,7 @@ MappedSamples map_for_spans(const Field& of, DType dtype, DType index_dtype) {
     fail(ErrorCode::wrong_type, view.place(field), "it has {} values and {} indices, not {} and {}",
          name_of(of.dtype()), name_of(whole.indices.dtype()), name_of(dtype), name_of(index_dtype));
   }
-  std::uint64_t* const checked = view.set->checked_samples(field.stored).words(view.rows.size());
+  std::uint64_t* const checked = checked_samples_of(field).words(view.rows.size());
   if (checked == nullptr) refuse_allocation(static_cast<double>(view.rows.size()) / 8);
   return {std::move(whole), checked};
 }
@@ -257,8 +289,10 @@ std::int64_t Field::nnz() const {
 }
 
 bool Field::is_mappable() const noexcept {
-  const auto& shards = view_->set->contents().shards;
-  if (shards.size() != 1 || !view_->has_all_rows() || encoding() != Encoding::plain) return false;
+  const detail::ViewField& field = view_->fields[position_];
+  if (!field.is_stored() || !view_->has_all_rows_of(field)) return false;
+  const auto& shards = detail::set_of(field)->contents().shards;
+  if (shards.size() != 1 || encoding() != Encoding::plain) return false;
   try {
     return shards[0]->reader().source().mapping() != nullptr;
   } catch (const std::exception&) {
@@ -271,7 +305,7 @@ Tensor Field::load(std::optional<bool> verify) const {
   // The user of a rank-1 tensor gets coordinates, which are a copy; and what is copied is verified.
   const bool as_coordinates = !view_->set->has_sample_axis();
   const bool maps = is_mappable();
-  if (maps && verify.value_or(as_coordinates)) detail::verify_field_of_one_file(*view_, field);
+  if (maps && verify.value_or(as_coordinates)) detail::verify_field_of_one_file(field.parts[0]);
   Tensor whole =
       maps ? detail::map_whole_field(*view_, field) : detail::copy_whole_field(*view_, field);
   if (!as_coordinates) return whole;
@@ -286,16 +320,17 @@ Tensor Field::view(std::int64_t first, std::int64_t last) const {
 
 Tensor Field::view(std::int64_t row) const {
   const detail::ViewField& field = view_->fields[position_];
-  const bool is_checked = row >= 0 && row < view_->rows.size() && view_->has_all_rows() &&
-                          view_->set->checked_samples(field.stored).contains(row);
+  const bool is_checked = row >= 0 && row < view_->rows.size() && field.is_stored() &&
+                          view_->has_all_rows_of(field) &&
+                          detail::checked_samples_of(field).contains(row);
   if (!is_checked) {
     view_->check_rows({&row, 1});
-    if (!is_mappable() || view_->set->reader(field.stored, 0).values->source().is_writable()) {
+    if (!is_mappable() || detail::reader_of(field).values->source().is_writable()) {
       return view(row, row + 1);
     }
-    detail::checked_extent(*view_, field, row);
+    detail::checked_extent(field, row);
   }
-  return detail::map_checked_sample(*view_, field, row);
+  return detail::map_checked_sample(field, row);
 }
 
 Tensor load_tensor(const std::filesystem::path& path, const LoadOptions& options,

@@ -2,14 +2,12 @@
 // are opened only when they are first read.
 
 #include <algorithm>
-#include <map>
 
 #include "core/fail.hpp"
 #include "core/schema.hpp"
 #include "dataset/manifest.hpp"
 #include "dataset/view.hpp"
 #include "io/file.hpp"
-#include "io/system_calls.hpp"
 #include "spmap/progress.hpp"
 
 namespace spmap {
@@ -30,6 +28,24 @@ ShardSet::Contents describe_origin(const std::shared_ptr<const Origin>& origin) 
     contents.fields.push_back({{.schema = field.schema, .open_width = field.open_width}});
   }
   return contents;
+}
+
+/// All samples and fields of what describe_origin() began.
+Dataset all_of(ShardSet::Contents contents) {
+  View view{std::make_shared<const ShardSet>(std::move(contents)), {}, {}};
+  const std::int64_t samples = view.set->samples();
+  view.rows = RowMap::range(0, samples);
+  const std::shared_ptr<const Origin>& origin = view.set->contents().origins[0];
+  view.fields.reserve(view.set->contents().fields.size());
+  for (const StoredField& stored : view.set->contents().fields) {
+    const std::size_t position = view.fields.size();
+    ViewField& field =
+        view.fields.emplace_back(ViewField{stored.info.schema, stored.info.index_dtype});
+    field.parts.push_back({.set = view.set, .position = position, .end = samples});
+    field.labels = Labels::stored_in(origin, origin->head->metadata().fields[position]);
+    field.labels.width = width_of(field.schema);
+  }
+  return ViewAccess::dataset(std::move(view));
 }
 
 /// Gives a field that grew with later appends the width that it had with the first shards.
@@ -67,7 +83,7 @@ Dataset open_directory(const fs::path& path, const OpenOptions& options, bool pi
     contents.digest = contents.digest.followed_by(entry.digest);
     for (std::size_t i = 0; i < entry.fields.size(); ++i) contents.fields[i].add(entry.fields[i]);
   }
-  return ViewAccess::dataset(View::of_all(std::move(contents)));
+  return all_of(std::move(contents));
 }
 
 Dataset open_existing(const fs::path& path, const OpenOptions& options, bool pinned) {
@@ -104,48 +120,7 @@ Dataset open_file(Origin opened) {
   for (std::size_t i = 0; i < metadata.fields.size(); ++i) {
     contents.fields[i].add(metadata.share_of(metadata.fields[i]));
   }
-  return ViewAccess::dataset(View::of_all(std::move(contents)));
-}
-
-std::optional<Dataset> reopen_direct_if_past_ram(const Dataset& data) {
-  View view = ViewAccess::view(data);
-  const std::uint64_t available_bytes = system_calls().recent_available_memory_bytes();
-  const auto size_bytes = static_cast<double>(Prefetcher(data).size_bytes());
-  const auto fits = [&](double share) {
-    return share * size_bytes <= static_cast<double>(available_bytes);
-  };
-  const auto stored_samples = static_cast<double>(std::max<std::int64_t>(view.set->samples(), 1));
-  if (available_bytes == 0 ||
-      fits(std::min(1.0, static_cast<double>(view.rows.size()) / stored_samples))) {
-    return std::nullopt;
-  }
-
-  // A concatenation may repeat a file, which still takes its memory and its descriptor only once.
-  ShardSet::Contents contents = view.set->contents();
-  std::map<const Shard*, std::shared_ptr<const Shard>> reopened;
-  double all_file_bytes = 0;
-  double distinct_file_bytes = 0;
-  const Shard* first = nullptr;
-  for (std::shared_ptr<const Shard>& shard : contents.shards) {
-    const auto [place, is_new] = reopened.try_emplace(shard.get(), shard);
-    const auto file_bytes = static_cast<double>(shard->info().size_bytes);
-    all_file_bytes += file_bytes;
-    distinct_file_bytes += is_new ? file_bytes : 0;
-    if (is_new && shard->has_automatic_io()) {
-      place->second = std::make_shared<const Shard>(shard);
-      if (first == nullptr) first = place->second.get();
-    }
-    shard = place->second;
-  }
-  if (fits(distinct_file_bytes / all_file_bytes)) return std::nullopt;
-  try {
-    // The others are opened when they are read, and most likely lie on the same file system.
-    if (first == nullptr || !first->reader().source().is_uncached()) return std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;  // The batch that needs this shard reports it.
-  }
-  view.set = std::make_shared<const ShardSet>(std::move(contents));
-  return ViewAccess::dataset(std::move(view));
+  return all_of(std::move(contents));
 }
 
 }  // namespace detail

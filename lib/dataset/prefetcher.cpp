@@ -143,20 +143,20 @@ void for_each_stretch(const Dataset& data, std::int64_t first, std::int64_t end,
   const View& view = ViewAccess::view(data);
   if (first < 0 || end > view.rows.size()) return;
   ignoring_errors([&] {
-    std::vector<std::pair<std::int64_t, std::int64_t>> runs;
-    view.rows.slice(first, end).for_each_run([&](std::int64_t start, std::int64_t stop) {
-      if (!runs.empty() && start >= runs.back().second &&
-          start - runs.back().second <= kBridgedSamples) {
-        runs.back().second = stop;
-      } else {
-        runs.emplace_back(start, stop);
-      }
-    });
     for (const ViewField& field : view.fields) {
-      for (const auto& [start, stop] : runs)
-        view.set->for_each_part(field.stored, start, stop, hint);
+      view.for_each_stretch(field, first, end, kBridgedSamples, hint);
     }
   });
+}
+
+/// Calls `take` for each part of each field that is read from files.
+template <class Take>
+void for_each_stored_part(const Dataset& data, const Take& take) {
+  for (const ViewField& field : ViewAccess::view(data).fields) {
+    for (const FieldPart& part : field.parts) {
+      if (part.set) take(part);
+    }
+  }
 }
 
 void ask_for_pointers(const FieldReader& field, std::int64_t first, std::int64_t end) {
@@ -202,16 +202,17 @@ void DiskWaitDetector::note_gather(std::uint64_t activity_before) noexcept {
 }
 
 bool Prefetcher::is_cold() const noexcept {
-  const View& view = ViewAccess::view(data_);
-  return std::ranges::any_of(view.fields, [&](const ViewField& field) {
-    return view.set->disk_waits(field.stored).is_cold();
+  bool is_cold = false;
+  for_each_stored_part(data_, [&](const FieldPart& part) {
+    is_cold = is_cold || part.set->disk_waits(part.position).is_cold();
   });
+  return is_cold;
 }
 
 std::uint64_t Prefetcher::size_bytes() const noexcept {
-  const View& view = ViewAccess::view(data_);
   std::uint64_t size_bytes = 0;
-  for (const ViewField& field : view.fields) size_bytes += view.stored(field).size_bytes;
+  for_each_stored_part(data_,
+                       [&](const FieldPart& part) { size_bytes += part.stored().size_bytes; });
   return size_bytes;
 }
 
@@ -222,8 +223,11 @@ void Prefetcher::fetch_rows(Rows rows) const noexcept {
     const View& view = ViewAccess::view(data_);
     view.check_rows(rows);
     for (const ViewField& field : view.fields) {
-      DiskWaitDetector& waits = view.set->disk_waits(field.stored);
-      if (waits.is_cold()) waits.fetch_ahead(view.locate(field, rows).samples);
+      view.locate(field, rows, [](const LocatedRows& located) {
+        if (located.samples.empty()) return;
+        DiskWaitDetector& waits = located.part->set->disk_waits(located.part->position);
+        if (waits.is_cold()) waits.fetch_ahead(located.samples);
+      });
     }
   });
 }
@@ -265,7 +269,12 @@ void Prefetcher::release(std::int64_t first, std::int64_t end, bool evict) const
   });
 }
 
-bool Prefetcher::is_uncached() const noexcept { return ViewAccess::view(data_).set->is_uncached(); }
+bool Prefetcher::is_uncached() const noexcept {
+  bool is_uncached = false;
+  for_each_stored_part(
+      data_, [&](const FieldPart& part) { is_uncached = is_uncached || part.set->is_uncached(); });
+  return is_uncached;
+}
 
 Hold Prefetcher::hold_rows(Rows rows) const noexcept {
   Hold held;
@@ -274,10 +283,11 @@ Hold Prefetcher::hold_rows(Rows rows) const noexcept {
     view.check_rows(rows);
     NeededPages pages;
     for (const ViewField& field : view.fields) {
-      const SampleRefs samples = view.locate(field, rows).samples;
-      const std::span<const Extent> extents = find_extents(samples, {});
-      for (std::size_t i = 0; i < samples.size(); ++i)
-        pages.add_entries(*samples[i].field, extents[i]);
+      view.locate(field, rows, [&](const LocatedRows& located) {
+        const std::span<const Extent> extents = find_extents(located.samples, {});
+        for (std::size_t i = 0; i < extents.size(); ++i)
+          pages.add_entries(*located.samples[i].field, extents[i]);
+      });
     }
     held = pages.hold(false);
   });
@@ -316,12 +326,21 @@ std::int64_t Prefetcher::samples_in(std::uint64_t size_bytes) const noexcept {
 std::uint64_t mean_plain_sample_bytes(const Dataset& data) noexcept {
   const View& view = ViewAccess::view(data);
   __uint128_t total_bytes = 0;
-  for (const ViewField& field : view.fields) {
-    const std::size_t index_bytes = field.schema.kind == FieldKind::sparse ? 4 : 0;
-    total_bytes += static_cast<__uint128_t>(view.stored(field).info.entries) *
-                   (size_of(field.schema.dtype) + index_bytes);
-  }
   const auto samples = static_cast<std::uint64_t>(std::max<std::int64_t>(view.set->samples(), 1));
+  for (const ViewField& field : view.fields) {
+    __uint128_t field_bytes = 0;
+    for (const FieldPart& part : field.parts) {
+      if (!part.set) continue;
+      const FieldInfo& stored = part.stored().info;
+      const std::size_t index_bytes = stored.schema.kind == FieldKind::sparse ? 4 : 0;
+      field_bytes +=
+          static_cast<__uint128_t>(stored.entries) * (size_of(stored.schema.dtype) + index_bytes);
+    }
+    // A field that was assigned may come from files with another number of samples.
+    const auto own_samples =
+        static_cast<std::uint64_t>(std::max<std::int64_t>(field.parts.back().end, 1));
+    total_bytes += own_samples == samples ? field_bytes : field_bytes / own_samples * samples;
+  }
   return static_cast<std::uint64_t>(std::clamp<__uint128_t>(total_bytes / samples, 1, UINT64_MAX));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "core/schema.hpp"
 #include "core/threads.hpp"
 #include "spmap/error.hpp"
 #include "spmap/progress.hpp"
@@ -15,13 +16,13 @@ namespace {
 constexpr std::size_t kChunkTolerance = 4;
 
 /// The bytes that one value of a field takes in a batch, with its index.
-std::size_t entry_bytes_of(const View& view, const ViewField& field) {
-  const bool sparse = field.schema.kind == FieldKind::sparse;
-  return size_of(field.schema.dtype) + (sparse ? size_of(view.stored(field).info.index_dtype) : 0);
+std::size_t entry_bytes_of(const FieldSchema& field, DType index_dtype) {
+  return size_of(field.dtype) + (field.kind == FieldKind::sparse ? size_of(index_dtype) : 0);
 }
 
 /// Cuts the samples of a view into chunks, by the sizes that their pointers give. These are exact
-/// for plain samples. Packed ones are taken to have the mean density of their file.
+/// for plain samples. Packed ones are taken to have the mean density of their file. A sample that
+/// passes through steps counts as it is read, and a dense one also as it comes out.
 class ChunkCutter {
  public:
   ChunkCutter(const View& view, std::size_t chunk_bytes)
@@ -47,7 +48,9 @@ class ChunkCutter {
     first_sized_ = first;
     sizes_.assign(rows.size(), sizeof(std::int64_t));
     try {
-      for (const ViewField& field : view_.fields) add_sizes(field, view_.locate(field, rows));
+      for (const ViewField& field : view_.fields) {
+        view_.locate(field, rows, [&](const LocatedRows& located) { add_sizes(field, located); });
+      }
     } catch (const Error&) {
       // The chunk that holds the fault reports it in its turn. Until then, chunks are short.
       sizes_.assign(rows.size(), chunk_bytes_ / 64);
@@ -56,7 +59,14 @@ class ChunkCutter {
 
   void add_sizes(const ViewField& field, const LocatedRows& located) {
     is_in_file_order_ = is_in_file_order_ && std::ranges::is_sorted(located.numbers.rows);
-    const auto entry_bytes = static_cast<double>(entry_bytes_of(view_, field));
+    const auto entry_bytes = static_cast<double>(entry_bytes_of(field.schema, field.index_dtype));
+    const auto size_of_sample = [&](std::size_t i) -> double& {
+      return sizes_[static_cast<std::size_t>(located.places(static_cast<std::int64_t>(i)))];
+    };
+    if (field.schema.kind == FieldKind::dense && !field.is_stored()) {
+      const double bytes = static_cast<double>(unit_size(field.schema)) * entry_bytes;
+      for (std::size_t i = 0; i < located.numbers.rows.size(); ++i) size_of_sample(i) += bytes;
+    }
     const std::span<const Extent> extents = find_extents(located.samples, located.numbers);
     const FieldReader* reader = nullptr;
     double unit_bytes = 0;
@@ -66,7 +76,7 @@ class ChunkCutter {
         // A record that is read takes its own size, however few entries it may hold.
         unit_bytes = std::max(1.0, entries_per_unit(*reader) * entry_bytes);
       }
-      sizes_[i] += static_cast<double>(extents[i].size) * unit_bytes;
+      size_of_sample(i) += static_cast<double>(extents[i].size) * unit_bytes;
     }
   }
 
@@ -192,7 +202,7 @@ bool gather_chunk(const View& view, std::int64_t first, std::int64_t end,
     auto& [name, tensor] = batch.fields[i];
     name = field.schema.name;
     const auto format = options.formats.find(name);
-    const std::size_t entry_bytes = entry_bytes_of(view, field);
+    const std::size_t entry_bytes = entry_bytes_of(field.schema, field.index_dtype);
     if (!view.gather(
             field, rows, format == options.formats.end() ? TensorFormat() : format->second, tensor,
             rows.size() == 1 ? kInt64Max : static_cast<std::int64_t>(room_bytes / entry_bytes))) {

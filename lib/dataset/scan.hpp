@@ -28,12 +28,8 @@ bool gather_chunk(const View& view, std::int64_t first, std::int64_t end,
 
 void report_samples(std::string_view activity, std::int64_t done, std::int64_t total);
 
-inline Dataset only_field(const View& view, const ViewField& field) {
-  return ViewAccess::dataset({view.set, view.rows, {field}});
-}
-
-/// Checks all samples of one field as Dataset::check() does, and throws the first damage. The view
+/// Checks all samples of one field as Dataset::check() does, and throws the first damage. Its set
 /// must have one file.
-void verify_field_of_one_file(const View& view, const ViewField& field);
+void verify_field_of_one_file(const FieldPart& field);
 
 }  // namespace spmap::detail

@@ -1,7 +1,5 @@
 #include "dataset/shard_set.hpp"
 
-#include <set>
-
 #include "core/fail.hpp"
 #include "core/schema.hpp"
 #include "core/structure.hpp"
@@ -160,15 +158,15 @@ std::size_t ShardSet::shard_of(std::int64_t row) const noexcept {
   return static_cast<std::size_t>(std::ranges::upper_bound(starts_, row) - starts_.begin()) - 1;
 }
 
-void ShardSet::locate(std::size_t field, Rows rows, SampleRef* out) const {
+void ShardSet::locate(std::size_t field, Rows rows, std::int64_t first, SampleRef* out) const {
   if (contents_.shards.size() == 1) {
     const FieldReader* only = rows.empty() ? nullptr : &reader(field, 0);
-    for (const std::int64_t row : rows) *out++ = {only, row};
+    for (const std::int64_t row : rows) *out++ = {only, row - first};
     return;
   }
   for (const std::int64_t row : rows) {
-    const std::size_t shard = shard_of(row);
-    *out++ = {&reader(field, shard), row - starts_[shard]};
+    const std::size_t shard = shard_of(row - first);
+    *out++ = {&reader(field, shard), row - first - starts_[shard]};
   }
 }
 
@@ -177,37 +175,6 @@ const FieldReader& ShardSet::open_reader(std::size_t field, std::size_t shard) c
       contents_.shards[shard]->reader().field(contents_.fields[field].info.schema.name);
   readers_[field * contents_.shards.size() + shard].store(&found, std::memory_order_release);
   return found;
-}
-
-std::vector<const FileReader*> ShardSet::files_with_distinct_names(
-    std::string_view field, BlockNumber FieldInfo::*list) const {
-  std::vector<const FileReader*> files;
-  std::set<std::uint64_t> hashes;
-  for (const auto& origin : contents_.origins) {
-    const Metadata& metadata = origin->head->metadata();
-    const FieldInfo* info = metadata.find(field);
-    if (info == nullptr || info->*list == kNoBlock) continue;
-    if (hashes.insert(metadata.blocks[static_cast<std::size_t>(info->*list)].table_hash).second) {
-      files.push_back(origin->head.get());
-    }
-  }
-  return files;
-}
-
-Names ShardSet::read_names(std::string_view field, BlockNumber FieldInfo::*list) const {
-  Names names;
-  for (const FileReader* file : files_with_distinct_names(field, list)) {
-    const FieldInfo& info = *file->metadata().find(field);
-    at_place({.file = file->name(), .field = info.schema.name}, [&] {
-      merge_names(names, file->read_names(info, info.*list),
-                  list == &FieldInfo::column_names ? "column" : "category");
-    });
-  }
-  return names;
-}
-
-void ShardSet::check_names(std::string_view field, BlockNumber FieldInfo::*list) const {
-  if (files_with_distinct_names(field, list).size() > 1) read_names(field, list);
 }
 
 }  // namespace spmap::detail

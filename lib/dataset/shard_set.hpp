@@ -68,8 +68,6 @@ struct StoredField {
   /// Its schema, open_width, encoding, entries and index_dtype.
   FieldInfo info;
   std::uint64_t size_bytes = 0;
-  /// False once a reshape has changed the first axis.
-  bool keeps_column_names = true;
 
   void add(const FieldShare& share);
 };
@@ -100,19 +98,15 @@ class ShardSet {
   /// For errors: the path that was opened, or the first of several and their number.
   std::string name() const;
 
-  /// The column or category names that the origins agree on for a field; see merge_names().
-  Names read_names(std::string_view field, BlockNumber FieldInfo::*list) const;
-  /// An error unless they agree. Names are read only if their checksums differ.
-  void check_names(std::string_view field, BlockNumber FieldInfo::*list) const;
-
   /// Opens the shard if need be.
   const FieldReader& reader(std::size_t field, std::size_t shard) const {
     const FieldReader* known =
         readers_[field * contents_.shards.size() + shard].load(std::memory_order_acquire);
     return known != nullptr ? *known : open_reader(field, shard);
   }
-  /// Finds the file of each sample, and its row there. `rows` must be in range.
-  void locate(std::size_t field, Rows rows, SampleRef* out) const;
+  /// Finds the file of each sample, and its row there. `rows` count from `first`, and must be in
+  /// range.
+  void locate(std::size_t field, Rows rows, std::int64_t first, SampleRef* out) const;
   /// Calls `take(reader, first, end)` for each shard's part of a range of samples.
   template <class Take>
   void for_each_part(std::size_t field, std::int64_t first, std::int64_t end,
@@ -132,8 +126,6 @@ class ShardSet {
   }
 
  private:
-  std::vector<const FileReader*> files_with_distinct_names(std::string_view field,
-                                                           BlockNumber FieldInfo::*list) const;
   std::size_t shard_of(std::int64_t row) const noexcept;
   const FieldReader& open_reader(std::size_t field, std::size_t shard) const;
 

@@ -1,199 +1,252 @@
-// The views of a Dataset, which copy no sample: subsets, splits, selections, reshapes and
-// concatenations.
+// The way from a view's samples to those of its files, and back with a batch.
 
 #include "dataset/view.hpp"
 
-#include <cmath>
+#include <algorithm>
 #include <numeric>
 
 #include "core/fail.hpp"
-#include "core/permutation.hpp"
+#include "core/layouts.hpp"
 #include "core/schema.hpp"
-#include "dataset/manifest.hpp"
-#include "spmap/progress.hpp"
+#include "steps/sample_buffer.hpp"
 
-namespace spmap {
-namespace detail {
-
-RowMap RowMap::range(std::int64_t first, std::int64_t count) {
-  RowMap map;
-  map.add({0, count, first, {}});
-  return map;
-}
-
-RowMap RowMap::list(std::vector<std::int64_t> rows) {
-  RowMap map;
-  const std::int64_t count = std::ssize(rows);
-  map.add({0, count, 0, std::move(rows)});
-  return map;
-}
-
-void RowMap::add(Segment segment) {
-  if (segment.count == 0) return;
-  segment.start = size_;
-  size_ += segment.count;
-  if (!segments_.empty()) {
-    Segment& last = segments_.back();
-    if (last.rows.empty() && segment.rows.empty() && last.shift + last.count == segment.shift) {
-      last.count += segment.count;
-      return;
-    }
-  }
-  segments_.push_back(std::move(segment));
-}
-
-std::vector<RowMap::Segment>::const_iterator RowMap::segment_of(std::int64_t row) const {
-  if (segments_.size() == 1) return segments_.begin();
-  return std::ranges::upper_bound(segments_, row, {}, &Segment::start) - 1;
-}
-
-void RowMap::translate(Rows rows, std::int64_t* out) const {
-  for (const std::int64_t row : rows) {
-    const Segment& segment = *segment_of(row);
-    *out++ = segment.at(row - segment.start);
-  }
-}
-
-RowMap RowMap::slice(std::int64_t first, std::int64_t end) const {
-  RowMap map;
-  while (first < end) {
-    Segment part = *segment_of(first);
-    const std::int64_t skipped = first - part.start;
-    part.count = std::min(part.count - skipped, end - first);
-    if (part.rows.empty()) {
-      part.shift += skipped;
-    } else {
-      part.rows =
-          part.rows.slice(static_cast<std::size_t>(skipped), static_cast<std::size_t>(part.count));
-    }
-    first += part.count;
-    map.add(std::move(part));
-  }
-  return map;
-}
-
-void RowMap::append(const RowMap& other, std::int64_t shift) {
-  for (Segment segment : other.segments_) {
-    segment.shift += shift;
-    add(std::move(segment));
-  }
-}
-
+namespace spmap::detail {
 namespace {
 
-Dataset with_rows(const View& view, RowMap rows) {
-  return ViewAccess::dataset({view.set, std::move(rows), view.fields});
+/// These two return what lies in this thread's buffers until its next call.
+Rows translated(const RowMap& map, Rows rows) {
+  thread_local std::vector<std::int64_t> numbers;
+  map.translate(rows, room_in(numbers, rows.size()));
+  return Rows(numbers).first(rows.size());
 }
 
-Shape resolve_sample_shape(const FieldSchema& field, Shape wanted) {
-  if (field.kind != FieldKind::ragged) return resolve_shape(std::move(wanted), field.sample_shape);
-  if (wanted.empty() || wanted[0] != kAnySize) {
-    fail(ErrorCode::invalid_argument, "a ragged sample keeps its open first size, unlike {}",
-         shape_text(wanted));
-  }
-  wanted.erase(wanted.begin());
-  return with_sample_axis(kAnySize, resolve_shape(wanted, inner_sizes(field.sample_shape)));
+SampleRefs located_in(const FieldPart& part, Rows numbers) {
+  if (!part.set) return {};
+  thread_local std::vector<SampleRef> samples;
+  part.set->locate(part.position, numbers, part.first, room_in(samples, numbers.size()));
+  return SampleRefs(samples).first(numbers.size());
 }
 
-std::vector<FieldInfo> field_infos(const Dataset& data) {
-  std::vector<FieldInfo> infos;
-  for (const Field& field : data.fields()) {
-    infos.push_back({.schema = field.schema(), .open_width = field.has_open_width()});
-  }
-  return infos;
+Rows numbers_in_parts(const View& view, const ViewField& field, Rows wanted) {
+  return view.has_all_rows_of(field) ? wanted : translated(view.rows_of(field), wanted);
 }
 
-std::vector<StoredField> common_fields(const std::vector<Dataset>& parts) {
-  std::vector<FieldInfo> infos = field_infos(parts.front());
-  for (const Dataset& part : parts) {
-    const View& view = ViewAccess::view(part);
-    view.check_has_samples();
-    at_place({.file = view.set->name()}, [&] { merge_fields(infos, field_infos(part), false); });
-  }
-  std::vector<StoredField> fields;
-  fields.reserve(infos.size());
-  for (FieldInfo& info : infos) fields.push_back({std::move(info)});
-  return fields;
+std::size_t part_of(const ViewField& field, std::int64_t number) {
+  const auto part = std::ranges::upper_bound(field.parts, number, {}, &FieldPart::end);
+  return static_cast<std::size_t>(part - field.parts.begin());
 }
 
-void add_files(const View& view, ShardSet::Contents& all) {
-  const ShardSet::Contents& added = view.set->contents();
-  std::ranges::copy(added.origins, std::back_inserter(all.origins));
-  for (const auto& shard : added.shards) {
-    all.shards.push_back(shard);
-    all.digest = all.digest.followed_by(shard->digest());
+bool gather_stored(const View& view, const ViewField& field, Rows wanted, Tensor& out,
+                   std::int64_t most_values) {
+  const FieldPart& part = field.parts[0];
+  const Rows numbers = numbers_in_parts(view, field, wanted);
+  const SampleRefs samples = located_in(part, numbers);
+  return part.set->disk_waits(part.position).watch(samples, [&] {
+    return gather_samples(samples, field.schema, field.index_dtype, {0, numbers}, out, most_values);
+  });
+}
+
+/// Passes the samples of one part to `take`, a few at a time, until it returns false.
+bool read_part(const LocatedRows& located, Tensor& group, const std::function<bool()>& take) {
+  const FieldPart& part = *located.part;
+  if (part.set) {
+    const FieldInfo& stored = part.stored().info;
+    return part.set->disk_waits(part.position).watch(located.samples, [&] {
+      return gather_in_groups(located.samples, stored.schema, stored.index_dtype, located.numbers,
+                              group, take);
+    });
   }
-  for (StoredField& field : all.fields) {
-    const ViewField& own = view.fields[view.position_of(field.info.schema.name)];
-    const StoredField& stored = view.stored(own);
-    field.add(
-        {stored.info.entries, stored.size_bytes, 0, stored.info.encoding, stored.info.index_dtype});
-    field.keeps_column_names &= stored.keeps_column_names && view.keeps_first_axis(own);
+  const FieldSchema schema = FieldSchema::of("", *part.filler);
+  const std::int64_t at_once = kGroupValues / (std::ssize(part.filler->values) + 1) + 1;
+  for (std::int64_t left = located.size(); left > 0; left -= at_once) {
+    SampleBuffer copies(schema, DType::int64, std::min(left, at_once), group);
+    for (std::int64_t i = 0; i < std::min(left, at_once); ++i) copies.append(*part.filler, 0, 1);
+    copies.finish();
+    if (!take()) return false;
   }
+  return true;
+}
+
+/// Sample i of `tensor` moves to `places[i]`.
+void put_in_places(const ViewField& field, const std::vector<std::int64_t>& places,
+                   Tensor& tensor) {
+  std::vector<std::int64_t> sources(places.size());
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    sources[static_cast<std::size_t>(places[i])] = static_cast<std::int64_t>(i);
+  }
+  const Tensor by_part = std::exchange(tensor, {});
+  SampleBuffer ordered(field.schema, field.index_dtype, by_part.samples(), tensor);
+  ordered.reserve(std::ssize(by_part.values));
+  for (const std::int64_t source : sources) ordered.append(by_part, source, source + 1);
+  ordered.finish();
+}
+
+/// Each part is read in one go, so that a slow source has all its reads in flight together.
+bool gather_through_steps(const View& view, const ViewField& field, Rows wanted, Tensor& out,
+                          std::int64_t most_values) {
+  SampleBuffer result(field.schema, field.index_dtype, std::ssize(wanted), out);
+  Tensor group;
+  StepBuffers spare;
+  std::vector<std::int64_t> places;
+  bool fits = true;
+  view.locate(field, wanted, [&](const LocatedRows& located) {
+    const FieldPart& part = *located.part;
+    places.insert(places.end(), located.places.rows.begin(), located.places.rows.end());
+    fits = fits && read_part(located, group, [&] {
+             try {
+               for (const SharedStep& step : part.steps) step->apply(group, spare);
+             } catch (const Error& error) {
+               throw placed({(part.set ? part.set : view.set)->name(), field.schema.name}, error);
+             }
+             if (std::ssize(group.values) > most_values - result.values()) return false;
+             result.append(group, 0, group.samples());
+             return true;
+           });
+  });
+  if (!fits) return false;
+  result.finish();
+  if (!std::ranges::is_sorted(places)) put_in_places(field, places, out);
+  return true;
 }
 
 }  // namespace
-}  // namespace detail
 
-Dataset Dataset::subset(Rows rows) const {
-  view_->check_rows(rows);
-  std::vector<std::int64_t> translated(rows.size());
-  view_->rows.translate(rows, translated.data());
-  return detail::with_rows(*view_, detail::RowMap::list(std::move(translated)));
+bool View::gather(const ViewField& field, Rows wanted, const TensorFormat& format, Tensor& out,
+                  std::int64_t most_values) const {
+  const auto gather_into = field.is_stored() ? gather_stored : gather_through_steps;
+  if (is_stored_format(field.schema, format)) {
+    return gather_into(*this, field, wanted, out, most_values);
+  }
+  if (field.schema.content != Content::numbers &&
+      format.dtype.value_or(DType::uint8) != DType::uint8) {
+    fail(ErrorCode::wrong_type, place(field), "strings cannot be cast to {}",
+         name_of(*format.dtype));
+  }
+  Tensor gathered;
+  if (!gather_into(*this, field, wanted, gathered, most_values)) return false;
+  try {
+    convert_gathered(gathered, format, {0, has_all_rows() ? wanted : translated(rows, wanted)},
+                     out);
+  } catch (const Error& error) {
+    throw placed(place(field), error);
+  } catch (const std::bad_alloc& error) {
+    const std::string cause =
+        fmt::format("a batch of {} samples of the shape {}: {}; {}", wanted.size(),
+                    shape_text(field.schema.sample_shape), error.what(),
+                    format.layout == Layout::dense ? "take fewer samples, or keep them sparse"
+                                                   : "take fewer samples");
+    throw OutOfMemory(Error(ErrorCode::io, place(field), cause).what());
+  }
+  return true;
 }
 
-Dataset Dataset::slice(std::int64_t first, std::int64_t last) const {
-  view_->check_range(first, last);
-  return detail::with_rows(*view_, view_->rows.slice(first, last));
+void View::locate(const ViewField& field, Rows wanted,
+                  const std::function<void(const LocatedRows&)>& take) const {
+  const Rows numbers = numbers_in_parts(*this, field, wanted);
+  if (field.parts.size() == 1) {
+    return take({field.parts.data(), located_in(field.parts[0], numbers), {0, numbers}, {}});
+  }
+  // A counting sort by part.
+  std::vector<std::size_t> parts(numbers.size());
+  std::vector<std::size_t> next(field.parts.size() + 1);
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    parts[i] = part_of(field, numbers[i]);
+    ++next[parts[i] + 1];
+  }
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  std::vector<std::int64_t> sorted(numbers.size());
+  std::vector<std::int64_t> places(numbers.size());
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    const std::size_t slot = next[parts[i]]++;
+    sorted[slot] = numbers[i];
+    places[slot] = static_cast<std::int64_t>(i);
+  }
+  for (std::size_t part = 0, first = 0; part < field.parts.size(); first = next[part++]) {
+    const Rows own = Rows(sorted).subspan(first, next[part] - first);
+    if (own.empty()) continue;
+    take({&field.parts[part],
+          located_in(field.parts[part], own),
+          {0, own},
+          {0, Rows(places).subspan(first, own.size())}});
+  }
 }
 
-Dataset Dataset::select(const std::vector<std::string>& fields) const {
-  detail::View view{view_->set, view_->rows, {}};
-  for (const std::string& name : fields) {
-    if (std::ranges::count(fields, name) > 1) {
-      detail::fail(ErrorCode::invalid_argument, {.file = view.set->name()},
-                   "field {} is selected twice", detail::in_quotes(name));
+void View::for_each_stretch(
+    const ViewField& field, std::int64_t first, std::int64_t end, std::int64_t bridged,
+    const std::function<void(const FieldReader&, std::int64_t, std::int64_t)>& take) const {
+  std::int64_t start = 0;
+  std::int64_t stop = 0;
+  const auto take_run = [&] {
+    while (start < stop) {
+      const FieldPart& part = field.parts[part_of(field, start)];
+      const std::int64_t from = std::exchange(start, std::min(stop, part.end));
+      if (!part.set) continue;
+      part.set->for_each_part(part.position, from - part.first, start - part.first, take);
     }
-    view.fields.push_back(view_->fields[view_->position_of(name)]);
-  }
-  return detail::ViewAccess::dataset(std::move(view));
-}
-
-Dataset Dataset::reshape(std::string_view field, Shape sample_shape) const {
-  view_->check_has_samples();
-  detail::View view = *view_;
-  detail::ViewField& changed = view.fields[view.position_of(field)];
-  detail::at_place(view.place(changed), [&] {
-    changed.schema.sample_shape =
-        detail::resolve_sample_shape(changed.schema, std::move(sample_shape));
-    detail::check_schema({changed.schema});
+  };
+  rows_of(field).slice(first, end).for_each_run([&](std::int64_t run_first, std::int64_t run_end) {
+    if (start == stop || run_first < stop || run_first - stop > bridged) {
+      take_run();
+      start = run_first;
+    }
+    stop = run_end;
   });
-  return detail::ViewAccess::dataset(std::move(view));
+  take_run();
 }
 
-Field Field::reshape(Shape sample_shape) const {
-  return detail::ViewAccess::dataset(*view_).reshape(name(), std::move(sample_shape))[name()];
-}
-
-Dataset concatenate(const std::vector<Dataset>& parts, const ConcatenateOptions& /*options*/) {
-  using namespace detail;
-  if (parts.empty()) fail(ErrorCode::invalid_argument, "there are no datasets to concatenate");
-  if (parts.size() == 1) return parts.front();
-  ShardSet::Contents all{.fields = common_fields(parts), .attributes = parts.front().attributes()};
-  for (const Dataset& part : parts) add_files(ViewAccess::view(part), all);
-  View view = View::of_all(std::move(all));
-  for (const StoredField& field : view.set->contents().fields) {
-    const std::string& name = field.info.schema.name;
-    if (field.keeps_column_names) view.set->check_names(name, &FieldInfo::column_names);
-    view.set->check_names(name, &FieldInfo::category_names);
+std::vector<std::shared_ptr<const ShardSet>> View::sets() const {
+  std::vector all{set};
+  for (const ViewField& field : fields) {
+    for (const FieldPart& part : field.parts) {
+      if (part.set && std::ranges::find(all, part.set) == all.end()) all.push_back(part.set);
+    }
   }
-  view.rows = RowMap();
-  std::int64_t shift = 0;
-  for (const Dataset& part : parts) {
-    view.rows.append(ViewAccess::view(part).rows, shift);
-    shift += ViewAccess::view(part).set->samples();
-  }
-  return ViewAccess::dataset(std::move(view));
+  return all;
 }
 
-}  // namespace spmap
+void View::check_rows(Rows wanted) const {
+  check_has_samples();
+  const auto size = static_cast<std::uint64_t>(rows.size());
+  for (const std::int64_t row : wanted) {
+    if (static_cast<std::uint64_t>(row) < size) continue;
+    fail(ErrorCode::out_of_range, {.file = set->name()}, "sample {} is out of range for {} samples",
+         row, size);
+  }
+}
+
+void View::check_range(std::int64_t first, std::int64_t end) const {
+  check_has_samples();
+  if (first >= 0 && first <= end && end <= rows.size()) return;
+  fail(ErrorCode::out_of_range, {.file = set->name()},
+       "samples {} to {} are out of range for {} samples", first, end, rows.size());
+}
+
+void View::check_has_samples() const {
+  if (set->has_sample_axis()) return;
+  fail(ErrorCode::wrong_type, {.file = set->name()},
+       "it is one tensor of rank 1, which has no sample axis; load it whole");
+}
+
+std::size_t View::position_of(std::string_view field) const {
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    if (fields[i].schema.name == field) return i;
+  }
+  Schema schema;
+  for (const ViewField& known : fields) schema.push_back(known.schema);
+  fail(ErrorCode::unknown_field, {.file = set->name()}, "there is no field {}; the fields are {}",
+       in_quotes(field), names_text(schema));
+}
+
+std::vector<std::int64_t> row_range(std::int64_t first, std::int64_t end) {
+  std::vector<std::int64_t> rows(static_cast<std::size_t>(end - first));
+  std::iota(rows.begin(), rows.end(), first);
+  return rows;
+}
+
+bool ViewField::keeps_first_axis() const noexcept { return width_of(schema) == labels.width; }
+
+void ViewField::add_step(const SharedStep& step) {
+  for (FieldPart& part : parts) part.steps.push_back(step);
+}
+
+}  // namespace spmap::detail

@@ -1,96 +1,79 @@
 #pragma once
 
-// What a Dataset is inside: some samples and some fields of a set of files.
+// What a Dataset is inside: some samples of a set of files, and fields that have a value for each.
 
-#include <algorithm>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include "core/structure.hpp"
+#include "dataset/labels.hpp"
+#include "dataset/row_map.hpp"
 #include "dataset/shard_set.hpp"
+#include "steps/step.hpp"
 
 namespace spmap::detail {
 
-/// Which samples of the files a view has. Slices and concatenations take no memory for each sample.
-class RowMap {
- public:
-  RowMap() = default;
-  static RowMap range(std::int64_t first, std::int64_t count);
-  static RowMap list(std::vector<std::int64_t> rows);
+/// Consecutive samples of a field that come from one place, and pass through the same steps.
+struct FieldPart {
+  /// Null if every sample is `filler`.
+  std::shared_ptr<const ShardSet> set{};
+  std::size_t position = 0;  ///< Of the stored field in `set`.
+  std::shared_ptr<const Tensor> filler{};
+  /// Its samples, numbered across the parts.
+  std::int64_t first = 0;
+  std::int64_t end = 0;
+  std::vector<SharedStep> steps{};
 
-  std::int64_t size() const noexcept { return size_; }
-  /// Whether it is all `samples` of the files, in order.
-  bool is_all(std::int64_t samples) const noexcept {
-    return size_ == samples && (size_ == 0 || (segments_.size() == 1 && segments_[0].rows.empty() &&
-                                               segments_[0].shift == 0));
-  }
+  const StoredField& stored() const noexcept { return set->contents().fields[position]; }
+};
 
-  /// Turns numbers in the view, which must be in range, into numbers in the files.
-  void translate(Rows rows, std::int64_t* out) const;
-  RowMap slice(std::int64_t first, std::int64_t end) const;
-  /// Adds the samples of `other`, whose files come after `shift` samples.
-  void append(const RowMap& other, std::int64_t shift);
+/// Some samples of one part.
+struct LocatedRows {
+  const FieldPart* part;
+  SampleRefs samples;     ///< As its files know them. Empty for a filler.
+  SampleNumbers numbers;  ///< Counted across the parts, for errors.
+  /// The place of each among the samples that were asked for.
+  SampleNumbers places;
 
-  /// Calls `take(first, end)` for each run of neighbours in the files.
-  template <class Take>
-  void for_each_run(const Take& take) const {
-    for (const Segment& segment : segments_) {
-      for (std::int64_t i = 0; i < segment.count;) {
-        const std::int64_t first = segment.at(i);
-        std::int64_t count = segment.rows.empty() ? segment.count : 1;
-        while (i + count < segment.count && segment.at(i + count) == first + count) ++count;
-        take(first, first + count);
-        i += count;
-      }
-    }
-  }
-
- private:
-  struct Segment {
-    std::int64_t start;  // In the view.
-    std::int64_t count;
-    std::int64_t shift;
-    Array rows;  // Empty for 0, 1, 2, ...
-
-    std::int64_t at(std::int64_t i) const {
-      return shift + (rows.empty() ? i : data_of<std::int64_t>(rows)[i]);
-    }
-  };
-
-  void add(Segment segment);
-  std::vector<Segment>::const_iterator segment_of(std::int64_t row) const;
-
-  std::vector<Segment> segments_;
-  std::int64_t size_ = 0;
+  std::int64_t size() const noexcept { return std::ssize(numbers.rows); }
 };
 
 struct ViewField {
-  std::size_t stored;  ///< Its position in the ShardSet.
-  FieldSchema schema;  ///< Perhaps reshaped.
-};
+  FieldSchema schema;  ///< After the steps, and perhaps reshaped.
+  DType index_dtype = DType::int64;
+  std::vector<FieldPart> parts{};  ///< At least one.
+  /// Which samples of the parts it has. Null if the parts are numbered as the view's files are.
+  std::shared_ptr<const RowMap> own_rows{};
+  Labels labels{};
 
-/// Some samples of one field, as its files know them.
-struct LocatedRows {
-  SampleRefs samples;
-  SampleNumbers numbers;  ///< Counted across the files, for errors.
+  /// Whether it is one stored field, without steps.
+  bool is_stored() const noexcept {
+    return parts.size() == 1 && parts[0].set && parts[0].steps.empty();
+  }
+  bool keeps_first_axis() const noexcept;
+  bool has_open_width() const noexcept { return labels.has_open_width && keeps_first_axis(); }
+  /// Runs `step` after those that there are.
+  void add_step(const SharedStep& step);
 };
 
 /// What a Dataset and its Fields share. It never changes once it is shared.
 struct View {
+  /// The data that was opened, and which of its samples the view has. Most fields are stored there.
   std::shared_ptr<const ShardSet> set;
   RowMap rows;
   std::vector<ViewField> fields;
 
-  static View of_all(ShardSet::Contents contents);
-
   bool has_all_rows() const noexcept { return rows.is_all(set->samples()); }
-  const StoredField& stored(const ViewField& field) const noexcept {
-    return set->contents().fields[field.stored];
+  const RowMap& rows_of(const ViewField& field) const noexcept {
+    return field.own_rows ? *field.own_rows : rows;
   }
-  /// Whether the first axis of a sample is still the stored one.
-  bool keeps_first_axis(const ViewField& field) const noexcept;
+  bool has_all_rows_of(const ViewField& field) const noexcept {
+    return rows_of(field).is_all(field.parts.back().end);
+  }
   ErrorPlace place(const ViewField& field) const { return {set->name(), field.schema.name}; }
+  /// `set`, and then the others from which fields are read.
+  std::vector<std::shared_ptr<const ShardSet>> sets() const;
 
   /// An error (unknown_field) that lists the fields.
   std::size_t position_of(std::string_view field) const;
@@ -99,8 +82,15 @@ struct View {
   void check_range(std::int64_t first, std::int64_t end) const;
   void check_has_samples() const;
 
-  /// `wanted` must be in range. The result lies in this thread's buffers until its next call.
-  LocatedRows locate(const ViewField& field, Rows wanted) const;
+  /// Calls `take` for each part that has some of `wanted`, which must be in range. What it is given
+  /// lies in this thread's buffers.
+  void locate(const ViewField& field, Rows wanted,
+              const std::function<void(const LocatedRows&)>& take) const;
+  /// Calls `take(reader, first, end)` for each stretch of a file that holds some of the samples
+  /// `first` to `end`. A stretch goes on over up to `bridged` samples that the view leaves out.
+  void for_each_stretch(
+      const ViewField& field, std::int64_t first, std::int64_t end, std::int64_t bridged,
+      const std::function<void(const FieldReader&, std::int64_t, std::int64_t)>& take) const;
   /// As Field::gather(), for rows that are in range. Returns false instead if they hold more than
   /// `most_values`.
   bool gather(const ViewField& field, Rows wanted, const TensorFormat& format, Tensor& out,
@@ -119,6 +109,11 @@ struct ViewAccess {
     return Dataset(std::make_shared<const View>(std::move(view)));
   }
 };
+
+/// A dataset of the view's samples, with this one field.
+inline Dataset only_field(const View& view, ViewField field) {
+  return ViewAccess::dataset({view.set, view.rows, {std::move(field)}});
+}
 
 /// All of one file that is no manifest.
 Dataset open_file(Origin opened);

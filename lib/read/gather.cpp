@@ -71,11 +71,11 @@ class Plan {
 
   bool any_packed() const noexcept { return (forms_ & bit_of(Form::packed)) != 0; }
   bool all_packed() const noexcept { return forms_ == bit_of(Form::packed); }
-  /// The end of the samples from `first` on that are stored alike.
-  std::size_t end_of_form(std::size_t first) const noexcept {
-    if (std::has_single_bit(forms_)) return samples_.size();
+  /// The end of the samples from `first` on that are stored alike, at most `end`.
+  std::size_t end_of_form(std::size_t first, std::size_t end) const noexcept {
+    if (std::has_single_bit(forms_)) return end;
     const Form form = samples_[first].field->form;
-    while (first < samples_.size() && samples_[first].field->form == form) ++first;
+    while (first < end && samples_[first].field->form == form) ++first;
     return first;
   }
 
@@ -265,9 +265,9 @@ void copy_plain(Plan& plan, std::size_t first, std::size_t end, const DecodeTarg
   }
 }
 
-void copy_counted(Plan& plan, const DecodeTarget& target) {
-  for (std::size_t first = 0, end = 0; first < plan.samples().size(); first = end) {
-    end = plan.end_of_form(first);
+void copy_counted(Plan& plan, std::size_t first, std::size_t last_end, const DecodeTarget& target) {
+  for (std::size_t end = 0; first < last_end; first = end) {
+    end = plan.end_of_form(first, last_end);
     const bool packed = plan.samples()[first].field->form == Form::packed;
     (packed ? decode_counted : copy_plain)(plan, first, end, target);
   }
@@ -279,6 +279,29 @@ void store_pointers(std::span<const std::int64_t> starts, DType index_dtype, Arr
     std::ranges::transform(starts, mutable_data_of<Pointer>(out),
                            [](std::int64_t start) { return static_cast<Pointer>(start); });
   });
+}
+
+/// Makes a tensor of the samples that have been copied to `starts`.
+void finish_tensor(std::span<const std::int64_t> starts, const FieldSchema& schema,
+                   DType index_dtype, DType pointer_dtype, Tensor& out) {
+  const auto count = static_cast<std::size_t>(starts.back() * values_per_unit(schema));
+  const bool sparse = schema.kind == FieldKind::sparse;
+  out.values.reallocate(schema.dtype, count);
+  if (sparse) {
+    out.indices.reallocate(index_dtype, count);
+  } else {
+    out.indices = Array();
+  }
+  if (schema.kind == FieldKind::dense) {
+    out.layout = Layout::dense;
+    out.indptr = Array();
+  } else {
+    out.layout = sparse ? Layout::csr : Layout::ragged;
+    store_pointers(starts, pointer_dtype, out.indptr);
+  }
+  out.shape.resize(schema.sample_shape.size() + 1);
+  out.shape[0] = std::ssize(starts) - 1;
+  std::ranges::copy(schema.sample_shape, out.shape.begin() + 1);
 }
 
 void check_index_range(const std::byte* stored, std::uint64_t count, DType index_dtype,
@@ -345,28 +368,32 @@ bool gather_samples(SampleRefs samples, const FieldSchema& schema, DType index_d
     const std::int64_t units = plan.count_units();
     if (units * values_per_unit(schema) > most_values) return false;
     if (units > kInt32Max) index_dtype = DType::int64;
-    copy_counted(plan, make_target(schema, index_dtype, units, out));
+    copy_counted(plan, 0, samples.size(), make_target(schema, index_dtype, units, out));
   }
 
-  const std::span<const std::int64_t> starts(plan.starts(), samples.size() + 1);
-  const auto count = static_cast<std::size_t>(starts.back() * values_per_unit(schema));
-  const bool sparse = schema.kind == FieldKind::sparse;
-  out.values.reallocate(schema.dtype, count);
-  if (sparse) {
-    out.indices.reallocate(index_dtype, count);
-  } else {
-    out.indices = Array();
+  finish_tensor({plan.starts(), samples.size() + 1}, schema, index_dtype, index_dtype, out);
+  return true;
+}
+
+bool gather_in_groups(SampleRefs samples, const FieldSchema& schema, DType index_dtype,
+                      SampleNumbers numbers, Tensor& group, const std::function<bool()>& take) {
+  Plan plan(samples, numbers);
+  if (plan.any_packed()) plan.fetch_all();
+  plan.count_units();
+  std::int64_t* const starts = plan.starts();
+  const std::int64_t group_units =
+      kGroupValues / std::max<std::int64_t>(values_per_unit(schema), 1);
+  for (std::size_t first = 0, end = 0; first < samples.size(); first = end) {
+    // Each group is copied to the start of the arrays.
+    const std::int64_t base = std::exchange(starts[first], 0);
+    do {
+      starts[++end] -= base;
+    } while (end < samples.size() && starts[end + 1] - base <= group_units);
+    copy_counted(plan, first, end, make_target(schema, index_dtype, starts[end], group));
+    finish_tensor({starts + first, end - first + 1}, schema, index_dtype, DType::int64, group);
+    if (!take()) return false;
+    starts[end] += base;
   }
-  if (schema.kind == FieldKind::dense) {
-    out.layout = Layout::dense;
-    out.indptr = Array();
-  } else {
-    out.layout = sparse ? Layout::csr : Layout::ragged;
-    store_pointers(starts, index_dtype, out.indptr);
-  }
-  out.shape.resize(schema.sample_shape.size() + 1);
-  out.shape[0] = std::ssize(samples);
-  std::ranges::copy(schema.sample_shape, out.shape.begin() + 1);
   return true;
 }
 

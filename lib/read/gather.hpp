@@ -4,6 +4,7 @@
 // against its range, and errors name the file, the field and the sample.
 
 #include <algorithm>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -24,6 +25,15 @@ using SampleRefs = std::span<const SampleRef>;
 /// instead, before it has taken the memory, if they hold more than `most_values`.
 bool gather_samples(SampleRefs samples, const FieldSchema& schema, DType index_dtype,
                     SampleNumbers numbers, Tensor& out, std::int64_t most_values = kInt64Max);
+
+/// So many values, with their indices, leave most of a core's second-level cache free.
+inline constexpr std::int64_t kGroupValues = 1 << 14;
+
+/// As gather_samples(), but into `group`, with int64 pointers, about kGroupValues at a time. It
+/// calls `take`, which may change `group` but must not gather, for each, and ends if that returns
+/// false.
+bool gather_in_groups(SampleRefs samples, const FieldSchema& schema, DType index_dtype,
+                      SampleNumbers numbers, Tensor& group, const std::function<bool()>& take);
 
 /// The number of values that gather_samples() would return.
 std::int64_t count_values(SampleRefs samples, const FieldSchema& schema, SampleNumbers numbers);

@@ -60,8 +60,61 @@ nb::list to_strings(const std::vector<std::string>& names) {
   return strings;
 }
 
+/// A Python Field belongs to a dataset, so a view of one is returned as a dataset with only that.
+template <class Make>
+BoundDataset field_view(const BoundField& self, const Make& make) {
+  return BoundDataset(without_gil([&] {
+    return self.data.select({}).assign({{self.field.name(), make(self.field)}});
+  }));
+}
+
+template <class T>
+std::vector<T> vector_of(nb::handle array) {
+  const NumpyArray given = from_numpy(array);
+  const std::span<const T> values = given.values.as<T>();
+  return {values.begin(), values.end()};
+}
+
+template <class Columns>
+BoundDataset select_columns(const BoundField& self, const Columns& columns, std::string_view name) {
+  const auto missing =
+      choose<Missing>("missing", name, {{"error", Missing::error}, {"zero", Missing::zero}});
+  return field_view(self,
+                    [&](const Field& field) { return field.select_columns(columns, missing); });
+}
+
+void bind_field_views(nb::class_<BoundField>& fields) {
+  fields.def("_select_named", select_columns<std::vector<std::string>>)
+      .def("_select_numbered",
+           [](const BoundField& self, nb::handle numbers, std::string_view missing) {
+             return select_columns(self, vector_of<std::int64_t>(numbers), missing);
+           })
+      .def("_normalize",
+           [](const BoundField& self, std::string_view name, double total) {
+             const auto norm = choose<Norm>("norm", name, {{"l1", Norm::l1}, {"l2", Norm::l2}});
+             return field_view(self,
+                               [&](const Field& field) { return field.normalize(norm, total); });
+           })
+      .def("_log1p",
+           [](const BoundField& self) { return field_view(self, std::mem_fn(&Field::log1p)); })
+      .def("_scale_all",
+           [](const BoundField& self, double factor) {
+             return field_view(self, [&](const Field& field) { return field.scale(factor); });
+           })
+      .def("_scale_columns",
+           [](const BoundField& self, nb::handle array) {
+             const std::vector<double> factors = vector_of<double>(array);
+             return field_view(self, [&](const Field& field) { return field.scale(factors); });
+           })
+      .def("_top_k", [](const BoundField& self, std::int64_t k) {
+        return field_view(self, [&](const Field& field) { return field.top_k(k); });
+      });
+}
+
 void bind_field(nb::module_& module) {
-  nb::class_<BoundField>(module, "Field")
+  nb::class_<BoundField> fields(module, "Field");
+  bind_field_views(fields);
+  fields
       .def("__init__",
            [](BoundField* self, const BoundDataset& dataset, std::string_view name) {
              new (self) BoundField{dataset.data, dataset.data[name]};
@@ -86,7 +139,7 @@ void bind_field(nb::module_& module) {
       .def_prop_ro(
           "nnz",
           [](const BoundField& self) { return without_gil([&] { return self.field.nnz(); }); },
-          "The number of stored values. A subset has to count them.")
+          "The number of stored values. Some views have to count them.")
       .def("__len__", [](const BoundField& self) { return self.data.size(); })
       .def(
           "__getitem__",
@@ -106,6 +159,10 @@ void bind_field(nb::module_& module) {
            [](const BoundField& self) {
              return to_strings(without_gil([&] { return self.field.category_names(); }));
            })
+      .def("_column_data",
+           [](const BoundField& self) {
+             return BoundDataset(without_gil([&] { return self.field.column_data(); }));
+           })
       .def("_load", load_field, "verify"_a.none())
       .def("_sum", [](const BoundField& self) {
         return to_python(without_gil([&] { return self.field.sum(); }));
@@ -113,9 +170,12 @@ void bind_field(nb::module_& module) {
 }
 
 nb::list split_dataset(const BoundDataset& self, const std::vector<double>& shares,
-                       std::optional<std::uint64_t> seed) {
+                       std::optional<std::uint64_t> seed, const std::string& stratify,
+                       const std::string& groups) {
   nb::list parts;
-  for (Dataset& part : without_gil([&] { return self.data.split(shares, seed); })) {
+  for (Dataset& part : without_gil([&] {
+         return self.data.split(shares, seed, {stratify, groups});
+       })) {
     parts.append(BoundDataset(std::move(part)));
   }
   return parts;
@@ -128,6 +188,13 @@ nb::list origins_of(const BoundDataset& self) {
     origins.append(nb::make_tuple(checked(PyUnicode_DecodeFSDefault(path.c_str())), digest));
   }
   return origins;
+}
+
+BoundDataset assign_fields(const BoundDataset& self, const std::vector<std::string>& names,
+                           const std::vector<const BoundField*>& fields) {
+  std::vector<std::pair<std::string, Field>> named;
+  for (std::size_t i = 0; i < names.size(); ++i) named.emplace_back(names[i], fields.at(i)->field);
+  return BoundDataset(self.data.assign(named));
 }
 
 void bind_dataset_class(nb::module_& module) {
@@ -166,10 +233,19 @@ void bind_dataset_class(nb::module_& module) {
            })
       .def("slice", [](const BoundDataset& self, std::int64_t first,
                        std::int64_t end) { return BoundDataset(self.data.slice(first, end)); })
-      .def("split", split_dataset, "shares"_a, "seed"_a.none())
+      .def("split", split_dataset, "shares"_a, "seed"_a.none(), "stratify"_a, "groups"_a)
       .def("select",
            [](const BoundDataset& self, const std::vector<std::string>& names) {
              return BoundDataset(self.data.select(names));
+           })
+      .def("drop",
+           [](const BoundDataset& self, const std::vector<std::string>& names) {
+             return BoundDataset(self.data.drop(names));
+           })
+      .def("assign", assign_fields)
+      .def("source_samples",
+           [](const BoundDataset& self) {
+             return to_numpy(without_gil([&] { return self.data.source_samples(); }));
            })
       .def("reshape", [](const BoundDataset& self, std::string_view name, const Shape& shape) {
         return BoundDataset(self.data.reshape(name, shape));
@@ -212,11 +288,20 @@ BoundDataset restore_buffer(nb::handle object, bool verify) {
       without_gil([&] { return restore(buffer->bytes(), {.verify = verify}, buffer); }));
 }
 
-BoundDataset concatenate_datasets(const std::vector<const BoundDataset*>& datasets) {
+BoundDataset concatenate_datasets(const std::vector<const BoundDataset*>& datasets,
+                                  std::optional<std::string_view> align,
+                                  const std::string& align_on, const std::string& source_field,
+                                  const std::vector<std::string>& part_names) {
+  ConcatenateOptions options{
+      .align_on = align_on, .source_field = source_field, .part_names = part_names};
+  if (align) {
+    options.align = choose<Align>(
+        "align", *align, {{"union", Align::union_}, {"intersection", Align::intersection}});
+  }
   std::vector<Dataset> parts;
   parts.reserve(datasets.size());
   for (const BoundDataset* dataset : datasets) parts.push_back(dataset->data);
-  return BoundDataset(without_gil([&] { return concatenate(parts); }));
+  return BoundDataset(without_gil([&] { return concatenate(parts, options); }));
 }
 
 }  // namespace
@@ -230,7 +315,8 @@ void bind_dataset(nb::module_& module) {
   def_open("open", open_paths<std::filesystem::path>);
   def_open("open_all", open_paths<std::vector<std::filesystem::path>>);
   module.def("restore", restore_buffer, nb::arg().none(), nb::arg());
-  module.def("concatenate", concatenate_datasets);
+  module.def("concatenate", concatenate_datasets, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
+             nb::arg());
 }
 
 }  // namespace spmap::python

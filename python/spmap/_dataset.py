@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, Self, overload
+from typing import Any, Literal, Self, overload
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -12,9 +12,20 @@ from . import _core
 from ._errors import CorruptError, make_error, with_parts
 from ._field import Field, describe, sample_shape_of
 from ._loader import Loader, SampleList, as_seed
-from ._recipe import FromBuffer, Made, Recipe, join, make, split_part, steps_of, view
+from ._recipe import (
+    FromBuffer,
+    Made,
+    Recipe,
+    join,
+    join_with,
+    make,
+    split_part,
+    steps_of,
+    view,
+    with_fields,
+)
 from ._schema import FieldSchema
-from ._types import UNCHOSEN_IO, Io, Rows, Shuffle, StrPath
+from ._types import UNCHOSEN_IO, Array, Io, Rows, Shuffle, StrPath
 
 _Names = str | Sequence[str] | None
 _FIELDS_IN_REPR = 20
@@ -69,6 +80,11 @@ class Dataset:
         """32 hex digits that identify the content of the files. A view has that of its files."""
         return self._native.digest
 
+    @property
+    def source_samples(self) -> Array:
+        """Each sample's number in the data that was opened. Concatenated parts count on in turn."""
+        return self._native.source_samples()
+
     def verify(self) -> None:
         """Reads every byte of the files, and raises CorruptError if any is damaged."""
         self._native.verify()
@@ -121,20 +137,62 @@ class Dataset:
             return self._view("slice", first, max(first, end))
         return self._view("subset", self._native.rows(rows))
 
-    def split(self, shares: Sequence[float], seed: int | None = 0) -> list["Dataset"]:
+    def split(
+        self,
+        shares: Sequence[float],
+        seed: int | None = 0,
+        *,
+        stratify: str | None = None,
+        groups: str | None = None,
+    ) -> list["Dataset"]:
         """Disjoint views with these shares of the samples, which must sum to 1.
 
         Samples are dealt at random, or in order if `seed` is None. Each part is in file order.
+
+        Args:
+            stratify: A field of categories, integers or strings. Each of its values is shared out
+                as the samples are.
+            groups: Such a field. All samples with one of its values go to the same part.
         """
         arguments = ([float(share) for share in shares], None if seed is None else as_seed(seed))
+        by = (_field_name("stratify", stratify), _field_name("groups", groups))
         return [
-            Dataset(part, Recipe(split_part, (self._recipe, *arguments, number)), self._source)
-            for number, part in enumerate(self._native.split(*arguments))
+            Dataset(part, Recipe(split_part, (self._recipe, *arguments, number, *by)), self._source)
+            for number, part in enumerate(self._native.split(*arguments, *by))
         ]
 
     def select(self, names: str | Iterable[str]) -> "Dataset":
         """A view with only these fields, in this order."""
         return self._view("select", [names] if isinstance(names, str) else list(names))
+
+    def drop(self, names: str | Iterable[str]) -> "Dataset":
+        """A view without these fields."""
+        return self._view("drop", [names] if isinstance(names, str) else list(names))
+
+    def assign(self, fields: Mapping[str, Any] | None = None, **more: Any) -> "Dataset":
+        """A view with these fields added, or in the place of those with the same names.
+
+        Each is a Field of any dataset with as many samples, or what `save` takes for a field, which
+        is copied. Samples are matched by position.
+        """
+        from ._writer import serialize
+
+        if not isinstance(fields, Mapping | None):
+            raise make_error(TypeError, f"fields must be a dict, not {type(fields).__name__}")
+        names: dict[str, str] = {}
+        sources: list[_core.Dataset | bytes] = []
+        recipes: list[Recipe | bytes] = []
+        for name, value in {**(fields or {}), **more}.items():
+            if isinstance(value, Field) and isinstance(name, str):
+                names[name] = value.name
+                sources.append(value._data)
+                recipes.append(value._recipe)
+            else:
+                names[name] = name
+                sources.append(content := serialize({name: value}))
+                recipes.append(content)
+        recipe = Recipe(with_fields, (self._recipe, names, *recipes))
+        return Dataset(with_fields(self._native, names, *sources), recipe, self._source)
 
     def reshape(self, name: str, shape: Sequence[int]) -> "Dataset":
         """A view in which one field is reshaped as by `Field.reshape`."""
@@ -291,6 +349,13 @@ class Dataset:
         return "\n".join([f"<spmap.Dataset of {self._source}: {len(self):,} samples", *lines]) + ">"
 
 
+def _field_name(argument: str, name: str | None) -> str:
+    """Empty for None."""
+    if name is not None and not (isinstance(name, str) and name):
+        raise make_error(TypeError, f"{argument} must be a name, not {name!r:.60}")
+    return name or ""
+
+
 def _remake(recipe: Recipe, source: str) -> Dataset:
     native, shared = make(recipe)
     data = Dataset(native, recipe, source)
@@ -418,14 +483,37 @@ def restore(buffer: Any, *, verify: bool = True) -> Dataset:
     return Dataset(_core.restore(buffer, bool(verify)), recipe, "a buffer")
 
 
-def concatenate(datasets: Iterable[Dataset]) -> Dataset:
-    """A view of the samples of each dataset in turn. Their fields must agree."""
-    parts = list(datasets)
+def concatenate(
+    datasets: Iterable[Dataset] | Mapping[str, Dataset],
+    *,
+    align: Literal["union", "intersection"] | None = None,
+    align_on: str | None = None,
+    source_field: str | None = None,
+) -> Dataset:
+    """A view of the samples of each dataset in turn. Their fields must agree, unless aligned.
+
+    Args:
+        datasets: A list, or a dict whose keys name the parts.
+        align: Match columns by name, and keep all of them or those that every part has. Types are
+            then promoted as in NumPy, categories are merged by name, and a field that a part
+            lacks is NaN, -1 or empty there.
+        align_on: An entry of `column_data` that matches the columns, in place of their names.
+        source_field: The name of an added field of categories, which tells the part of each
+            sample: by its key, or else by its file's name.
+    """
+    is_named = isinstance(datasets, Mapping)
+    parts = list(datasets.values() if isinstance(datasets, Mapping) else datasets)
     for part in parts:
         if not isinstance(part, Dataset):
             raise make_error(
                 TypeError, f"expected a list of Datasets, but it holds a {type(part).__name__}"
             )
-    native = join(*(part._native for part in parts))
-    recipe = Recipe(join, tuple(part._recipe for part in parts))
+    options = (
+        None if align is None else str(align),
+        _field_name("align_on", align_on),
+        _field_name("source_field", source_field),
+        [str(key) for key in datasets] if is_named else [],
+    )
+    native = join_with(options, *(part._native for part in parts))
+    recipe = Recipe(join_with, (options, *(part._recipe for part in parts)))
     return Dataset(native, recipe, f"{len(parts)} datasets")

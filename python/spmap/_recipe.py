@@ -93,11 +93,38 @@ def view(data: _core.Dataset, method: str, *arguments: Any) -> _core.Dataset:
     return result
 
 
-def split_part(
-    data: _core.Dataset, shares: list[float], seed: int | None, part: int
+def field_view(data: _core.Dataset, name: str, method: str, *arguments: Any) -> _core.Dataset:
+    """A dataset whose one field is a view of the field `name`."""
+    result: _core.Dataset = getattr(_core.Field(data, name), method)(*arguments)
+    return result
+
+
+def with_fields(
+    data: _core.Dataset, names: dict[str, str], *sources: _core.Dataset | bytes
 ) -> _core.Dataset:
-    return data.split(shares, seed)[part]
+    """`names` gives the new name of each field, and the one that it has in its source."""
+    opened = [_core.restore(each, True) if isinstance(each, bytes) else each for each in sources]
+    fields = [_core.Field(*each) for each in zip(opened, names.values(), strict=True)]
+    return data.assign(list(names), fields)
+
+
+def split_part(
+    data: _core.Dataset,
+    shares: list[float],
+    seed: int | None,
+    part: int,
+    stratify: str = "",
+    groups: str = "",
+) -> _core.Dataset:
+    return data.split(shares, seed, stratify, groups)[part]
 
 
 def join(*parts: _core.Dataset) -> _core.Dataset:
-    return _core.concatenate(parts)
+    return join_with((None, "", "", []), *parts)
+
+
+def join_with(
+    options: tuple[str | None, str, str, list[str]], *parts: _core.Dataset
+) -> _core.Dataset:
+    """The options are align, align_on, source_field and the names of the parts."""
+    return _core.concatenate(parts, *options)

@@ -1,0 +1,8 @@
+core_parts += {'steps': files(
+  'arithmetic.cpp',
+  'recode.cpp',
+  'sample_buffer.cpp',
+  'select_columns.cpp',
+  'top_k.cpp',
+)}
+simd_sources += files('log1p.cpp')

@@ -1,0 +1,7 @@
+core_parts += {'view': files(
+  'align.cpp',
+  'column_labels.cpp',
+  'concatenate.cpp',
+  'dataset_views.cpp',
+  'field_views.cpp',
+)}
