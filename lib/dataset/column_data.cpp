@@ -10,6 +10,7 @@
 #include "core/schema.hpp"
 #include "core/structure.hpp"
 #include "dataset/view.hpp"
+#include "read/file_reader.hpp"
 #include "spmap/writer.hpp"
 
 namespace spmap::detail {

@@ -34,15 +34,15 @@ void verify_column_data(const std::shared_ptr<const FileReader>& file, const Fie
 
 /// The block that stores `data`; empty if that has no fields. An entry with column data of its own,
 /// or with a code that has no name, is an error.
-SPMAP_PRIVATE_API SPMAP_API Array encode_column_data(const Dataset& data);
+SPMAP_PRIVATE_API Array encode_column_data(const Dataset& data);
 
 /// The entries of both. An item of `added` replaces that of `old`, unless it is missing: NaN, a
 /// negative code or empty. Items that neither has are missing, for which integers become float64.
 ///
 /// Item i of `added` belongs to column `columns[i]`, or without `columns` to column i. The result
 /// has at least `least_columns` samples.
-SPMAP_PRIVATE_API SPMAP_API Dataset merge_column_data(const Dataset& old, const Dataset& added,
-                                                      std::span<const std::int64_t> columns = {},
-                                                      std::int64_t least_columns = 0);
+SPMAP_PRIVATE_API Dataset merge_column_data(const Dataset& old, const Dataset& added,
+                                            std::span<const std::int64_t> columns = {},
+                                            std::int64_t least_columns = 0);
 
 }  // namespace spmap::detail

@@ -13,6 +13,7 @@
 #include <mutex>
 
 #include "batches.hpp"
+#include "dataset/column_data.hpp"
 #include "gil.hpp"
 #include "input.hpp"
 #include "io/file.hpp"
@@ -25,6 +26,7 @@ namespace {
 using namespace nb::literals;
 using Path = std::filesystem::path;
 using Names = std::vector<std::string>;
+using NamesByField = std::map<std::string, Names>;
 
 /// A Writer that Python threads may share, and whose first batch may hold strings.
 class BoundWriter {
@@ -176,7 +178,10 @@ void init_write_options(WriteOptions* self, const Schema& schema, std::string_vi
                         std::string_view duplicates, std::optional<std::string_view> index_dtype,
                         const std::string& attributes, bool sync, std::uint64_t shard_size_bytes,
                         bool append, std::optional<std::int64_t> job_part,
-                        const std::map<std::string, std::int64_t>& least_widths) {
+                        const std::map<std::string, std::int64_t>& least_widths,
+                        NamesByField column_names,
+                        const std::map<std::string, const BoundDataset*>& column_data,
+                        NamesByField category_names) {
   new (self) WriteOptions{
       .schema = schema,
       .encoding = choose<Encoding>("encoding", encoding,
@@ -189,7 +194,10 @@ void init_write_options(WriteOptions* self, const Schema& schema, std::string_vi
       .shard_size_bytes = shard_size_bytes,
       .append = append,
       .job_part = job_part,
-      .least_widths = least_widths};
+      .least_widths = least_widths,
+      .column_names = std::move(column_names),
+      .category_names = std::move(category_names)};
+  for (const auto& [field, data] : column_data) self->column_data.emplace(field, data->data);
 }
 
 void bind_options(nb::module_& module) {
@@ -201,7 +209,8 @@ void bind_options(nb::module_& module) {
   nb::class_<WriteOptions>(module, "WriteOptions")
       .def("__init__", init_write_options, nb::kw_only(), "schema"_a, "encoding"_a, "duplicates"_a,
            "index_dtype"_a.none(), "attributes"_a, "sync"_a, "shard_size_bytes"_a, "append"_a,
-           "job_part"_a.none(), "least_widths"_a);
+           "job_part"_a.none(), "least_widths"_a, "column_names"_a, "column_data"_a,
+           "category_names"_a);
 }
 
 void bind_writer_class(nb::module_& module) {
@@ -224,6 +233,12 @@ void bind_writer_class(nb::module_& module) {
       .def("_set_category_names",
            [](BoundWriter& self, const std::string& field, const Names& names) {
              self.configure([=](Writer& writer) { writer.set_category_names(field, names); });
+           })
+      .def("_set_column_data",
+           [](BoundWriter& self, const std::string& field, const BoundDataset& dataset) {
+             self.configure([field, data = dataset.data](Writer& writer) {
+               writer.set_column_data(field, data);
+             });
            })
       .def("_set_attributes",
            [](BoundWriter& self, const std::string& json) {
@@ -251,18 +266,39 @@ void bind_job(nb::module_& module) {
       .def("end", [](BoundJob& self) { self.job.reset(); });
 }
 
+void bind_column_data(nb::module_& module) {
+  module.def("no_column_data", [] {
+    const Batch no_samples{{"x", Tensor::dense({0}, std::vector<float>())}};
+    return BoundDataset(restore(serialize(no_samples)).select({}));
+  });
+  module.def("encode_column_data", [](const BoundDataset& dataset) {
+    const Array block = without_gil([&] { return detail::encode_column_data(dataset.data); });
+    return nb::bytes(block.data(), block.size_bytes());
+  });
+  module.def("merge_column_data", [](const BoundDataset& old, const BoundDataset& added) {
+    return BoundDataset(
+        without_gil([&] { return detail::merge_column_data(old.data, added.data); }));
+  });
+}
+
 }  // namespace
 
 void bind_writer(nb::module_& module) {
   bind_options(module);
   bind_writer_class(module);
   bind_job(module);
+  bind_column_data(module);
   module.def("save", save_tensors);
   module.def("save_dataset",
              [](const Path& path, const BoundDataset& dataset, const WriteOptions& options) {
                without_gil([&] { save(path, dataset.data, options); });
              });
   module.def("serialize", serialize_tensors);
+  module.def("serialize_dataset", [](const BoundDataset& dataset, const WriteOptions& options) {
+    const std::vector<std::byte> bytes =
+        without_gil([&] { return serialize(dataset.data, options); });
+    return nb::bytes(bytes.data(), bytes.size());
+  });
   module.def("refuse_url", &detail::refuse_url);
   module.def("clean", [](const Path& path) { return without_gil([&] { return clean(path); }); });
 }

@@ -10,6 +10,7 @@ import importlib as _importlib
 import typing as _typing
 
 from ._cache import cached
+from ._categorical import categorical
 from ._core import RaggedBatch, SparseBatch
 from ._core import __version__ as __version__
 from ._dataset import Dataset, concatenate, open, restore
@@ -35,6 +36,7 @@ __all__ = [
     "SparseBatch",
     "Writer",
     "cached",
+    "categorical",
     "clean",
     "concatenate",
     "convert",

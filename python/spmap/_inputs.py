@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from . import _core
+from ._categorical import Categorical
 from ._errors import make_error
 from ._sparse_inputs import from_pydata, from_scipy
 from ._types import Array
 
 _NUMBERS = (int, float, complex, np.number, np.bool_)
+_OWN_TENSORS = (_core.Marked, _core.Input, _core.SparseBatch, _core.RaggedBatch, Categorical)
 
 
 def sparse(array: Any) -> _core.Marked:
@@ -45,7 +47,7 @@ def _library_of(value: object) -> str | None:
 def is_tensor(value: object) -> bool:
     """Whether `value` is one whole tensor, rather than an iterable of samples."""
     return (
-        isinstance(value, _core.Marked | _core.Input | _core.SparseBatch | _core.RaggedBatch)
+        isinstance(value, _OWN_TENSORS)
         or hasattr(value, "__array__")
         or _library_of(value) is not None
     )
@@ -68,10 +70,16 @@ def simplify(value: Any) -> Any:
         return from_tensorflow(value)
     if _is_sparse_frame(value):
         return from_scipy(value.sparse.to_coo())
-    if is_frame(value) and (numbers := _numbers_in_frame(value)) is not None:
+    if is_frame(value) and (numbers := numbers_in_frame(value)) is not None:
         return numbers
     if isinstance(value, _core.Field):
         return value._load(True)
+    if isinstance(value, Categorical):
+        raise make_error(
+            TypeError,
+            "categorical() would lose its names here; give it as a whole field to save, "
+            "serialize or Writer.extend",
+        )
     if isinstance(value, np.ma.MaskedArray):
         raise make_error(
             TypeError, "a masked array would lose its mask; store array.filled() instead"
@@ -109,7 +117,7 @@ def _is_sparse_frame(value: Any) -> bool:
     )
 
 
-def _numbers_in_frame(frame: Any) -> Array | None:
+def numbers_in_frame(frame: Any) -> Array | None:
     """Like np.asarray, which makes objects of bools among numbers, and rounds large integers."""
     dtypes = {getattr(dtype, "numpy_dtype", dtype) for dtype in frame.dtypes}
     if not dtypes or not all(

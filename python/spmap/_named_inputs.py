@@ -1,4 +1,4 @@
-"""Fields and pandas frames as input, which bring names of their own."""
+"""Fields, pandas frames and categoricals as input, which bring names of their own."""
 
 import sys
 from collections import Counter
@@ -6,12 +6,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 from . import _core
+from ._categorical import Categorical
 from ._dataset import open as open_dataset
 from ._errors import make_error
 from ._field import Field, has_sample_axis
 from ._inputs import is_frame
-from ._types import StrPath
+from ._types import Array, StrPath
 
 #: A field, and which of its lists of names.
 NameKey: TypeAlias = tuple[str, Literal["column", "category"]]
@@ -25,10 +28,24 @@ def as_fields(data: Any) -> Mapping[str, Any]:
     return data if isinstance(data, Mapping) and not hasattr(data, "nnz") else {"x": data}
 
 
+def _unmarked(data: Any) -> dict[str, Any]:
+    return {
+        name: value.value if isinstance(value, _core.Marked) else value
+        for name, value in as_fields(data).items()
+    }
+
+
+def stored_fields_in(data: Any) -> dict[str, Field]:
+    return {
+        name: value
+        for name, value in _unmarked(data).items()
+        if isinstance(value, Field) and has_sample_axis(value)
+    }
+
+
 def names_in(data: Any) -> dict[NameKey, list[str]]:
     names: dict[NameKey, list[str]] = {}
-    for name, given in as_fields(data).items():
-        value = given.value if isinstance(given, _core.Marked) else given
+    for name, value in _unmarked(data).items():
         if isinstance(value, Field) and has_sample_axis(value):
             names[name, "column"] = value.column_names or []
             names[name, "category"] = value.category_names or []
@@ -38,43 +55,133 @@ def names_in(data: Any) -> dict[NameKey, list[str]]:
 
 
 class BroughtNames:
-    """The names that come with a writer's batches. They hold only if all its samples have them."""
+    """The names and the column data that come with a writer's batches.
 
-    def __init__(self) -> None:
+    Those of Fields and frames hold only if all its samples have the same. Those of a categorical
+    are merged by name, and its codes are changed to suit.
+    """
+
+    def __init__(self, file: StrPath | None, appended_to: StrPath | None = None) -> None:
+        self._file = file
+        self._appended_to = appended_to
         self._names: dict[NameKey, list[str]] = {}
         self._samples: Counter[NameKey] = Counter()
-        #: Those that the user has set.
-        self.given: set[NameKey] = set()
+        self._column_data: dict[str, _core.Dataset | None] = {}  # None if it cannot be merged.
+        #: By field, of those that have come as a categorical.
+        self.categories: dict[str, list[str]] = {}
+        #: What the user has set.
+        self.given: dict[NameKey, list[str]] = {}
+        self.given_column_data: set[str] = set()
 
-    def add(self, brought: dict[NameKey, list[str]], samples: int) -> None:
-        for key, names in brought.items():
+    def with_codes(self, data: Any, samples_before: int) -> tuple[Any, dict[str, list[str]]]:
+        """`data` with codes for its categoricals, and their names. It changes nothing."""
+        fields = as_fields(data)
+        codes, names = {}, {}
+        for name, value in fields.items():
+            own = value
+            if name in self.categories and isinstance(value, Field) and value.category_names:
+                own = Categorical(value.dense().astype(np.int64), value.category_names)
+            if isinstance(own, Categorical):
+                codes[name], names[name] = self._renumber(name, own, samples_before)
+        return ({**fields, **codes} if codes else data), names
+
+    def _renumber(self, field: str, own: Categorical, samples: int) -> tuple[Array, list[str]]:
+        given = self.given.get((field, "category"))
+        names = list(given or self._categories_before(field, samples))
+        code_of = {name: code for code, name in reversed(list(enumerate(names)))}
+        for code, name in enumerate(own.names):
+            if name not in code_of and not given:
+                code_of[name] = len(names)
+                names.append(name)
+            elif name not in code_of and (own.codes == code).any():
+                raise self._error(field, f"{name!r} is not among the category names that are given")
+        if own.codes.max(initial=-1) >= len(own.names):
+            raise self._error(field, f"the code {own.codes.max()} has no name")
+        table = np.array([*(code_of.get(name, -1) for name in own.names), -1], np.int32)
+        return table[np.maximum(own.codes, -1)], names
+
+    def _categories_before(self, field: str, samples: int) -> list[str]:
+        if field in self.categories:
+            return self.categories[field]
+        stored = _fields_stored_in(self._appended_to).get(field)
+        names = (None if stored is None else stored.category_names) or []
+        brought = self._names.get((field, "category"), [])
+        if names:
+            are_named = _agree(names, brought)
+        else:
+            are_named = self._samples[field, "category"] == samples and (
+                not stored or (stored.kind == "dense" and bool((stored.dense() < 0).all()))
+            )
+        if not are_named:
+            raise self._error(
+                field, "a categorical cannot follow samples that have no common category names"
+            )
+        return max(names, brought, key=len)
+
+    def _error(self, field: str, cause: str) -> ValueError:
+        return make_error(ValueError, cause, file=self._file, field=field)
+
+    def check_categories(self, field: str, names: list[str]) -> None:
+        """Names that the user sets must not change what the codes of categoricals mean."""
+        merged = self.categories.get(field, [])
+        if names[: len(merged)] != merged:
+            raise self._error(
+                field, f"the names must begin with the {len(merged)} that categorical() has brought"
+            )
+
+    def add(self, data: Any, samples: int) -> None:
+        """Notes what a batch has brought, once it is written."""
+        for key, names in names_in(data).items():
             known = self._names.setdefault(key, names)
             if _agree(known, names):
                 self._names[key] = max(known, names, key=len)
                 self._samples[key] += samples
+        for name, field in stored_fields_in(data).items():
+            if name not in self.given_column_data and (own := field.column_data):
+                self._add_column_data(name, own._native)
 
-    def settle(self, samples: int, appended_to: StrPath | None) -> dict[NameKey, list[str]]:
-        """Those to store; an empty list for those that cannot be."""
-        wanted = {key: names for key, names in self._names.items() if key not in self.given}
-        earlier = _names_stored_in(appended_to) if wanted and appended_to else None
-        return {
-            key: names
-            if self._samples[key] == samples
-            and (earlier is None or (key in earlier and _agree(earlier[key], names)))
-            else []
-            for key, names in wanted.items()
+    def _add_column_data(self, field: str, own: _core.Dataset) -> None:
+        known = self._column_data.setdefault(field, own)
+        if known is not None and known is not own:
+            try:
+                self._column_data[field] = _core.merge_column_data(known, own)
+            except ValueError:
+                self._column_data[field] = None
+
+    def settle(
+        self, samples: int
+    ) -> tuple[dict[NameKey, list[str]], dict[str, _core.Dataset | None]]:
+        """The names and the column data to store; empty or None for what cannot be."""
+        stored = _fields_stored_in(self._appended_to) if self._names else {}
+        stored = stored if any(map(len, stored.values())) else {}
+        earlier = names_in(stored)
+        unfit = {
+            key
+            for key, names in self._names.items()
+            if self._samples[key] != samples
+            or (stored and not (key in earlier and _agree(earlier[key], names)))
         }
+        names = {key: [] if key in unfit else listed for key, listed in self._names.items()}
+        for field, listed in self.categories.items():
+            names.pop((field, "category"), None)
+            if listed:
+                names[field, "category"] = listed
+        column_data = {
+            field: None if (field, "column") in unfit else data
+            for field, data in self._column_data.items()
+            if field not in self.given_column_data
+        }
+        return {key: listed for key, listed in names.items() if key not in self.given}, column_data
 
 
 def _agree(first: list[str], second: list[str]) -> bool:
     return all(one == other for one, other in zip(first, second, strict=False))
 
 
-def _names_stored_in(directory: StrPath) -> dict[NameKey, list[str]] | None:
-    """None if it has no samples yet."""
-    if not Path(directory, "MANIFEST").exists() or not len(data := open_dataset(directory)):
-        return None
-    return names_in(data.fields)
+def _fields_stored_in(directory: StrPath | None) -> Mapping[str, Field]:
+    if directory is None or not Path(directory, "MANIFEST").exists():
+        return {}
+    return open_dataset(directory).fields
 
 
 def has_stored_fields(data: Any) -> bool:

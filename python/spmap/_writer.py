@@ -5,8 +5,9 @@ import json
 import os
 import re
 import tempfile
+import threading
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
@@ -15,16 +16,26 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core
+from ._annotations import as_entries, as_names, by_field
+from ._column_data import ColumnData
 from ._dataset import Dataset, native_path
 from ._errors import make_error, with_parts
 from ._field import Field
 from ._inputs import is_list_of_numbers, is_tensor
 from ._loader import as_integer
-from ._named_inputs import BroughtNames, as_fields, chunks_of, has_stored_fields, names_in
+from ._named_inputs import (
+    BroughtNames,
+    as_fields,
+    chunks_of,
+    has_stored_fields,
+    names_in,
+    stored_fields_in,
+)
 from ._schema import FieldSchema, dtype_name, least_widths, native_schema
 from ._types import Duplicates, Encoding, StrPath
 
 _Shapes = Sequence[int] | Mapping[str, Sequence[int]] | None
+_NamesByField = Mapping[str, Iterable[str] | None] | None
 
 
 def _jsonable(value: object) -> Any:
@@ -74,6 +85,9 @@ def write_options(
     sync: bool = True,
     job_part: int | None = None,
     no_attributes: str = "",
+    column_names: Mapping[str, list[str]] | None = None,
+    column_data: Mapping[str, ColumnData] | None = None,
+    category_names: Mapping[str, list[str]] | None = None,
 ) -> _core.WriteOptions:
     return _core.WriteOptions(
         schema=native_schema(schema),
@@ -86,7 +100,49 @@ def write_options(
         append=bool(append),
         job_part=job_part,
         least_widths=least_widths(schema),
+        column_names=dict(column_names or {}),
+        column_data={field: data._native for field, data in (column_data or {}).items()},
+        category_names=dict(category_names or {}),
     )
+
+
+def _annotations(
+    file: StrPath | None,
+    column_names: _NamesByField = None,
+    column_data: Mapping[str, Any] | None = None,
+    category_names: _NamesByField = None,
+) -> dict[str, dict[str, Any]]:
+    """These options as `write_options` takes them."""
+    return {
+        option: {
+            field: read(value, file, field) for field, value in by_field(option, given).items()
+        }
+        for option, given, read in (
+            ("column_names", column_names, as_names),
+            ("column_data", column_data, _as_column_data),
+            ("category_names", category_names, as_names),
+        )
+    }
+
+
+def _as_column_data(data: Any, file: StrPath | None, field: str) -> ColumnData:
+    if isinstance(data, ColumnData):
+        return data
+    try:
+        entries = {} if data is None else as_entries(data)
+        return ColumnData(
+            _core.restore(serialize(entries), False) if entries else _core.no_column_data()
+        )
+    except (TypeError, ValueError) as error:
+        # What serialize calls a field is an entry here.
+        entry = getattr(error, "field", None)
+        raise make_error(
+            TypeError if isinstance(error, TypeError) else ValueError,
+            getattr(error, "cause", None) or str(error),
+            file=file,
+            field=field,
+            part="its column data" + (f", entry {entry!r}" if entry else ""),
+        ) from None
 
 
 def make_parents(path: str, sync: bool) -> None:
@@ -123,6 +179,8 @@ class Writer(_core.Writer):
         shard_size: Bytes, or a size such as "200MB", after which a new shard begins.
         append: Keep the samples that the dataset has. Several processes may append at once.
         duplicates, index_dtype, attrs, sync: As for `save`.
+        column_names, column_data, category_names: As for `save`. An append keeps the dataset's.
+            Its names must agree with those, and its column data is merged by key.
     """
 
     __module__ = "spmap"
@@ -139,7 +197,11 @@ class Writer(_core.Writer):
         index_dtype: DTypeLike | None = None,
         attrs: Mapping[str, Any] | None = None,
         sync: bool = True,
+        column_names: _NamesByField = None,
+        column_data: Mapping[str, Any] | None = None,
+        category_names: _NamesByField = None,
     ) -> None:
+        given = _annotations(path, column_names, column_data, category_names)
         options = write_options(
             encoding=encoding,
             schema=schema,
@@ -149,48 +211,71 @@ class Writer(_core.Writer):
             index_dtype=index_dtype,
             attrs=attrs,
             sync=sync,
+            **given,
         )
         if append or shard_size is not None:
             make_parents(native_path(path), sync)
         super().__init__(native_path(path), options)
         self._path = os.fsdecode(path)
         _warn_of_other_format(self._path)
-        self._appended_to = os.path.abspath(self._path) if append else None
-        self._brought = BroughtNames()
+        self._lock = threading.RLock()
+        self._brought = _brought_besides(
+            given, path, os.path.abspath(self._path) if append else None
+        )
 
     def extend(self, samples: Any) -> None:
         """Adds many samples: a tensor or a dict of tensors, whose first axis counts them.
 
-        The column and category names of a Field or a pandas frame come with it.
+        The names and the column data of a Field or a pandas frame come with it. The names of a
+        `categorical` are merged with the earlier ones.
         """
-        before = self._samples
-        super().extend(samples)
-        self._brought.add(names_in(samples), self._samples - before)
+        with self._lock:
+            before = self._samples
+            samples, categories = self._brought.with_codes(samples, before)
+            super().extend(samples)
+            self._brought.categories.update(categories)
+            self._brought.add(samples, self._samples - before)
 
-    def _store_brought_names(self) -> None:
-        brought, self._brought = self._brought, BroughtNames()
-        for (field, kind), names in brought.settle(self._samples, self._appended_to).items():
-            set_names = self._set_column_names if kind == "column" else self._set_category_names
-            # A schema may give the samples a shape that the names do not suit.
-            with contextlib.suppress(ValueError, TypeError):
-                if names:
-                    set_names(field, names)
-                    continue
-            warnings.warn(
-                f"{self._path}: the {kind} names of field {field!r} differ between its samples or "
-                "do not suit them, so the values are stored as they are, without these names",
-                stacklevel=3,
-            )
+    def _store_what_was_brought(self) -> None:
+        brought, self._brought = self._brought, BroughtNames(self._path)
+        names, column_data = brought.settle(self._samples)
+        for (field, kind), listed in names.items():
+            setter = self._set_column_names if kind == "column" else self._set_category_names
+            self._store_or_warn(setter, field, listed or None, f"{kind} names")
+        for field, data in column_data.items():
+            self._store_or_warn(self._set_column_data, field, data, "column data")
+
+    def _store_or_warn(
+        self, setter: Callable[[str, Any], None], field: str, value: Any, what: str
+    ) -> None:
+        # A schema may give the samples a shape that they do not suit.
+        with contextlib.suppress(ValueError, TypeError):
+            if value is not None:
+                setter(field, value)
+                return
+        warnings.warn(
+            f"{self._path}: the {what} of field {field!r} differ between its samples or do not "
+            f"suit them, so the values are stored as they are, without these {what}",
+            stacklevel=4,
+        )
 
     def set_column_names(self, field: str, names: Iterable[str]) -> None:
         """Gives a name to each index of the first axis of the field's samples."""
-        self._set_column_names(field, _strings(names))
-        self._brought.given.add((field, "column"))
+        listed = as_names(names, self._path, field)
+        self._set_column_names(field, listed)
+        self._brought.given[field, "column"] = listed
 
     def set_category_names(self, field: str, names: Iterable[str]) -> None:
         """Says that value i of the field stands for names[i]."""
-        self._set_category_names(field, _strings(names))
-        self._brought.given.add((field, "category"))
+        listed = as_names(names, self._path, field)
+        self._brought.check_categories(field, listed)
+        self._set_category_names(field, listed)
+        self._brought.given[field, "category"] = listed
+
+    def set_column_data(self, field: str, data: Any) -> None:
+        """Says what is known about the field's columns, in any form that `save` takes."""
+        self._set_column_data(field, _as_column_data(data, self._path, field)._native)
+        self._brought.given_column_data.add(field)
 
     def set_attrs(self, attrs: Mapping[str, Any]) -> None:
         """Replaces `attrs`, for what is known only once the samples are written."""
@@ -198,12 +283,12 @@ class Writer(_core.Writer):
 
     def close(self) -> None:
         """Publishes the samples. Closing again does nothing."""
-        self._store_brought_names()
+        self._store_what_was_brought()
         self._finish()
 
     def abort(self) -> None:
         """Discards the samples, unless they are already published."""
-        self._brought = BroughtNames()
+        self._brought = BroughtNames(self._path)
         self._abandon()
 
     def __enter__(self) -> Self:
@@ -227,11 +312,15 @@ def _warn_of_other_format(path: str) -> None:
         )
 
 
-def _strings(names: Iterable[str]) -> list[str]:
-    strings = list(names)
-    if isinstance(names, str) or not all(isinstance(name, str) for name in strings):
-        raise make_error(TypeError, "names must be a list of strings")
-    return strings
+def _brought_besides(
+    options: Mapping[str, Any], file: StrPath | None, appended_to: StrPath | None = None
+) -> BroughtNames:
+    brought = BroughtNames(file, appended_to)
+    for kind in ("column", "category"):
+        for field, names in options[f"{kind}_names"].items():
+            brought.given[field, kind] = names
+    brought.given_column_data.update(options["column_data"])
+    return brought
 
 
 def save(
@@ -244,6 +333,9 @@ def save(
     index_dtype: DTypeLike | None = None,
     attrs: Mapping[str, Any] | None = None,
     sync: bool = True,
+    column_names: _NamesByField = None,
+    column_data: Mapping[str, Any] | None = None,
+    category_names: _NamesByField = None,
 ) -> None:
     """Writes `data` to a file, replacing it atomically.
 
@@ -252,7 +344,8 @@ def save(
         data: One tensor (stored as field "x"), a dict of them, an iterable of samples, or a
             Dataset. SciPy, TensorFlow, PyTorch and pydata sparse tensors are stored sparse, and
             arrays dense unless wrapped in `sparse` or `ragged`. A sample is a tensor, a dict, or
-            a tuple (x, y) or (x, y, weight). Fields and pandas frames keep their names.
+            a tuple (x, y) or (x, y, weight). Fields and pandas frames keep their names and
+            column data, unless `shape` is for them. Wrap strings in `categorical` to store codes.
         shape: Reshapes a lone tensor or the "x" of a dict, and may regroup its rows; one size may
             be -1. A dict of shapes reshapes the fields that it names.
         encoding: Of the sparse fields. "packed" is smaller; "plain" can be loaded without a copy.
@@ -260,6 +353,11 @@ def save(
         index_dtype: int32 or int64, for pointers and indices. Default: int32 where it is enough.
         attrs: A dict that JSON can hold; see `Dataset.attrs`.
         sync: Wait until the file is on the disk.
+        column_names: By field, a string for each index of a sample's first axis.
+        column_data: By field, a mapping from name to an array with an item for each column, a
+            DataFrame with a row for each, or another field's `column_data`.
+        category_names: By field, what its values 0, 1, ... stand for; -1 is missing. For a field
+            in any of these three, None drops what `data` brings.
     """
     options: dict[str, Any] = {
         "encoding": encoding,
@@ -267,15 +365,16 @@ def save(
         "index_dtype": index_dtype,
         "attrs": attrs,
         "sync": sync,
+        **_annotations(path, column_names, column_data, category_names),
     }
     if isinstance(data, Dataset | Field) and shape is None:
         _warn_of_other_format(native_path(path))
-        native = data._data.select([data.name]) if isinstance(data, Field) else data._native
-        return _copy(path, native, options)
+        return _core.save_dataset(native_path(path), *_copy_arguments(data, options))
+    data = _with_codes(data, options, path)
     tensors = _whole_tensors(data, shape, native_path(path))
-    if tensors is not None and not _needs_writer(tensors):
+    if tensors is not None and not stored_fields_in(tensors):
         _warn_of_other_format(native_path(path))
-        return _core.save(native_path(path), tensors, write_options(**options))
+        return _core.save(native_path(path), tensors, _options_for(tensors, options))
     with Writer(path, **options) as writer:
         if tensors is None:
             for sample in data:
@@ -283,27 +382,42 @@ def save(
             return None
         for chunk in chunks_of(tensors, path) if has_stored_fields(tensors) else [tensors]:
             _core.Writer.extend(writer, chunk)
-        writer._brought.add(names_in(tensors), writer._samples)
+        writer._brought.add(tensors, writer._samples)
     return None
-
-
-def _needs_writer(tensors: Any) -> bool:
-    return has_stored_fields(tensors) or bool(names_in(tensors))
 
 
 def serialize(data: Any, *, shape: _Shapes = None, **save_options: Any) -> bytes:
     """The bytes that `save` would write with `shape` and these options; see `restore`."""
+    given = [
+        save_options.pop(each, None) for each in ("column_names", "column_data", "category_names")
+    ]
     if unknown := save_options.keys() - {"encoding", "duplicates", "index_dtype", "attrs", "sync"}:
         raise make_error(
             TypeError, f"serialize() got an unexpected keyword argument {unknown.pop()!r}"
         )
+    options = {**save_options, **_annotations(None, *given), "sync": False}
+    if isinstance(data, Dataset | Field) and shape is None:
+        return _core.serialize_dataset(*_copy_arguments(data, options))
+    data = _with_codes(data, options, None)
     tensors = _whole_tensors(data, shape)
-    if tensors is not None and not _needs_writer(tensors):
-        return _core.serialize(tensors, write_options(**save_options))
+    if tensors is not None and not stored_fields_in(tensors):
+        return _core.serialize(tensors, _options_for(tensors, options))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "serialized.spmap")
-        save(path, data if tensors is None else tensors, **{**save_options, "sync": False})
+        save(path, data if tensors is None else tensors, **options)
         return path.read_bytes()
+
+
+def _with_codes(data: Any, options: dict[str, Any], file: StrPath | None) -> Any:
+    """`data` with codes for its categoricals, whose names go into `options`."""
+    data, names = _brought_besides(options, file).with_codes(data, 0)
+    options["category_names"] = names | options["category_names"]
+    return data
+
+
+def _options_for(tensors: Any, options: dict[str, Any]) -> _core.WriteOptions:
+    of_frames = {field: names for (field, _), names in names_in(tensors).items()}
+    return write_options(**{**options, "column_names": of_frames | options["column_names"]})
 
 
 def _whole_tensors(data: Any, shape: _Shapes, file: StrPath | None = None) -> Any:
@@ -357,12 +471,15 @@ def _reshaped(fields: dict[str, Any], shape: _Shapes, file: StrPath | None) -> d
     return fields
 
 
-def _copy(path: StrPath, data: _core.Dataset, options: dict[str, Any]) -> None:
-    """Saves a dataset with its names and, unless others are given, its attributes."""
-    attrs = json.loads(data.attributes or "{}") if options["attrs"] is None else options["attrs"]
+def _copy_arguments(
+    data: Dataset | Field, options: dict[str, Any]
+) -> tuple[_core.Dataset, _core.WriteOptions]:
+    """A copy keeps the attributes, unless others are given."""
+    native = data._data.select([data.name]) if isinstance(data, Field) else data._native
+    attrs = options.get("attrs")
+    attrs = json.loads(native.attributes or "{}") if attrs is None else attrs
     # An empty text would make the library keep the dataset's attributes.
-    native_options = write_options(**{**options, "attrs": attrs}, no_attributes="{}")
-    _core.save_dataset(native_path(path), data, native_options)
+    return native, write_options(**{**options, "attrs": attrs}, no_attributes="{}")
 
 
 def write_job_part(

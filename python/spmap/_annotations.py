@@ -1,0 +1,80 @@
+"""The names and the column data that a user gives, in the forms that the binding takes."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._categorical import Categorical, categorical, decoded, is_missing, is_pandas_categorical
+from ._errors import make_error
+from ._inputs import is_frame, numbers_in_frame
+from ._types import StrPath
+
+
+def by_field(option: str, given: Mapping[str, Any] | None) -> Mapping[str, Any]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or not all(isinstance(field, str) for field in given):
+        raise make_error(
+            TypeError,
+            f"{option} must be a dict by field name, such as {{'x': ...}}, "
+            f"not a {type(given).__name__}",
+        )
+    return given
+
+
+def as_names(names: Iterable[str] | None, file: StrPath | None, field: str) -> list[str]:
+    try:
+        if not isinstance(names, str):
+            strings = [] if names is None else list(decoded(names))
+            "".join(strings).encode()
+            return strings
+    except (TypeError, UnicodeError):
+        pass
+    raise make_error(TypeError, "names must be a list of strings", file=file, field=field)
+
+
+def as_entries(data: Any) -> dict[str, Any]:
+    """A mapping or a DataFrame as what `serialize` takes. Errors have the entry as their field."""
+    if not isinstance(data, Mapping) and not is_frame(data):
+        raise make_error(
+            TypeError,
+            f"expected a mapping from name to array, or a DataFrame, not {type(data).__name__}",
+        )
+    entries: dict[str, Any] = {}
+    for label, items in data.items():
+        name = str(label) if is_frame(data) else label
+        if name in entries:
+            raise make_error(ValueError, "it is given twice", field=name)
+        try:
+            entries[name] = _as_entry(items)
+        except (TypeError, ValueError) as error:
+            raise _core.placed(error, None, str(name)) from None
+    return entries
+
+
+def _as_entry(items: Any) -> Any:
+    if is_pandas_categorical(items):
+        if items.dtype.categories.dtype.kind in "biufc" and len(items.dtype.categories):
+            return np.asarray(items)
+        items = categorical(items)
+    elif _is_text_with_gaps(items):
+        items = categorical(items)
+    elif hasattr(getattr(items, "dtype", None), "numpy_dtype") and hasattr(items, "to_frame"):
+        # One of pandas' nullable types, of which NumPy would make objects.
+        numbers = numbers_in_frame(items.to_frame())
+        return items if numbers is None else numbers[:, 0]
+    if isinstance(items, Categorical) and not items.names:
+        return Categorical(items.codes, [""])  # Without any name, -1 would be a number.
+    return items
+
+
+def _is_text_with_gaps(items: Any) -> bool:
+    """Such text is stored as categories, since a string cannot be missing."""
+    kind = getattr(getattr(items, "dtype", None), "kind", None)
+    if not isinstance(items, list | tuple) and kind not in ("O", "T"):
+        return False
+    others = [item for item in items if not isinstance(item, str)]
+    only_nans = len(others) == len(items) and all(isinstance(each, float) for each in others)
+    return bool(others) and all(map(is_missing, others)) and not only_nans
