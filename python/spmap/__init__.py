@@ -19,7 +19,7 @@ from ._field import Field
 from ._formats import ConvertSummary, convert
 from ._inputs import ragged, sparse
 from ._load import load
-from ._loader import Loader
+from ._loader import Loader, PaddedBatch
 from ._schema import FieldSchema
 from ._writer import Writer, clean, save, serialize
 
@@ -32,6 +32,7 @@ __all__ = [
     "FieldSchema",
     "FormatError",
     "Loader",
+    "PaddedBatch",
     "RaggedBatch",
     "SparseBatch",
     "Writer",
