@@ -96,6 +96,27 @@ TableRow field_row(const Dataset& data, const Field& field) {
   return row;
 }
 
+/// "strings", "3 categories" or "float32", and the shape if an item has one.
+std::string entry_text(const Field& entry) {
+  const Content content = entry.schema().content;
+  if (content != Content::numbers) return content == Content::utf8 ? "strings" : "bytes";
+  const std::size_t categories = entry.category_names().size();
+  const std::string type = categories == 0 ? std::string(name_of(entry.dtype()))
+                                           : count_text(categories, "category", "categories");
+  return entry.schema().sample_shape.empty() ? type
+                                             : type + ' ' + detail::shape_text(entry.shape());
+}
+
+std::string column_data_text(const std::vector<Field>& fields) {
+  std::vector<TableRow> rows{{"column data of", "entry", "holds"}};
+  for (const Field& field : fields) {
+    for (const Field& entry : field.column_data().fields()) {
+      rows.push_back({field.name(), entry.name(), entry_text(entry)});
+    }
+  }
+  return rows.size() == 1 ? "" : '\n' + table_text("<<<", rows);
+}
+
 std::string attributes_text(const std::string& json) {
   if (json.empty() || json == "{}") return "";
   std::size_t shown = std::min(json.size(), kMaxAttributeBytesShown);
@@ -192,6 +213,18 @@ JsonMembers field_members(const Field& field) {
           {"size_bytes", json_text(field.size_bytes())}};
 }
 
+JsonMembers column_data_members(const Field& field) {
+  JsonMembers entries;
+  for (const Field& entry : field.column_data().fields()) {
+    const JsonMembers members{{"shape", shape_json(entry.shape())},
+                              {"dtype", json_text(name_of(entry.dtype()))},
+                              {"content", json_text(name_of(entry.schema().content))},
+                              {"categories", json_text(entry.category_names().size())}};
+    entries.emplace_back(entry.name(), json_object(members, 4));
+  }
+  return entries;
+}
+
 }  // namespace
 
 std::int64_t sample_size(const Field& field) {
@@ -233,7 +266,8 @@ std::string description_text(std::string_view name, const Dataset& data,
   std::vector<TableRow> rows{
       {"field", "kind", "shape", "dtype", "entries", "size", "density", "encoding"}};
   for (const Field& field : fields) rows.push_back(field_row(data, field));
-  text += table_text("<<<<>>><", rows) + attributes_text(data.attributes());
+  text +=
+      table_text("<<<<>>><", rows) + column_data_text(fields) + attributes_text(data.attributes());
   if (statistics.empty()) return text;
 
   rows = {
@@ -249,6 +283,9 @@ std::string description_json(std::string_view name, const Dataset& data,
   JsonMembers fields;
   for (const Field& field : data.fields()) {
     JsonMembers members = field_members(field);
+    if (const JsonMembers entries = column_data_members(field); !entries.empty()) {
+      members.emplace_back("column_data", json_object(entries, 3));
+    }
     if (!statistics.empty()) {
       members.emplace_back("stats",
                            json_object(statistics_members(field, statistics[fields.size()]), 3));

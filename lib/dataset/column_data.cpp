@@ -44,35 +44,21 @@ void refuse_nesting(const Metadata& inner, ErrorCode code) {
   }
 }
 
-/// One field of column data, in memory.
-struct ColumnEntry {
-  FieldSchema schema{};
-  Tensor items{};
-  FieldNames names{};
+bool holds_codes(const Field& entry) { return !entry.category_names().empty(); }
 
-  /// An entry that `data` lacks has no items.
-  static ColumnEntry of(const Dataset& data, const std::string& name) {
-    if (!data.contains(name)) return {};
-    const Field field = data[name];
-    return {field.schema(), field.load(true), {field.column_names(), field.category_names()}};
-  }
-
-  bool has_codes() const { return !names.categories.empty(); }
-  bool is_text() const {
-    return has_codes() ? schema.kind == FieldKind::dense && schema.sample_shape.empty()
-                       : schema.content == Content::utf8;
-  }
-};
-
-std::vector<bool> find_missing_items(const ColumnEntry& entry) {
-  const Tensor& items = entry.items;
-  std::vector<bool> missing(static_cast<std::size_t>(items.samples()));
-  const bool dense = items.layout == Layout::dense;
-  if (dense && !entry.has_codes() && items.dtype() < DType::float16) return missing;
+/// Empty if `data` lacks the entry.
+std::vector<bool> find_missing_items(const Dataset& data, const std::string& name) {
+  if (!data.contains(name)) return {};
+  std::vector<bool> missing(static_cast<std::size_t>(data.size()));
+  const Field entry = data[name];
+  const bool dense = entry.kind() == FieldKind::dense;
+  const bool codes = holds_codes(entry);
+  if (dense && !codes && entry.dtype() < DType::float16) return missing;
+  const Tensor items = entry.load(true);
   const Array wide = dense ? cast(items.values, DType::complex128) : Array();
   const auto* const values = data_of<std::complex<double>>(wide);
-  const auto is_missing = [&](const std::complex<double>& value) {
-    return std::isnan(value.real()) || (entry.has_codes() && value.real() < 0);
+  const auto is_missing = [codes](const std::complex<double>& value) {
+    return std::isnan(value.real()) || (codes && value.real() < 0);
   };
   for (std::int64_t i = 0; i < items.samples(); ++i) {
     const std::int64_t first = values_before(items, i);
@@ -83,97 +69,69 @@ std::vector<bool> find_missing_items(const ColumnEntry& entry) {
   return missing;
 }
 
-/// Turns two entries of strings or categories into codes for one list of names.
-void share_categories(ColumnEntry& old, ColumnEntry& added) {
+/// Text is stored as categories where some is missing, so one entry may come in both forms.
+Dataset strings_as_categories(const Field& entry) {
+  const Tensor strings = entry.load(true);
   Names names;
-  std::unordered_map<std::string, std::int32_t> known;
-  const auto code_of = [&](std::string_view name) {
-    const auto [place, is_new] = known.try_emplace(std::string(name), names.size());
-    if (is_new) names.emplace_back(name);
-    return place->second;
+  std::unordered_map<std::string_view, std::int32_t> known{{"", -1}};
+  std::vector<std::int32_t> codes;
+  for (std::int64_t i = 0; i < strings.samples(); ++i) {
+    const auto [place, is_new] = known.try_emplace(strings.string_at(i), names.size());
+    if (is_new) names.emplace_back(place->first);
+    codes.push_back(place->second);
+  }
+  if (names.empty()) names.emplace_back();
+  return restore(serialize(Batch{{entry.name(), Tensor::dense({strings.samples()}, codes)}},
+                           {.threads = 1, .category_names = {{entry.name(), names}}}));
+}
+
+/// Both have the one entry `name`, and some items of each are to be kept.
+void make_joinable(Dataset& old, Dataset& added, const std::string& name) {
+  for (const auto& [one, other] : {std::pair(&old, &added), std::pair(&added, &old)}) {
+    const Field entry = (*one)[name];
+    if (entry.schema().content == Content::utf8 && holds_codes((*other)[name])) {
+      *one = strings_as_categories(entry);
+    }
+  }
+  const Field before = old[name];
+  const Field after = added[name];
+  if (before.kind() == after.kind() && before.schema().content == after.schema().content &&
+      before.schema().sample_shape == after.schema().sample_shape &&
+      holds_codes(before) == holds_codes(after)) {
+    return;
+  }
+  const auto text = [](const Field& entry) {
+    return holds_codes(entry) ? "categories" : describe(entry.schema());
   };
-  for (ColumnEntry* entry : {&old, &added}) {
-    std::vector<std::int32_t> codes;
-    if (entry->has_codes()) {
-      std::vector<std::int32_t> renumbered;
-      for (const std::string& name : entry->names.categories) renumbered.push_back(code_of(name));
-      const Array stored = cast(entry->items.values, DType::int64);
-      for (const std::int64_t code : stored.as<std::int64_t>()) {
-        if (code >= std::ssize(renumbered)) {
-          fail(ErrorCode::invalid_argument, "the code {} has no name", code);
-        }
-        codes.push_back(code < 0 ? -1 : renumbered[static_cast<std::size_t>(code)]);
-      }
-    }
-    for (std::int64_t i = std::ssize(codes); i < entry->items.samples(); ++i) {
-      const std::string_view text = entry->items.string_at(i);
-      codes.push_back(text.empty() ? -1 : code_of(text));
-    }
-    entry->items = Tensor::dense({entry->items.samples()}, std::move(codes));
-    entry->schema = FieldSchema::of(entry->schema.name, entry->items);
-  }
-  old.names.categories = added.names.categories = names;
-}
-
-/// Gives `added` a schema that holds the items of both.
-void make_alike(ColumnEntry& old, ColumnEntry& added) {
-  if (old.is_text() && added.is_text() && (old.has_codes() || added.has_codes())) {
-    return share_categories(old, added);
-  }
-  const FieldSchema& before = old.schema;
-  FieldSchema& schema = added.schema;
-  if (before.kind != schema.kind || before.content != schema.content ||
-      before.sample_shape != schema.sample_shape ||
-      old.names.categories != added.names.categories) {
-    const auto text = [](const ColumnEntry& entry) {
-      return describe(entry.schema) + (entry.has_codes() ? " with category names" : "");
-    };
-    fail(ErrorCode::invalid_argument,
-         "it is {}, but {} for the columns that keep their items; give an item for every column",
-         text(added), text(old));
-  }
-  if (before.dtype == schema.dtype) return;
-  const DType highest = std::max(before.dtype, schema.dtype);
-  schema.dtype = is_complex(highest) ? DType::complex128
-                 : is_float(highest) ? DType::float64
-                                     : DType::int64;
-}
-
-/// One missing item. It changes the entry's type to one that can hold that.
-Tensor make_missing_item(ColumnEntry& entry) {
-  FieldSchema& schema = entry.schema;
-  Shape shape = with_sample_axis(1, schema.sample_shape);
-  if (schema.kind == FieldKind::ragged) shape[1] = 0;
-  double value = 0;
-  if (schema.kind == FieldKind::dense && entry.has_codes()) {
-    value = -1;
-    if (!is_signed_integer(schema.dtype)) schema.dtype = DType::int64;
-  } else if (schema.kind == FieldKind::dense) {
-    value = NAN;
-    if (schema.dtype < DType::float16) schema.dtype = DType::float64;
-  }
-  return Tensor::dense(shape, std::vector(static_cast<std::size_t>(product(shape)), value));
+  fail(ErrorCode::invalid_argument,
+       "it is {}, but {} for the columns that keep their items; give an item for every column",
+       text(after), text(before));
 }
 
 /// A cast to floats rounds in silence, and long integers are often ids.
-void require_exact(const Array& values, DType dtype) {
-  if (values.dtype() >= DType::float16 || dtype < DType::float16) return;
-  if (std::ranges::equal(bytes_of(cast(cast(values, dtype), values.dtype())), bytes_of(values))) {
+void require_exact(const Field& entry, DType dtype) {
+  if (entry.dtype() >= DType::float16 || size_of(entry.dtype()) < 8 || dtype < DType::float16)
+    return;
+  const Array values = entry.load(true).values;
+  Array again;
+  if (cast_into(cast(values, dtype), values.dtype(), again) == values.size() &&
+      std::ranges::equal(bytes_of(again), bytes_of(values))) {
     return;
   }
   fail(ErrorCode::invalid_argument,
        "its integers would be rounded to {}; give an integer for every column", name_of(dtype));
 }
 
-ColumnEntry merge_entry(ColumnEntry old, ColumnEntry added, std::span<const std::int64_t> columns,
-                        std::int64_t count) {
+/// A view with the one entry `name`, for `count` columns.
+Dataset merge_items(const Dataset& old, const Dataset& added, const std::string& name,
+                    std::span<const std::int64_t> columns, std::int64_t count) {
   // Each column picks from the old items, followed by the added ones and one that is missing.
-  const std::int64_t old_end = old.items.samples();
-  const std::int64_t added_end = old_end + added.items.samples();
+  const std::vector<bool> old_missing = find_missing_items(old, name);
+  const std::vector<bool> added_missing = find_missing_items(added, name);
+  const std::int64_t old_end = std::ssize(old_missing);
+  const std::int64_t added_end = old_end + std::ssize(added_missing);
   std::vector<std::int64_t> picks(static_cast<std::size_t>(count), added_end);
   std::iota(picks.begin(), picks.begin() + old_end, 0);
-  const std::vector<bool> old_missing = find_missing_items(old);
-  const std::vector<bool> added_missing = find_missing_items(added);
   for (std::size_t i = 0; i < added_missing.size(); ++i) {
     const std::size_t column = columns.empty() ? i : static_cast<std::size_t>(columns[i]);
     if (added_missing[i] && column < old_missing.size() && !old_missing[column]) continue;
@@ -181,30 +139,26 @@ ColumnEntry merge_entry(ColumnEntry old, ColumnEntry added, std::span<const std:
   }
 
   // Old items that are all replaced have no say in the type.
-  const bool is_added = !added.schema.name.empty();
-  const bool keeps_old =
-      std::ranges::any_of(picks, [&](std::int64_t pick) { return pick < old_end; });
-  if (is_added && keeps_old) make_alike(old, added);
-  ColumnEntry merged = is_added ? added : old;
-  if (keeps_old && merged.names.columns.empty()) merged.names.columns = old.names.columns;
-  std::vector<Tensor> sources;
-  if (keeps_old) sources.push_back(old.items);
-  if (is_added) sources.push_back(added.items);
-  if (std::ranges::count(picks, added_end) != 0) sources.push_back(make_missing_item(merged));
-  if (sources.empty()) return merged;
-
-  std::vector<Dataset> parts;
-  for (const Tensor& source : sources) {
-    require_exact(source.values, merged.schema.dtype);
-    parts.push_back(restore(
-        serialize(Batch{{merged.schema.name, source}}, {.schema = {merged.schema}, .threads = 1})));
-  }
+  const auto is_old = [old_end](std::int64_t pick) { return pick < old_end; };
+  const bool keeps_old = !added.contains(name) || std::ranges::any_of(picks, is_old);
+  std::vector<Dataset> sources;
+  if (keeps_old) sources.push_back(old.select({name}));
+  if (added.contains(name)) sources.push_back(added.select({name}));
+  if (sources.size() == 2) make_joinable(sources[0], sources[1], name);
+  std::vector<Dataset> parts = sources;
+  if (std::ranges::count(picks, added_end) != 0) parts.push_back(sample_without_fields());
+  const Dataset all = parts.size() == 1 ? parts[0] : concatenate(parts, {.align = Align::union_});
+  for (const Dataset& source : sources) require_exact(source[name], all[name].dtype());
   for (std::int64_t& pick : picks) pick -= keeps_old ? 0 : old_end;
-  merged.items = concatenate(parts)[merged.schema.name].gather(picks);
-  return merged;
+  return all.subset(picks);
 }
 
 }  // namespace
+
+Dataset sample_without_fields() {
+  const Batch any{{"any", Tensor::dense({1}, std::vector<std::int8_t>{0})}};
+  return restore(serialize(any)).select({});
+}
 
 Array read_column_data_block(const std::shared_ptr<const FileReader>& file,
                              const FieldInfo& field) {
@@ -290,24 +244,19 @@ Dataset merge_column_data(const Dataset& old, const Dataset& added,
   const std::int64_t count = std::max({least_columns, old.size(), added.size(),
                                        columns.empty() ? 0 : std::ranges::max(columns) + 1});
   return in_column_data({}, [&] {
-    Batch entries;
-    WriteOptions options{.attributes = merge_attributes(old.attributes(), added.attributes()),
-                         .threads = 1};
+    std::optional<Dataset> merged;
     for (const Dataset* data : {&old, &added}) {
       for (const FieldSchema& entry : data->schema()) {
         const std::string& name = entry.name;
-        if (entries.find(name) != nullptr) continue;
-        ColumnEntry merged = at_place({.field = name}, [&] {
-          return merge_entry(ColumnEntry::of(old, name), ColumnEntry::of(added, name), columns,
-                             count);
-        });
-        options.schema.push_back(std::move(merged.schema));
-        options.column_names[name] = std::move(merged.names.columns);
-        options.category_names[name] = std::move(merged.names.categories);
-        entries.fields.emplace_back(name, std::move(merged.items));
+        if (merged && merged->contains(name)) continue;
+        const Dataset items = at_place(
+            {.field = name}, [&] { return merge_items(old, added, name, columns, count); });
+        merged = merged ? merged->assign({{name, items[name]}}) : items;
       }
     }
-    return restore(serialize(entries, options));
+    // A copy, so that many merges in turn make no chain of views.
+    const std::string attributes = merge_attributes(old.attributes(), added.attributes());
+    return restore(serialize(merged.value(), {.attributes = attributes, .threads = 1}));
   });
 }
 

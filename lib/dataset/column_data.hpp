@@ -36,8 +36,12 @@ void verify_column_data(const std::shared_ptr<const FileReader>& file, const Fie
 /// or with a code that has no name, is an error.
 SPMAP_PRIVATE_API Array encode_column_data(const Dataset& data);
 
+/// An aligned concatenation makes it NaN, -1 or empty in every field.
+SPMAP_PRIVATE_API Dataset sample_without_fields();
+
 /// The entries of both. An item of `added` replaces that of `old`, unless it is missing: NaN, a
-/// negative code or empty. Items that neither has are missing, for which integers become float64.
+/// negative code or empty. Types and categories combine as in an aligned concatenation, and items
+/// that neither has are missing.
 ///
 /// Item i of `added` belongs to column `columns[i]`, or without `columns` to column i. The result
 /// has at least `least_columns` samples.

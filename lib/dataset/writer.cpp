@@ -336,6 +336,7 @@ class SampleWriter {
     if (!options.category_names.contains(name)) {
       set_names(name, &FieldNames::categories, field.category_names());
     }
+    if (!options.column_data.contains(name)) set_column_data(name, field.column_data());
     if (options.column_names.contains(name)) return;
     Names names = field.column_names();
     const FieldSchema* target = find_field(schema(), name);

@@ -267,10 +267,8 @@ void bind_job(nb::module_& module) {
 }
 
 void bind_column_data(nb::module_& module) {
-  module.def("no_column_data", [] {
-    const Batch no_samples{{"x", Tensor::dense({0}, std::vector<float>())}};
-    return BoundDataset(restore(serialize(no_samples)).select({}));
-  });
+  module.def("no_column_data",
+             [] { return BoundDataset(detail::sample_without_fields().slice(0, 0)); });
   module.def("encode_column_data", [](const BoundDataset& dataset) {
     const Array block = without_gil([&] { return detail::encode_column_data(dataset.data); });
     return nb::bytes(block.data(), block.size_bytes());

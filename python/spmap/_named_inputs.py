@@ -137,8 +137,8 @@ class BroughtNames:
                 self._names[key] = max(known, names, key=len)
                 self._samples[key] += samples
         for name, field in stored_fields_in(data).items():
-            if name not in self.given_column_data and (own := field.column_data):
-                self._add_column_data(name, own._native)
+            if name not in self.given_column_data and (own := field._column_data()).names:
+                self._add_column_data(name, own)
 
     def _add_column_data(self, field: str, own: _core.Dataset) -> None:
         known = self._column_data.setdefault(field, own)

@@ -37,6 +37,20 @@ TEST_F(Inspect, Json) {
             R"("index_dtype":"int32","kind":"sparse","nnz":4,"shape":[3,4]})");
 }
 
+TEST_F(Inspect, ListsTheColumnData) {
+  const Batch entries{{"kind", Tensor::dense({4}, std::vector{0, 1, -1, 0})},
+                      {"varm/pca", Tensor::dense({4, 2}, std::vector<float>(8))}};
+  const Dataset data = restore(serialize(entries, {.category_names = {{"kind", {"a", "b"}}}}));
+  save_small("a.spmap", {.column_data = {{"x", data}}});
+  EXPECT_THAT(output_of("spmap inspect a.spmap | tr -s ' '"),
+              HasSubstr("x kind 2 categories\nx varm/pca float32 [4, 2]\n"));
+  json fields = json::parse(output_of("spmap inspect --json a.spmap"))["fields"];
+  EXPECT_EQ(fields["x"]["column_data"].dump(),
+            R"({"kind":{"categories":2,"content":"numbers","dtype":"int32","shape":[4]},)"
+            R"("varm/pca":{"categories":0,"content":"numbers","dtype":"float32","shape":[4,2]}})");
+  EXPECT_FALSE(fields["y"].contains("column_data"));
+}
+
 TEST_F(Inspect, StatisticsAreExact) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   const Tensor x = Tensor::csr({2, 9}, std::vector{0, 0, 5}, std::vector{0, 1, 2, 3, 4},
