@@ -2,6 +2,7 @@
 // them, so what passes here is what a reader can read.
 
 #include <algorithm>
+#include <set>
 
 #include "codec/packed.hpp"
 #include "core/fail.hpp"
@@ -258,6 +259,19 @@ std::vector<Fault> find_faults(const ShardSet& set, CheckReport& report) {
   return checker.faults();
 }
 
+/// The files of assigned fields are checked too, unless they are among those before.
+std::vector<Fault> find_faults(const View& view, CheckReport& report) {
+  std::vector<Fault> faults;
+  std::set<const Origin*> checked;
+  for (const auto& set : view.sets()) {
+    const std::size_t known = checked.size();
+    for (const auto& origin : set->contents().origins) checked.insert(origin.get());
+    if (checked.size() != known)
+      std::ranges::move(find_faults(*set, report), std::back_inserter(faults));
+  }
+  return faults;
+}
+
 /// One error with the place of the first fault, which lists the first `most_shown`.
 void throw_if_any(const std::vector<Fault>& faults, std::size_t most_shown) {
   if (faults.empty()) return;
@@ -289,7 +303,7 @@ void verify_field_of_one_file(const FieldPart& field) {
 
 CheckReport Dataset::check() const {
   CheckReport report;
-  for (const auto& [error, first, end] : detail::find_faults(*view_->set, report)) {
+  for (const auto& [error, first, end] : detail::find_faults(*view_, report)) {
     report.damage.push_back({error.field(), first, end, error.what()});
   }
   return report;
@@ -297,7 +311,7 @@ CheckReport Dataset::check() const {
 
 void Dataset::verify() const {
   CheckReport unused;
-  detail::throw_if_any(detail::find_faults(*view_->set, unused), 10);
+  detail::throw_if_any(detail::find_faults(*view_, unused), 10);
 }
 
 }  // namespace spmap

@@ -1,12 +1,10 @@
 // The steps that change the values of real sparse samples. They work in float64, and round once.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <numeric>
 
 #include "core/schema.hpp"
-#include "steps/log1p.hpp"
+#include "steps/kernels.hpp"
 #include "steps/step.hpp"
 
 namespace spmap::detail {
@@ -20,24 +18,6 @@ void visit_reals(Array& values, const Visitor& visitor) {
   } else {
     visitor(values.as_mutable<double>());
   }
-}
-
-template <class Real>
-void multiply_all(std::span<Real> values, double factor) {
-  for (Real& value : values) value = static_cast<Real>(value * factor);
-}
-
-/// Several running sums let the compiler use vectors, and give the same result on every CPU.
-template <class Real, class Term>
-double sum_of(std::span<Real> values, const Term& term) {
-  std::array<double, 8> sums{};
-  std::size_t i = 0;
-  for (; i + sums.size() <= values.size(); i += sums.size()) {
-    for (std::size_t lane = 0; lane < sums.size(); ++lane) sums[lane] += term(values[i + lane]);
-  }
-  double sum = std::accumulate(sums.begin(), sums.end(), 0.0);
-  for (; i < values.size(); ++i) sum += term(values[i]);
-  return sum;
 }
 
 class Normalize final : public Step {
@@ -58,16 +38,10 @@ class Normalize final : public Step {
 
  private:
   template <class Real>
-  double norm_of(std::span<Real> values) const {
-    if (norm_ == Norm::l1) return sum_of(values, [](double value) { return std::abs(value); });
-    return std::sqrt(sum_of(values, [](double value) { return value * value; }));
-  }
-
-  template <class Real>
   void normalize(std::span<Real> values) const {
-    const double norm = norm_of(values);
+    const double norm = norm_of(values, norm_);
     const double factor = total_ / norm;
-    if (norm > 1e-140 && std::isnormal(factor)) return multiply_all(values, factor);
+    if (norm > 1e-140 && std::isnormal(factor)) return multiply_in_place(values, factor);
 
     // The sample is all zeros or not finite, or its norm is past what float64 holds.
     Real largest = 0;
@@ -75,7 +49,7 @@ class Normalize final : public Step {
     if (largest > 0 && std::isfinite(largest)) {
       for (Real& value : values) value /= largest;
     }
-    const double scaled_norm = norm_of(values);
+    const double scaled_norm = norm_of(values, norm_);
     for (Real& value : values) {
       if (value != 0) value = static_cast<Real>(value / scaled_norm * total_);
     }
@@ -104,7 +78,7 @@ class Scale final : public Step {
 
   void apply(Tensor& samples, StepBuffers& /*spare*/) const override {
     visit_reals(samples.values, [&]<class Real>(std::span<Real> values) {
-      if (factors_.size() == 1) return multiply_all(values, factors_[0]);
+      if (factors_.size() == 1) return multiply_in_place(values, factors_[0]);
       visit_index_dtype(samples.indices.dtype(), [&]<class Index>(Index) {
         const auto* index = data_of<Index>(samples.indices);
         for (Real& value : values) {

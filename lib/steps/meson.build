@@ -5,4 +5,4 @@ core_parts += {'steps': files(
   'select_columns.cpp',
   'top_k.cpp',
 )}
-simd_sources += files('log1p.cpp')
+simd_sources += files('kernels.cpp')

@@ -1,11 +1,10 @@
 // Choosing, reordering and repeating the columns of samples. Aligning parts by name does the same.
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 #include <unordered_map>
 
 #include "core/schema.hpp"
+#include "steps/kernels.hpp"
 #include "steps/step.hpp"
 
 namespace spmap::detail {
@@ -47,12 +46,13 @@ class SelectDenseColumns final : public Step {
 /// Puts the entries of one sample after another in the order of their indices, which are distinct.
 class EntrySorter {
  public:
-  explicit EntrySorter(std::int64_t width) : words_(static_cast<std::size_t>(width + 63) / 64) {}
+  explicit EntrySorter(std::size_t width) : width_(width) {}
 
-  /// Returns their number, which is less only if a crafted file has repeated an index.
+  /// Returns their number, which is less only if a crafted file has repeated an index. Both arrays
+  /// need kKeepSlack.
   std::size_t sort(std::int32_t* indices, std::int32_t* positions, std::size_t count) {
-    // A pass over a bit for each column takes less than sorting, unless the sample is very sparse.
-    if (words_ <= 8 * count) return sort_by_bits(indices, positions, count);
+    // A pass over all columns takes less than sorting, unless the sample is very sparse.
+    if (width_ <= 128 * count) return sort_by_slots(indices, positions, count);
     pairs_.resize(count);
     for (std::size_t i = 0; i < count; ++i) {
       pairs_[i] = std::int64_t{indices[i]} << 32 | positions[i];
@@ -66,32 +66,18 @@ class EntrySorter {
   }
 
  private:
-  std::size_t sort_by_bits(std::int32_t* indices, std::int32_t* positions, std::size_t count) {
-    if (bits_.empty()) {
-      bits_.resize(words_);
-      position_at_ = Array::allocate(DType::int32, words_ * 64);
-    }
-    std::uint64_t* const bits = bits_.data();
-    auto* const position_at = mutable_data_of<std::int32_t>(position_at_);
-    for (std::size_t i = 0; i < count; ++i) {
-      const auto index = static_cast<std::uint32_t>(indices[i]);
-      bits[index / 64] |= std::uint64_t{1} << index % 64;
-      position_at[index] = positions[i];
-    }
-    std::size_t sorted = 0;
-    for (std::size_t word = 0; word < words_; ++word) {
-      for (std::uint64_t rest = std::exchange(bits[word], 0); rest != 0; rest &= rest - 1) {
-        const std::size_t index = word * 64 + static_cast<std::size_t>(std::countr_zero(rest));
-        indices[sorted] = static_cast<std::int32_t>(index);
-        positions[sorted++] = position_at[index];
-      }
-    }
-    return sorted;
+  std::size_t sort_by_slots(std::int32_t* indices, std::int32_t* positions, std::size_t count) {
+    slots_.resize(width_, -1);
+    std::int32_t* const slots = slots_.data();
+    for (std::size_t i = 0; i < count; ++i) slots[indices[i]] = positions[i];
+    // NOLINTNEXTLINE(readability-suspicious-call-argument): a slot's position is an entry's index.
+    count = keep_not_negative(slots_, nullptr, 0, positions, indices);
+    for (std::size_t i = 0; i < count; ++i) slots[indices[i]] = -1;
+    return count;
   }
 
-  std::size_t words_;
-  std::vector<std::uint64_t> bits_;
-  Array position_at_;
+  std::size_t width_;
+  std::vector<std::int32_t> slots_;  // The position of the entry in each column, or -1.
   std::vector<std::int64_t> pairs_;
 };
 
@@ -112,7 +98,7 @@ class SelectSparseColumns final : public Step {
       if (column == kNoColumn) continue;
       std::int32_t& first = table_.empty() ? hashed_.try_emplace(column, kNone).first->second
                                            : table_[static_cast<std::size_t>(column)];
-      has_repeats_ = has_repeats_ || first != kNone;
+      repeats_ += first != kNone ? 1 : 0;
       next_copy_[static_cast<std::size_t>(target)] = std::exchange(first, target);
       keeps_order_ = keeps_order_ && column < later_column;
       later_column = column;
@@ -122,11 +108,12 @@ class SelectSparseColumns final : public Step {
   Reach reach() const noexcept override { return Reach::entries; }
 
   void apply(Tensor& samples, StepBuffers& spare) const override {
-    const bool is_simple = column_size_ == 1 && !has_repeats_ && !table_.empty() &&
-                           samples.indices.dtype() == DType::int32 &&
-                           std::ssize(samples.values) <= kInt32Max;
-    if (is_simple) {
-      select_through_table(samples, spare);
+    const std::size_t room =
+        samples.values.size() + kKeepSlack + repeats_ * static_cast<std::size_t>(samples.samples());
+    const bool is_usual = column_size_ == 1 && !table_.empty() &&
+                          samples.indices.dtype() == DType::int32 && room <= 1 << 26;
+    if (is_usual) {
+      select_through_table(samples, room, spare);
     } else {
       select_any(samples, spare);
     }
@@ -135,25 +122,27 @@ class SelectSparseColumns final : public Step {
  private:
   static constexpr std::int32_t kNone = -1;
 
-  void select_through_table(Tensor& samples, StepBuffers& spare) const {
-    spare.indices.reallocate(DType::int32, samples.values.size());
-    spare.positions.reallocate(DType::int32, samples.values.size());
+  void select_through_table(Tensor& samples, std::size_t room, StepBuffers& spare) const {
+    spare.indices.reallocate(DType::int32, room);
+    spare.positions.reallocate(DType::int32, room);
     const auto* const old_indices = data_of<std::int32_t>(samples.indices);
-    const std::int32_t* const table = table_.data();
     auto* const pointers = mutable_data_of<std::int64_t>(samples.indptr);
     auto* const indices = mutable_data_of<std::int32_t>(spare.indices);
     auto* const positions = mutable_data_of<std::int32_t>(spare.positions);
-    EntrySorter sorter(std::ssize(next_copy_));
+    EntrySorter sorter(next_copy_.size());
     std::size_t kept = 0;
     for (std::int64_t row = 0, entry = 0; row < samples.samples(); ++row) {
       const std::size_t first = kept;
-      // Without a branch, which the CPU could not predict.
-#pragma GCC unroll 4
-      for (const std::int64_t end = pointers[row + 1]; entry < end; ++entry) {
-        const std::int32_t index = table[old_indices[entry]];
-        indices[kept] = index;
-        positions[kept] = static_cast<std::int32_t>(entry);
-        kept += index != kNone ? 1 : 0;
+      kept +=
+          keep_not_negative({old_indices + entry, old_indices + pointers[row + 1]}, table_.data(),
+                            static_cast<std::int32_t>(entry), indices + kept, positions + kept);
+      entry = pointers[row + 1];
+      // The bound matters only if a crafted file has repeated an index.
+      for (std::size_t i = first, most = kept + repeats_; i < kept && kept < most; ++i) {
+        const std::int32_t copy = next_copy_[static_cast<std::size_t>(indices[i])];
+        if (copy == kNone) continue;
+        indices[kept] = copy;
+        positions[kept++] = positions[i];
       }
       if (!keeps_order_)
         kept = first + sorter.sort(indices + first, positions + first, kept - first);
@@ -199,7 +188,7 @@ class SelectSparseColumns final : public Step {
   std::unordered_map<std::int64_t, std::int32_t> hashed_;
   /// For each new column, the next that is a copy of the same old one.
   std::vector<std::int32_t> next_copy_;
-  bool has_repeats_ = false;
+  std::size_t repeats_ = 0;  // The most entries that a sample can gain.
   bool keeps_order_ = true;
 };
 
