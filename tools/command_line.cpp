@@ -53,6 +53,9 @@ void read_value(Text text, Duplicates& duplicates) {
 void read_value(Text text, EmptyCells& empty) {
   empty = parse_choice(text, {"zero", "nan"}) == 0 ? EmptyCells::zero : EmptyCells::nan;
 }
+void read_value(Text text, Align& align) {
+  align = parse_choice(text, {"union", "intersection"}) == 0 ? Align::union_ : Align::intersection;
+}
 void read_value(Text text, std::vector<std::string>& names) {
   boost::split(names, text, [](char character) { return character == ','; });
 }

@@ -17,6 +17,7 @@ inline constexpr const char* kConvertExamples = R"(Examples:
   spmap convert images.txt images.spmap --shape 3,31,31 --dtype float32
   spmap convert table.csv table.spmap --label species
   spmap convert part-*.libsvm dataset --shard-size 200MB --pack
+  spmap convert a.h5ad b.h5ad both.spmap --align union --source-field study
   generate | spmap convert - dataset --append
   spmap convert train.spmap train.mtx)";
 

@@ -87,6 +87,15 @@ struct ConvertOptions {
   std::optional<char> decimal{};
   /// Whether lines of tables and entries that start with #, % or // may be comments.
   bool comments = true;
+
+  /// Matches the columns of the inputs by name, as concatenate() does. The inputs may then differ
+  /// in format, and each takes the options that apply to it. The columns of `like`, or of the
+  /// dataset that is appended to, all stay: a union may add others, and an intersection drops them.
+  Align align = Align::none;
+  /// Matches them by this instead: an h5ad var column, "gene_ids" of 10x, or column data.
+  std::optional<std::string> align_on{};
+  /// Adds a field of categories that tells each sample's input, by its file name.
+  std::optional<std::string> source_field{};
 };
 
 /// What the lines of text input were taken for. Each line is counted once.
@@ -100,7 +109,7 @@ struct LineCounts {
 };
 
 struct ConvertSummary {
-  std::string format;         ///< Of the input.
+  std::string format;         ///< Of the input; if they differ, a list: "h5ad, 10x".
   std::string target_format;  ///< "spmap", "mtx", "libsvm", "tns" or "npz".
   std::int64_t samples = 0;   ///< Written by this call.
   std::uint64_t size_bytes = 0;
@@ -122,6 +131,9 @@ struct ConvertSummary {
 /// faults in the data have other codes. An existing target is ErrorCode::io with EEXIST.
 SPMAP_API ConvertSummary convert(const std::vector<std::filesystem::path>& inputs,
                                  const std::filesystem::path& target,
+                                 const ConvertOptions& options = {});
+/// The same for open data, which may be any view.
+SPMAP_API ConvertSummary convert(const Dataset& data, const std::filesystem::path& target,
                                  const ConvertOptions& options = {});
 
 /// The names that ConvertOptions::format takes.

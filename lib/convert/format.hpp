@@ -12,6 +12,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "convert/options.hpp"
@@ -88,6 +89,8 @@ class SPMAP_PRIVATE_API ImportSink {
   virtual void set_column_names(std::vector<std::string> names);
   /// The same for a field other than the tensor.
   virtual void set_other_column_names(std::string_view field, std::vector<std::string> names);
+  /// What is known about a field's columns, as Field::column_data() gives it.
+  virtual void set_column_data(std::string_view field, const Dataset& data);
   /// Value i of an int32 field stands for names[i], and a negative value for none. Call it before
   /// the batches that use these values, and again if the list grows.
   virtual void set_category_names(std::string_view field, std::vector<std::string> names);
@@ -120,7 +123,8 @@ struct ImportJob {
   const Input& input;
   /// With shape and dtype filled in from --like or the dataset that is appended to, and index_base
   /// if that was given for this format against its rule. An importer applies index_base itself, and
-  /// records it in its plan's schema.
+  /// records it in its plan's schema. It keeps what align_on names as column data. With align, an
+  /// input may lack a label that is no part of its matrix.
   const ConvertOptions& options;
   ImportSink& sink;
   /// The dataset that is appended to, else that of --like, else null. Labels are read as in it.
@@ -198,6 +202,20 @@ struct Format {
   /// The importer calls add_entry_lines(), so a second reading can name the lines of a duplicate.
   bool lists_entries_by_line = false;
 };
+
+/// An input of convert(): a path, or data that is open.
+using ConvertSource = std::variant<std::filesystem::path, Dataset>;
+/// convert() for any mix of them.
+SPMAP_PRIVATE_API ConvertSummary run_conversion(const std::vector<ConvertSource>& sources,
+                                                const std::filesystem::path& target,
+                                                const ConvertOptions& options);
+
+/// Adds `phrase` to a list of the summary, unless it is there or the list is too long to be read.
+void add_phrase(std::vector<std::string>& phrases, std::string phrase);
+
+/// Column data of one entry, which has a string for each column.
+SPMAP_PRIVATE_API Dataset text_column_data(const std::string& name,
+                                           const std::vector<std::string>& texts);
 
 /// Adds `format`, or puts it in the place of the one that has its name. Any thread may call it.
 SPMAP_PRIVATE_API void register_format(Format format);

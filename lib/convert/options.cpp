@@ -42,7 +42,7 @@ void check_delimiter(char delimiter) {
 }
 
 /// Throws if one of the options with a bit in `refused` is not at its default.
-void refuse_options(const ConvertOptions& options, unsigned refused, const Format& format,
+void refuse_options(const ConvertOptions& options, unsigned refused, std::string_view format,
                     std::string_view side) {
   const ConvertOptions defaults;
   const auto is_given = [&](auto member) { return options.*member != defaults.*member; };
@@ -50,7 +50,7 @@ void refuse_options(const ConvertOptions& options, unsigned refused, const Forma
     if ((option.bit & refused) == 0 || !std::visit(is_given, option.member)) continue;
     const bool is_negated = option.bit == kHeaderOption && options.header == false;
     fail(ErrorCode::invalid_argument, "{} does not apply to {} {}",
-         is_negated ? "--no-header" : option.flag(), format.name, side);
+         is_negated ? "--no-header" : option.flag(), format, side);
   }
 }
 
@@ -76,11 +76,36 @@ void check_options(const ConvertOptions& options, const Format& output) {
   require_usage(options.memory_bytes >= kLeastMemoryBytes, "--memory must be at least 64KiB");
   require_usage(!options.append || !options.force,
                 "--append keeps the target and --force replaces it; give one of them");
-  refuse_options(options, kTargetOnlyOptions & ~output.output_options, output, "output");
+  require_usage(options.align_on != "", "--align-on needs a name");
+  require_usage(options.source_field != "", "--source-field needs a name");
+  require_usage(!options.align_on || options.align != Align::none,
+                "--align-on needs --align union or --align intersection");
+  require_usage(!options.align_on || !options.transpose,
+                "--align-on names data of the columns, which --transpose leaves out");
+  refuse_options(options, kTargetOnlyOptions & ~output.output_options, output.name, "output");
 }
 
 void check_input_options(const ConvertOptions& options, const Format& input) {
-  refuse_options(options, ~(kTargetOnlyOptions | input.input_options), input, "input");
+  refuse_options(options, ~(kTargetOnlyOptions | input.input_options), input.name, "input");
+}
+
+void check_input_options(const ConvertOptions& options, const std::vector<const Format*>& inputs) {
+  unsigned taken = kTargetOnlyOptions;
+  std::string names;
+  for (const Format* input : inputs) {
+    taken |= input->input_options;
+    names += (names.empty() ? "" : " or ") + input->name;
+  }
+  refuse_options(options, ~taken, names, "input");
+}
+
+ConvertOptions only_input_options(ConvertOptions options, unsigned taken) {
+  const ConvertOptions defaults;
+  for (const OptionInfo& option : kOptions) {
+    if ((option.bit & ~(kTargetOnlyOptions | taken)) == 0) continue;
+    std::visit([&](auto member) { options.*member = defaults.*member; }, option.member);
+  }
+  return options;
 }
 
 }  // namespace spmap::detail

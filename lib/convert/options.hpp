@@ -58,9 +58,9 @@ struct OptionInfo {
   /// Its type decides how the command line reads the value. A bool is a flag that turns the
   /// default around.
   MemberOf<bool, int, std::uint64_t, std::string, std::filesystem::path, Duplicates, Io, EmptyCells,
-           std::vector<std::string>, std::optional<bool>, std::optional<char>, std::optional<int>,
-           std::optional<std::int64_t>, std::optional<std::string>, std::optional<Shape>,
-           std::optional<DType>>
+           Align, std::vector<std::string>, std::optional<bool>, std::optional<char>,
+           std::optional<int>, std::optional<std::int64_t>, std::optional<std::string>,
+           std::optional<Shape>, std::optional<DType>>
       member;
   FormatOption bit;
   /// The flag, then the name of its value if it takes one.
@@ -126,6 +126,13 @@ inline constexpr OptionInfo kOptions[] = {
     {"feature_type", &ConvertOptions::feature_type, kFeatureTypeOption, "--feature-type T",
      "Keep one kind of 10x feature; default: all"},
 
+    {"align", &ConvertOptions::align, kEveryFormat, "--align union|intersection",
+     "Match the inputs' columns by name; their formats may then differ", "Joining inputs"},
+    {"align_on", &ConvertOptions::align_on, kEveryFormat, "--align-on KEY",
+     "Match them by an h5ad var column, 10x gene_ids or column data"},
+    {"source_field", &ConvertOptions::source_field, kEveryFormat, "--source-field NAME",
+     "Add a field that tells the input of each sample"},
+
     {"dtype", &ConvertOptions::dtype, kEveryFormat, "--dtype T",
      "Default: the source's; for text float64, or int64 if it is declared integer", "Output"},
     {"index_dtype", &ConvertOptions::index_dtype, kIndexDtypeOption, "--index-dtype T",
@@ -146,11 +153,16 @@ inline constexpr OptionInfo kOptions[] = {
      "The memory budget; default: 256MiB"},
 };
 
-// Both checks throw ErrorCode::invalid_argument.
+// The checks throw ErrorCode::invalid_argument.
 
 /// Refuses values that are wrong whatever the inputs are, and options that `output` does not take.
 void check_options(const ConvertOptions& options, const Format& output);
 /// Refuses the options that `input` does not take.
 void check_input_options(const ConvertOptions& options, const Format& input);
+/// Refuses the options that none of `inputs` takes.
+void check_input_options(const ConvertOptions& options, const std::vector<const Format*>& inputs);
+
+/// `options` with defaults in place of the input options that are not among the bits `taken`.
+ConvertOptions only_input_options(ConvertOptions options, unsigned taken);
 
 }  // namespace spmap::detail

@@ -10,6 +10,7 @@
 #include <exception>
 #include <stdexcept>
 
+#include "batches.hpp"
 #include "cli.hpp"
 #include "convert/format.hpp"
 #include "gil.hpp"
@@ -163,6 +164,18 @@ void add_imported_entries(BoundSink& self, nb::handle coordinate_array, nb::hand
   });
 }
 
+/// Keeps strings, or an array of integers, as the tensor's column data.
+void set_imported_column_data(BoundSink& self, const std::string& name, nb::handle items) {
+  std::optional<Dataset> data;
+  if (nb::isinstance<nb::list>(items)) {
+    data = detail::text_column_data(name, nb::cast<std::vector<std::string>>(items));
+  } else {
+    const Input numbers = to_input(items, Samples::many);
+    data = restore(serialize(Batch{{name, numbers.tensor}}));
+  }
+  self.with_sink([&](ImportSink& sink) { sink.set_column_data(detail::kTensorField, *data); });
+}
+
 template <auto kMethod, class... Arguments>
 void call_sink(BoundSink& self, Arguments... arguments) {
   self.with_sink([&](ImportSink& sink) { (sink.*kMethod)(std::move(arguments)...); });
@@ -184,6 +197,7 @@ void bind_import_sink(nb::module_& module) {
       .def("extend", extend_import)
       .def("add_entries", add_imported_entries)
       .def("set_column_names", call_sink<&ImportSink::set_column_names, Names>)
+      .def("set_column_data", set_imported_column_data)
       .def("set_category_names", call_sink<&ImportSink::set_category_names, std::string, Names>)
       .def("note_assumed", call_sink<&ImportSink::note_assumed, std::string>)
       .def("note_left_out", call_sink<&ImportSink::note_left_out, std::string>)
@@ -200,7 +214,12 @@ void bind_import_sink(nb::module_& module) {
 
 void set_named_options(ConvertOptions& options, const std::optional<std::string>& dtype,
                        const std::optional<std::string>& index_dtype, std::string_view duplicates,
-                       std::string_view io, std::optional<std::string_view> empty) {
+                       std::string_view io, std::optional<std::string_view> empty,
+                       std::optional<std::string_view> align) {
+  if (align) {
+    options.align = choose<Align>(
+        "align", *align, {{"union", Align::union_}, {"intersection", Align::intersection}});
+  }
   if (empty) {
     options.empty =
         choose<EmptyCells>("empty", *empty, {{"zero", EmptyCells::zero}, {"nan", EmptyCells::nan}});
@@ -216,7 +235,8 @@ void bind_convert_options(nb::module_& module) {
   nb::class_<ConvertOptions> options(module, "ConvertOptions");
   options.def(nb::init<>())
       .def("set_named", set_named_options, nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(),
-           nb::arg().none());
+           nb::arg().none(), nb::arg().none())
+      .def_prop_ro("aligns", [](const ConvertOptions& self) { return self.align != Align::none; });
   for (const detail::OptionInfo& option : detail::kOptions) {
     const auto bind = [&]<class Value>(Value ConvertOptions::*member) {
       constexpr bool kIsNamed =
@@ -238,9 +258,18 @@ nb::list escaped_list(const std::vector<std::string>& phrases) {
   return list;
 }
 
-nb::tuple run_convert(const std::vector<std::filesystem::path>& inputs,
-                      const std::filesystem::path& target, const ConvertOptions& options) {
-  const ConvertSummary summary = without_gil([&] { return convert(inputs, target, options); });
+nb::tuple run_convert(const nb::list& inputs, const std::filesystem::path& target,
+                      const ConvertOptions& options) {
+  std::vector<detail::ConvertSource> sources;
+  for (const nb::handle input : inputs) {
+    if (nb::isinstance<BoundDataset>(input)) {
+      sources.emplace_back(nb::cast<const BoundDataset&>(input).data);
+    } else {
+      sources.emplace_back(nb::cast<std::filesystem::path>(input));
+    }
+  }
+  const ConvertSummary summary =
+      without_gil([&] { return detail::run_conversion(sources, target, options); });
   nb::list lost;
   for (const Damage& damage : summary.lost) {
     lost.append(nb::make_tuple(damage.first_sample, damage.last_sample));

@@ -135,6 +135,36 @@ TEST_F(SpmapInput, WithoutAMappingAnUnreadableSectorCostsOnlyItsSamples) {
   }
 }
 
+TEST_F(SpmapInput, AViewIsConvertedToEveryFormat) {
+  const Dataset all = open(write_numbered(5));
+  const Dataset view =
+      all.assign({{"x", all["x"].select_columns(Numbers{1, 0}).scale(2.0)}}).subset(Numbers{3, 0});
+  for (const char* name : {"v.spmap", "v.mtx", "v.libsvm", "v.tns", "v.npz"}) {
+    EXPECT_EQ(convert(view, dir / name, {.sync = false}).samples, 2) << name;
+    EXPECT_EQ(show(run({dir / name}, {.shape = Shape{2}})["x"]), "[2, 2] 0,0=7 1,0=1") << name;
+  }
+  EXPECT_THAT(open(dir / "v.spmap")["x"].column_names(), ElementsAre("b", "a"));
+  convert(view, dir / "t.spmap", {.dtype = DType::int8, .transpose = true, .sync = false});
+  EXPECT_EQ(show(open(dir / "t.spmap")["x"]), "[2, 2] 0,0=7 0,1=1");
+  EXPECT_ERROR((convert(view, dir / "no", {.skip_damaged = true})), invalid_argument, "its path");
+  EXPECT_ERROR((convert(view, dir / "no", {.format = "npz"})), invalid_argument, "--from");
+}
+
+TEST_F(SpmapInput, DamagedColumnDataIsAnErrorUnlessSkipped) {
+  const Dataset lengths =
+      restore(serialize(Batch{{"length", Tensor::dense({2}, std::vector{123.25, 7.0})}}));
+  const auto path = dir / "in.spmap";
+  save(path, open(write_numbered(3)), {.sync = false, .column_data = {{"x", lengths}}});
+  EXPECT_EQ(show(run({path}, {.skip_damaged = true})["x"].column_data()["length"]), "123.25 7");
+
+  flip_byte(path, place_of(123.25, path));
+  EXPECT_ERROR(run({path}), corrupt, path.string(), "column data");
+  const Dataset saved = run({path}, {.skip_damaged = true});
+  EXPECT_EQ(saved.size(), 3);
+  EXPECT_THAT(saved["x"].column_names(), ElementsAre("a", "b"));
+  EXPECT_THAT(summary.left_out, ElementsAre("the damaged column data of 'x'"));
+}
+
 using Salvage = ConvertTest;
 
 TEST_F(Salvage, AShardThatMayNotBeReadIsNotLost) {

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -96,6 +97,8 @@ class ArraySink {
   void add_field(const std::string& name, NpyArray array,
                  std::vector<std::string> category_names = {});
   void set_column_names(std::vector<std::string> names) { column_names_ = std::move(names); }
+  /// `annotate` is called right after the plan has gone to the job's sink.
+  void after_begin(std::function<void()> annotate) { annotators_.push_back(std::move(annotate)); }
 
   /// `plan` has the tensor alone.
   void begin(ImportPlan plan);
@@ -122,6 +125,7 @@ class ArraySink {
   const ImportJob& job_;
   std::vector<Field> fields_;
   std::vector<std::string> column_names_;
+  std::vector<std::function<void()>> annotators_;
   std::int64_t field_bytes_ = 0;  // For each sample.
   LabelCodes label_codes_;
   std::int64_t pending_samples_ = 0;

@@ -67,6 +67,7 @@ void ArraySink::begin(ImportPlan plan) {
     if (field.category_names.empty()) continue;
     job_.sink.set_category_names(field.schema.name, field.category_names);
   }
+  for (const auto& annotate : annotators_) annotate();
 }
 
 std::int64_t ArraySink::batch_samples(std::int64_t sample_bytes) const {

@@ -91,6 +91,10 @@ std::vector<std::string> read_name_list(NpzArchive& archive, const std::string& 
 /// Empty unless every label is the number of a name in a member such as "class_names".
 std::vector<std::string> category_names_for(NpzArchive& archive, const std::string& label,
                                             const ConvertOptions& options) {
+  if (archive.contains(label + '/' + kNpzCategoryNames)) {
+    archive.mark_used(label + "_names");  // add_annotations() reads the same names.
+    return {};
+  }
   const auto key = find_name_list(archive, {label + "_names", "class_names", "target_names"});
   NpyArray labels = archive.open(label);
   if (!key || labels.header().holds_strings() || labels.header().shape.size() != 1 ||
@@ -103,6 +107,77 @@ std::vector<std::string> category_names_for(NpzArchive& archive, const std::stri
     if (std::ranges::min(codes) < -1 || std::ranges::max(codes) >= categories) return {};
   }
   return read_name_list(archive, *key, options);
+}
+
+/// The names in the member `key`, if it is a list of text, of `count` items if that is given.
+std::vector<std::string> names_in(NpzArchive& archive, const std::string& key,
+                                  const ConvertOptions& options,
+                                  std::optional<std::int64_t> count = {}) {
+  if (!find_name_list(archive, {key}, count)) return {};
+  return read_name_list(archive, key, options);
+}
+
+/// Whether the member is a plain array of `rows` rows, which a field can hold.
+bool has_rows(const NpzArchive& archive, const std::string& key, std::int64_t rows) {
+  if (!is_utf8(key) || !archive.is_array(key)) return false;
+  const NpyHeader header = archive.header(key);
+  const std::size_t most_axes = header.holds_strings() ? 1 : kMaxRank;
+  return header.item_bytes != 0 && !header.shape.empty() && header.shape.size() <= most_axes &&
+         header.shape[0] == rows && (rows == 0 || header.items != 0);
+}
+
+/// The members whose keys start with `prefix` and that have a row for each column, if there are
+/// any.
+std::optional<Dataset> read_column_data(NpzArchive& archive, const std::string& prefix,
+                                        std::int64_t columns, const ImportJob& job) {
+  Batch entries;
+  WriteOptions options;
+  std::uint64_t size_bytes = 0;
+  for (const std::string& key : archive.keys()) {
+    if (!key.starts_with(prefix) || key == prefix || entries.fields.size() == kMaxFields) continue;
+    const std::string name = key.substr(prefix.size());
+    if (is_annotation_key(name) || !has_rows(archive, key, columns)) continue;
+    NpyArray array = archive.open(key);
+    const NpyHeader header = array.header();
+    size_bytes += static_cast<std::uint64_t>(header.items) * header.item_bytes;
+    require_in_memory(job.options, size_bytes, 1, array.place(), "the column data");
+    if (header.holds_strings()) {
+      const bool is_text = header.kind == NpyKind::unicode_strings;
+      require_in_memory(job.options, columns, sizeof(std::string), array.place(), "the list");
+      entries.fields.emplace_back(name, Tensor::strings(array.read_strings(columns)));
+      options.schema.push_back(string_field(name, is_text ? Content::utf8 : Content::bytes));
+      continue;
+    }
+    array.use_c_order(job.input.target());
+    entries.fields.emplace_back(name, Tensor::dense(header.shape, array.read(header.items)));
+    options.schema.push_back(FieldSchema::of(name, entries.fields.back().second));
+    options.category_names[name] = names_in(archive, key + '/' + kNpzCategoryNames, job.options);
+    if (header.shape.size() == 1) continue;
+    options.column_names[name] =
+        names_in(archive, key + '/' + kNpzColumnNames, job.options, header.shape[1]);
+  }
+  if (entries.fields.empty()) return std::nullopt;
+  return restore(serialize(entries, options));
+}
+
+/// Passes on the names and the column data of a field, whose keys start with `prefix`.
+void add_annotations(NpzArchive& archive, const std::string& field, const std::string& prefix,
+                     const Shape& shape, ArraySink& sink) {
+  const ImportJob& job = sink.job();
+  const auto categories = names_in(archive, prefix + kNpzCategoryNames, job.options);
+  std::vector<std::string> columns;
+  std::optional<Dataset> column_data;
+  if (shape.size() > 1) {
+    if (field != kTensorField) {
+      columns = names_in(archive, prefix + kNpzColumnNames, job.options, shape[1]);
+    }
+    column_data = read_column_data(archive, prefix + kNpzColumnData, shape[1], job);
+  }
+  sink.after_begin([=, &job] {
+    if (!categories.empty()) job.sink.set_category_names(field, categories);
+    if (!columns.empty()) job.sink.set_other_column_names(field, columns);
+    if (column_data) job.sink.set_column_data(field, *column_data);
+  });
 }
 
 void add_label_member(NpzArchive& archive, const Shape& shape, ArraySink& sink) {
@@ -118,6 +193,7 @@ void add_label_member(NpzArchive& archive, const Shape& shape, ArraySink& sink) 
   }
   sink.add_field(std::string(kLabelField), std::move(labels),
                  category_names_for(archive, key, sink.job().options));
+  add_annotations(archive, std::string(kLabelField), key + '/', archive.header(key).shape, sink);
 }
 
 bool belongs_to_sparse_tensor(const std::string& key, const std::vector<std::string>& prefixes) {
@@ -135,14 +211,8 @@ void add_sample_members(NpzArchive& archive, std::int64_t samples, ArraySink& si
   std::size_t kept = 0;
   for (const std::string& key : archive.unused_keys()) {
     const bool is_taken = key == kTensorField || (key == kLabelField && sink.job().options.label);
-    if (is_taken || key.empty() || !is_utf8(key) || !archive.is_array(key) ||
-        belongs_to_sparse_tensor(key, prefixes)) {
-      continue;
-    }
-    const NpyHeader header = archive.header(key);
-    const std::size_t most_axes = header.holds_strings() ? 1 : kMaxRank;
-    if (header.item_bytes == 0 || header.shape.empty() || header.shape.size() > most_axes ||
-        header.shape[0] != samples || (samples > 0 && header.items == 0)) {
+    if (is_taken || key.empty() || archive.is_used(key) ||
+        belongs_to_sparse_tensor(key, prefixes) || !has_rows(archive, key, samples)) {
       continue;
     }
     if (kept++ == kMaxKeptMembers) return;
@@ -150,6 +220,7 @@ void add_sample_members(NpzArchive& archive, std::int64_t samples, ArraySink& si
     sink.add_field(key, std::move(array),
                    key == kLabelField ? category_names_for(archive, key, sink.job().options)
                                       : std::vector<std::string>());
+    add_annotations(archive, key, key + '/', archive.header(key).shape, sink);
   }
 }
 
@@ -161,9 +232,13 @@ void import_npz(const ImportJob& job) {
   const Shape shape = sparse ? sparse->shape : archive.open(tensor.key).header().shape;
 
   ArraySink sink(job);
-  if (job.options.label) add_label_member(archive, shape, sink);
+  const std::optional<std::string>& label = job.options.label;
+  if (label && (job.options.align == Align::none || archive.contains(*label))) {
+    add_label_member(archive, shape, sink);
+  }
+  if (tensor.key.empty()) add_annotations(archive, std::string(kTensorField), "", shape, sink);
   if (shape.size() > 1) {
-    const std::vector<std::string> keys{tensor.key + "names", "column_names", "feature_names"};
+    const std::vector<std::string> keys{tensor.key + "names", kNpzColumnNames, "feature_names"};
     if (const auto key = find_name_list(archive, keys, shape[1])) {
       sink.set_column_names(read_name_list(archive, *key, job.options));
     }
@@ -186,6 +261,13 @@ Evidence detect_npz(const Input& /*input*/, std::string_view head) {
 }
 
 }  // namespace
+
+bool is_annotation_key(const std::string& key) {
+  const std::string path = '/' + key;
+  return path.ends_with(std::string("/") + kNpzColumnNames) ||
+         path.ends_with(std::string("/") + kNpzCategoryNames) ||
+         path.find(std::string("/") + kNpzColumnData) != std::string::npos;
+}
 
 NpzArchive::NpzArchive(const Input& input)
     : place_{.file = input.name()}, file_(input.open_seekable()) {

@@ -14,6 +14,14 @@
 
 namespace spmap::detail {
 
+/// The keys of the members that describe another. They follow that member's key and a slash, or for
+/// the tensor stand alone. An entry's name follows kNpzColumnData.
+inline constexpr const char* kNpzColumnNames = "column_names";
+inline constexpr const char* kNpzCategoryNames = "category_names";
+inline constexpr const char* kNpzColumnData = "column_data/";
+/// Whether `key` is one of those, of any member.
+bool is_annotation_key(const std::string& key);
+
 /// The members of an .npz file, by NumPy's keys (without ".npy"). Several can be read at once, and
 /// the archive must outlive them. A member's CRC is checked when it is read to its end.
 class NpzArchive {
@@ -32,6 +40,7 @@ class NpzArchive {
   NpyArray open(const std::string& key);
   NpyHeader header(const std::string& key) const { return read_member(key).header(); }
   void mark_used(const std::string& key) { used_.insert(key); }
+  bool is_used(const std::string& key) const { return used_.contains(key); }
   std::vector<std::string> unused_keys() const;
 
  private:

@@ -133,6 +133,8 @@ class NameList {
 struct TenxFeatures {
   /// The names of the features that are kept.
   std::vector<std::string> names;
+  /// Their ids or types, if --align-on asks for those.
+  std::vector<std::string> keys;
   /// For each feature of the stored matrix, its column or kDroppedFeature.
   std::vector<std::int64_t> columns;
 };
@@ -140,6 +142,14 @@ struct TenxFeatures {
 TenxFeatures read_tenx_features(const Path& path, NameList list, const ImportJob& job) {
   const bool are_peaks = path.filename().string().find("peaks.bed") != std::string::npos;
   const std::optional<std::string>& wanted = job.options.feature_type;
+  const std::optional<std::string>& key = job.options.align_on;
+  const bool keeps_ids = key == "gene_ids" || key == "id";
+  const bool keeps_types = key == "feature_types" || key == "feature_type";
+  if (key && !keeps_ids && !keeps_types) {
+    fail(ErrorCode::format, {.file = path.string()},
+         "has no {} to align on; 10x features have 'gene_ids' and 'feature_types'",
+         in_quotes(*key));
+  }
   TenxFeatures features;
   std::set<std::string> dropped_types;
   std::set<std::string> kept_types;
@@ -166,6 +176,7 @@ TenxFeatures read_tenx_features(const Path& path, NameList list, const ImportJob
     kept_types.insert(type);
     features.columns.push_back(std::ssize(features.names));
     features.names.push_back(cells[cells.size() > name_column ? name_column : 0]);
+    if (key) features.keys.push_back(keeps_ids ? cells[0] : type);
     has_ids = has_ids || cells[0] != features.names.back();
   }
   const std::vector<std::string> dropped(dropped_types.begin(), dropped_types.end());
@@ -175,8 +186,9 @@ TenxFeatures read_tenx_features(const Path& path, NameList list, const ImportJob
          name_list(dropped));
   }
   if (!dropped.empty()) job.sink.note_left_out("features of the type " + name_list(dropped));
-  if (kept_types.size() > 1) job.sink.note_left_out("which type each feature has");
-  if (has_ids) job.sink.note_left_out("the feature ids (columns have the features' names)");
+  if (kept_types.size() > 1 && !keeps_types) job.sink.note_left_out("which type each feature has");
+  if (has_ids && !keeps_ids)
+    job.sink.note_left_out("the feature ids (columns have the features' names)");
   return features;
 }
 
@@ -208,6 +220,9 @@ class CellSink final : public ImportSink {
     plan.schema.push_back(string_field(kSampleNameField));
     sink_.begin(std::move(plan));
     sink_.set_column_names(std::move(features_.names));
+    if (const std::optional<std::string>& key = job_.options.align_on) {
+      sink_.set_column_data(kTensorField, text_column_data(*key, features_.keys));
+    }
     add_barcodes(barcodes);
   }
 

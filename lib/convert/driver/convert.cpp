@@ -24,11 +24,22 @@ bool is_vacant(const std::filesystem::path& path) {
          (kind == PathKind::directory && std::filesystem::is_empty(path, error));
 }
 
-std::vector<Input> open_inputs(const std::vector<std::filesystem::path>& paths,
+Input input_of(const Dataset& data) {
+  const std::vector<OriginInfo> origins = data.origins();
+  const bool has_path = !origins.empty() && !origins.front().path.empty();
+  return {data, has_path ? origins.front().path.string() : "<buffer>"};
+}
+
+std::vector<Input> open_inputs(const std::vector<ConvertSource>& sources,
                                const std::filesystem::path& target, ConvertSummary& summary) {
   std::vector<Input> inputs;
   std::string empty_input;
-  for (const std::filesystem::path& pattern : paths) {
+  for (const ConvertSource& source : sources) {
+    if (const Dataset* data = std::get_if<Dataset>(&source)) {
+      inputs.push_back(input_of(*data));
+      continue;
+    }
+    const auto& pattern = std::get<std::filesystem::path>(source);
     const bool expands = is_glob(pattern) && kind_of(pattern) == PathKind::missing;
     for (const std::filesystem::path& path :
          expands ? expand_glob(pattern) : std::vector{pattern}) {
@@ -59,11 +70,6 @@ void open_earlier_data(Conversion& conversion) {
   if (!options.like.empty()) conversion.like = open(options.like, {.io = options.io});
 }
 
-Field earlier_tensor(const Dataset& data, const ConvertOptions& options) {
-  const bool names_field = options.matrix && data.contains(*options.matrix);
-  return tensor_field(data, names_field ? options.matrix : std::nullopt);
-}
-
 void inherit_shape_and_type(Conversion& conversion) {
   if (conversion.like) {
     const Field tensor = earlier_tensor(*conversion.like, conversion.options);
@@ -75,24 +81,13 @@ void inherit_shape_and_type(Conversion& conversion) {
   }
 }
 
-// A base that the user gave says how their files of that format are written, and no more.
-void inherit_index_base(Conversion& conversion) {
-  const Format& format = *conversion.format;
-  if ((format.input_options & kIndexBaseOption) == 0 || conversion.options.ids) return;
-  for (const std::optional<Dataset>& earlier : {conversion.like, conversion.appended_to}) {
-    if (!earlier || conversion.options.index_base || conversion.earlier_index_base) continue;
-    const FieldSchema schema = tensor_field(*earlier).schema();
-    const bool was_given = schema.index_base_given_for == format.name;
-    (was_given ? conversion.options.index_base : conversion.earlier_index_base) = schema.index_base;
-  }
-}
-
 std::string head_of(const Input& input) {
   return input.is_directory() ? "" : std::string(input.open().peek(std::size_t{64} << 10));
 }
 
 /// The format that the first bytes, the name or the files of a directory show. Null for text.
 const Format* marked_format(const Input& input) {
+  if (input.data()) return &find_input_format("spmap");
   const std::string head = head_of(input);
   const Format* best = nullptr;
   Evidence strongest = Evidence::none;
@@ -111,7 +106,8 @@ const Format& format_of_content(const Conversion& conversion) {
   for (const Input& input : std::span(conversion.inputs).subspan(1)) {
     if (marked_format(input) == format) continue;
     fail(ErrorCode::format, {.file = input.name()},
-         "its format differs from that of {}; convert each, then merge them",
+         "its format differs from that of {}; convert each, then merge them, or give --align to "
+         "match their columns by name",
          escaped(first.name()));
   }
   if (format == nullptr && first.is_directory()) {
@@ -136,34 +132,11 @@ decltype(auto) naming_file(const std::string& path, const std::string& known_nam
   try {
     return step();
   } catch (const Error& error) {
-    if (error.file() != path) throw;
+    if (path.empty() || error.file() != path) throw;
     ErrorPlace place = error.place();
     place.file = known_name;
     throw Error(error.code(), std::move(place), error.cause(), error.system_error_number());
   }
-}
-
-/// Imports into a temporary spmap file, whose name is removed as soon as it is open.
-Dataset import_for_export(Conversion conversion, const std::filesystem::path& path,
-                          ConvertSummary& summary) {
-  conversion.target = path;
-  conversion.options.sync = false;
-  conversion.options.index_dtype.reset();
-  try {
-    run_import(conversion, summary);
-    Dataset data = open(path, {.io = conversion.options.io});
-    try_remove(path);
-    return data;
-  } catch (...) {
-    try_remove(path);
-    throw;
-  }
-}
-
-bool is_exported_as_it_is(const Conversion& conversion) {
-  const ConvertOptions& options = conversion.options;
-  return conversion.format->open && conversion.inputs.size() == 1 && !options.shape &&
-         !options.dtype && !options.transpose && !options.skip_damaged && !conversion.like;
 }
 
 /// `options` are those that the user gave. The exporter gets the ones that the input did not take.
@@ -173,24 +146,20 @@ void run_export(const Conversion& conversion, const Format& output, ConvertOptio
   if ((input.input_options & kIndexBaseOption) != 0) options.index_base.reset();
   if (!input.open) options.matrix.reset();
   PendingFile target(conversion.target);
-  const std::filesystem::path intermediate = temporary_path(directory_of(conversion.target));
-  naming_file(intermediate, conversion.target, [&] {
-    const Dataset data = is_exported_as_it_is(conversion)
-                             ? input.open(conversion.inputs.front(), {.io = options.io})
-                             : import_for_export(conversion, intermediate, summary);
-    const Field tensor = tensor_field(data, options.matrix);
-    output.write({data, tensor.name(), options, target.file(), summary});
-    summary.samples = data.size();
+  const ImportedData imported = open_or_import(conversion, summary);
+  naming_file(imported.temporary, conversion.target, [&] {
+    const Field tensor = tensor_field(imported.data, options.matrix);
+    output.write({imported.data, tensor.name(), options, target.file(), summary});
   });
+  if (!conversion.attributes.empty()) add_phrase(summary.left_out, "the attributes");
+  summary.samples = imported.data.size();
   summary.size_bytes = target.file().regular_size().value_or(0);
   target.publish(options.sync);
 }
 
 void convert_inputs(Conversion& conversion, const Format& output, const ConvertOptions& options,
                     ConvertSummary& summary) {
-  conversion.format =
-      options.format.empty() ? &format_of_content(conversion) : &find_input_format(options.format);
-  conversion.reader = &reader_of(*conversion.format, conversion.inputs.front());
+  choose_format(conversion);
   const bool base_is_for_output = (output.output_options & kIndexBaseOption) != 0 &&
                                   (conversion.format->input_options & kIndexBaseOption) == 0;
   if (base_is_for_output) conversion.options.index_base.reset();
@@ -206,12 +175,81 @@ void convert_inputs(Conversion& conversion, const Format& output, const ConvertO
   }
 }
 
-ConvertSummary run_conversion(const std::vector<std::filesystem::path>& inputs,
+}  // namespace
+
+void choose_format(Conversion& conversion) {
+  const std::string& named = conversion.options.format;
+  conversion.format = named.empty() ? &format_of_content(conversion) : &find_input_format(named);
+  for (const Input& input : conversion.inputs) {
+    if (!input.data()) continue;
+    if (!conversion.format->open || conversion.options.skip_damaged) {
+      fail(ErrorCode::invalid_argument, "{} does not apply to data that is open; give its path",
+           conversion.format->open ? "--skip-damaged" : "--from");
+    }
+  }
+  conversion.reader = &reader_of(*conversion.format, conversion.inputs.front());
+}
+
+// A base that the user gave says how their files of that format are written, and no more.
+void inherit_index_base(Conversion& conversion) {
+  const Format& format = *conversion.format;
+  if ((format.input_options & kIndexBaseOption) == 0 || conversion.options.ids) return;
+  for (const std::optional<Dataset>& earlier : {conversion.like, conversion.appended_to}) {
+    if (!earlier || conversion.options.index_base || conversion.earlier_index_base) continue;
+    const FieldSchema schema = tensor_field(*earlier).schema();
+    const bool was_given = schema.index_base_given_for == format.name;
+    (was_given ? conversion.options.index_base : conversion.earlier_index_base) = schema.index_base;
+  }
+}
+
+ImportedData open_or_import(Conversion conversion, ConvertSummary& summary) {
+  ConvertOptions& options = conversion.options;
+  if (conversion.format->open && conversion.inputs.size() == 1 && !options.shape &&
+      !options.dtype && !options.transpose && !options.skip_damaged && !conversion.like) {
+    const Dataset data = conversion.format->open(conversion.inputs.front(), {.io = options.io});
+    if (data.has_sample_axis() || !conversion.is_part) return {data, {data.size()}};
+  }
+  const std::filesystem::path target = conversion.target;
+  // A dataset directory may not exist yet.
+  const std::filesystem::path path =
+      temporary_path(directory_of(target.has_filename() ? target : target.parent_path()));
+  conversion.target = path;
+  options.sync = false;
+  options.index_dtype.reset();
+  try {
+    return naming_file(path, target, [&] {
+      std::vector<std::int64_t> samples = run_import(conversion, summary);
+      const Dataset data = open(path, {.io = options.io});
+      try_remove(path);
+      return ImportedData{data, std::move(samples), path};
+    });
+  } catch (...) {
+    try_remove(path);
+    throw;
+  }
+}
+
+void explaining_foreign_format(const Input& input, const std::function<void()>& step) {
+  const std::optional<std::string> foreign =
+      input.data() ? std::nullopt : describe_foreign_format(input, head_of(input));
+  try {
+    step();
+  } catch (const Error& error) {
+    if (!foreign || error.code() != ErrorCode::format || error.file() != input.name()) throw;
+    throw Error(error.code(), error.place(), fmt::format("{}. {}", error.cause(), *foreign));
+  }
+}
+
+ConvertSummary run_conversion(const std::vector<ConvertSource>& sources,
                               const std::filesystem::path& target, const ConvertOptions& options) {
   const Format& output = find_output_format(target);
   check_options(options, output);
   refuse_url(target);
-  if (inputs.empty() || std::ranges::count(inputs, "-") > 1) {
+  const auto is_standard_input = [](const ConvertSource& source) {
+    const auto* path = std::get_if<std::filesystem::path>(&source);
+    return path != nullptr && *path == "-";
+  };
+  if (sources.empty() || std::ranges::count_if(sources, is_standard_input) > 1) {
     fail(ErrorCode::invalid_argument, "give at least one input, and standard input at most once");
   }
   if (!options.force && !options.append && !is_vacant(target)) {
@@ -220,21 +258,21 @@ ConvertSummary run_conversion(const std::vector<std::filesystem::path>& inputs,
   }
   ConvertSummary summary;
   Conversion conversion{
-      .inputs = open_inputs(inputs, target, summary), .target = target, .options = options};
+      .inputs = open_inputs(sources, target, summary), .target = target, .options = options};
   open_earlier_data(conversion);
   inherit_shape_and_type(conversion);
-  const Input& first = conversion.inputs.front();
-  const std::optional<std::string> foreign = describe_foreign_format(first, head_of(first));
-  try {
-    convert_inputs(conversion, output, options, summary);
-  } catch (const Error& error) {
-    if (!foreign || error.code() != ErrorCode::format || error.file() != first.name()) throw;
-    throw Error(error.code(), error.place(), fmt::format("{}. {}", error.cause(), *foreign));
+  if (options.align == Align::none && !options.source_field) {
+    explaining_foreign_format(conversion.inputs.front(),
+                              [&] { convert_inputs(conversion, output, options, summary); });
+    return summary;
   }
+  ConvertOptions remaining = options;
+  Conversion joined = join_inputs(conversion, output, remaining, summary);
+  const std::string input_formats = summary.format;
+  convert_inputs(joined, output, remaining, summary);
+  summary.format = input_formats;
   return summary;
 }
-
-}  // namespace
 
 void with_seekable_path(const Input& input,
                         const std::function<void(const std::filesystem::path&)>& read) {
@@ -254,7 +292,12 @@ void add_phrase(std::vector<std::string>& phrases, std::string phrase) {
 
 ConvertSummary convert(const std::vector<std::filesystem::path>& inputs,
                        const std::filesystem::path& target, const ConvertOptions& options) {
-  return detail::run_conversion(inputs, target, options);
+  return detail::run_conversion({inputs.begin(), inputs.end()}, target, options);
+}
+
+ConvertSummary convert(const Dataset& data, const std::filesystem::path& target,
+                       const ConvertOptions& options) {
+  return detail::run_conversion({data}, target, options);
 }
 
 }  // namespace spmap

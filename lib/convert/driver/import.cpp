@@ -25,6 +25,7 @@ namespace spmap::detail {
 namespace {
 
 constexpr const char* kUnsuitedNames = "the column names, which do not suit the shape of a sample";
+constexpr const char* kUnsuitedData = "the column data, which does not suit the shape of a sample";
 
 Tensor* tensor_in(Batch& batch, std::string_view name) {
   const auto found = std::ranges::find(batch.fields, name, &Batch::Field::first);
@@ -86,7 +87,10 @@ class DuplicateFinder final : public ImportSink {
 class ImportWriter final : public ImportSink {
  public:
   ImportWriter(const Conversion& conversion, ConvertSummary& summary)
-      : conversion_(conversion), summary_(summary), output_(conversion) {
+      : conversion_(conversion),
+        summary_(summary),
+        output_(conversion),
+        attributes_(conversion.attributes) {
     if (conversion.appended_to) names_.start_from(*conversion.appended_to, true);
     if (conversion.like) names_.start_from(*conversion.like, false);
   }
@@ -95,6 +99,7 @@ class ImportWriter final : public ImportSink {
   /// `width` is that of a transposed matrix whose plan had none.
   void end_input(std::optional<std::int64_t> width);
   void finish();
+  std::vector<std::int64_t> samples_by_input() const;
   /// If `error` is about a duplicate entry, throws one that names its two lines.
   void name_duplicate_lines(const Error& error) const;
 
@@ -104,6 +109,7 @@ class ImportWriter final : public ImportSink {
   void start_indices_at_zero() override;
   void make_label_lists(DType dtype) override;
   void set_column_names(std::vector<std::string> names) override;
+  void set_column_data(std::string_view field, const Dataset& data) override;
   void add_attributes(const std::string& json) override;
 
   void set_other_column_names(std::string_view field, std::vector<std::string> names) override {
@@ -163,6 +169,8 @@ class ImportWriter final : public ImportSink {
     return std::ranges::upper_bound(parts_, sample, {}, &Part::first_sample) - parts_.begin() - 1;
   }
 
+  /// Whether the stored tensor has the input's columns, of which there are `count`.
+  bool keeps_columns(std::int64_t count) const;
   void note_relation_to_earlier_data();
   void begin_first(Schema schema);
   void begin_later(const Schema& schema);
@@ -211,7 +219,8 @@ void ImportWriter::start_input(const Input& input) {
 
 void ImportWriter::begin(ImportPlan plan) {
   if (!plan.format.empty()) {
-    check_input_options(conversion_.options, find_input_format(plan.format));
+    if (!conversion_.is_part)
+      check_input_options(conversion_.options, find_input_format(plan.format));
     summary_.format = plan.format;
   }
   naming_input([&] {
@@ -269,7 +278,7 @@ void ImportWriter::begin_first(Schema schema) {
   stored_position_ = find_field(schema, given_tensor().name) - schema.data();
   drops_sample_axis_ = !plan_.has_sample_axis && conversion_.inputs.size() == 1 &&
                        schema.size() == 1 && schema[0].sample_shape.size() == 1 &&
-                       !options.append && options.shard_size_bytes == 0;
+                       !options.append && options.shard_size_bytes == 0 && !conversion_.is_part;
   output_.options().schema = std::move(schema);
   if (drops_sample_axis_) start_sorting();
 }
@@ -297,9 +306,9 @@ void ImportWriter::begin_later(const Schema& schema) {
   if (!was_open) return;
   const bool is_reshaped =
       !std::ranges::equal(inner_sizes(earlier_shape), inner_sizes(stored.sample_shape));
-  if (names_.drop_columns_unless(stored.name, is_reshaped ? -1 : width_of(stored))) {
-    note_left_out(kUnsuitedNames);
-  }
+  const std::int64_t columns = is_reshaped ? -1 : width_of(stored);
+  if (names_.drop_columns_unless(stored.name, columns)) note_left_out(kUnsuitedNames);
+  if (names_.drop_column_data_unless(stored.name, columns)) note_left_out(kUnsuitedData);
   if (output_.is_spooling()) return;
   BatchSpool written = output_.take_back();
   try {
@@ -618,22 +627,45 @@ void ImportWriter::finish() {
   });
 }
 
-void ImportWriter::set_column_names(std::vector<std::string> names) {
-  if (!has_begun_) fail(ErrorCode::format, {.file = name_}, "an importer must call begin() first");
-  if (names.empty()) return;
-  const Shape& stored = stored_tensor().sample_shape;
-  if (!std::ranges::equal(inner_sizes(stored), inner_sizes(given_tensor().sample_shape)) ||
-      stored.empty() ||
-      (stored[0] != kAnySize && stored[0] != std::ssize(names) && wanted_shape())) {
-    return note_left_out(kUnsuitedNames);
+std::vector<std::int64_t> ImportWriter::samples_by_input() const {
+  if (shares_samples_ && parts_.size() > 1) return {};
+  std::vector<std::int64_t> samples(conversion_.inputs.size());
+  for (std::size_t i = 0; i < parts_.size(); ++i) {
+    const std::int64_t end = i + 1 < parts_.size() ? parts_[i + 1].first_sample : samples_;
+    samples[parts_[i].input - conversion_.inputs.data()] = end - parts_[i].first_sample;
   }
+  return samples;
+}
+
+bool ImportWriter::keeps_columns(std::int64_t count) const {
+  if (!has_begun_) fail(ErrorCode::format, {.file = name_}, "an importer must call begin() first");
+  const Shape& stored = stored_tensor().sample_shape;
+  return std::ranges::equal(inner_sizes(stored), inner_sizes(given_tensor().sample_shape)) &&
+         !stored.empty() && (stored[0] == kAnySize || stored[0] == count || !wanted_shape());
+}
+
+void ImportWriter::set_column_names(std::vector<std::string> names) {
+  const bool are_kept = keeps_columns(std::ssize(names));
+  if (names.empty()) return;
+  if (!are_kept) return note_left_out(kUnsuitedNames);
   set_other_column_names(given_tensor().name, std::move(names));
+}
+
+void ImportWriter::set_column_data(std::string_view field, const Dataset& data) {
+  if (!keeps_columns(data.size()) && field == given_tensor().name) {
+    return note_left_out(kUnsuitedData);
+  }
+  naming_input([&] {
+    for (const std::string& entry : names_.add_column_data(field, data)) {
+      note_left_out(fmt::format("the column data {} of {}, which differs from the data before it",
+                                in_quotes(entry), escaped(name_)));
+    }
+  });
 }
 
 void ImportWriter::add_attributes(const std::string& json) {
   for (const std::string& key : merge_attributes(attributes_, json)) {
-    note_left_out(fmt::format("the attribute {} of {}, which differs from an earlier input's",
-                              in_quotes(key), escaped(name_)));
+    note_left_out(differing_attribute(key, name_));
   }
 }
 
@@ -676,7 +708,7 @@ void ImportWriter::name_duplicate_lines(const Error& error) const {
 
 }  // namespace
 
-void run_import(const Conversion& conversion, ConvertSummary& summary) {
+std::vector<std::int64_t> run_import(const Conversion& conversion, ConvertSummary& summary) {
   std::vector<const Input*> inputs;
   inputs.reserve(conversion.inputs.size());
   for (const Input& input : conversion.inputs) inputs.push_back(&input);
@@ -698,6 +730,7 @@ void run_import(const Conversion& conversion, ConvertSummary& summary) {
     writer.name_duplicate_lines(error);
     throw;
   }
+  return writer.samples_by_input();
 }
 
 }  // namespace spmap::detail

@@ -3,6 +3,7 @@
 // An import as the driver sees it: inputs of one format, read into an spmap file or dataset.
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,18 +28,51 @@ struct Conversion {
   std::optional<Dataset> appended_to{};
   /// That of `like`, or else of `appended_to`, unless `options` have one.
   std::optional<int> earlier_index_base{};
+  /// The target is a temporary file, to be joined with others. It is one file with a sample axis,
+  /// whatever the options say, and some of those may be meant for other inputs.
+  bool is_part = false;
+  /// Sparse fields whose width later appends may grow, though the input declares it.
+  std::vector<std::string> open_fields{};
+  /// Those that the inputs' attributes are added to.
+  std::string attributes{};
 };
 
-/// Reads each input once into the target, and fills in the summary. A failure leaves the target as
-/// it was.
-void run_import(const Conversion& conversion, ConvertSummary& summary);
+/// Sets `format` and `reader`, from the options or else from the content.
+void choose_format(Conversion& conversion);
+/// Takes the index base of the earlier data, where the format has one.
+void inherit_index_base(Conversion& conversion);
 
-/// Adds `phrase` unless it is there, or the list is too long to be read.
-void add_phrase(std::vector<std::string>& phrases, std::string phrase);
+/// Reads each input once into the target, and fills in the summary. A failure leaves the target as
+/// it was. Returns the number of samples of each input, or nothing if they share their samples.
+std::vector<std::int64_t> run_import(const Conversion& conversion, ConvertSummary& summary);
+
+struct ImportedData {
+  Dataset data;
+  /// As run_import() returns them.
+  std::vector<std::int64_t> samples_by_input;
+  /// The name that errors give the data, if it is in a temporary file.
+  std::string temporary{};
+};
+
+/// The inputs as a Dataset. Unless they are one as they stand, they are imported into a file beside
+/// the target, whose name is removed as soon as it is open.
+ImportedData open_or_import(Conversion conversion, ConvertSummary& summary);
+
+/// For --align and --source-field: returns the conversion that is left to do once the inputs are
+/// one view. `options` are the user's, and lose those that have been applied.
+Conversion join_inputs(const Conversion& conversion, const Format& output, ConvertOptions& options,
+                       ConvertSummary& summary);
+
+/// Calls `step`. If `input` is refused and looks like a format that spmap does not read, the error
+/// says so.
+void explaining_foreign_format(const Input& input, const std::function<void()>& step);
 
 /// The field that --shape, --dtype, --transpose and exporters work on: the one named by `matrix`,
 /// else "x", else the first sparse one, else the first.
 Field tensor_field(const Dataset& data, const std::optional<std::string>& matrix = std::nullopt);
+
+/// The same in the data of --like or --append, which need not have a field named as the matrix.
+Field earlier_tensor(const Dataset& data, const ConvertOptions& options);
 
 /// The field's sample shape, with kAnySize where it may grow.
 Shape growing_shape(const Field& field);

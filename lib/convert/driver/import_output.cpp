@@ -13,13 +13,14 @@
 namespace spmap::detail {
 namespace {
 
-WriteOptions write_options_of(const ConvertOptions& options) {
+WriteOptions write_options_of(const Conversion& conversion) {
+  const ConvertOptions& options = conversion.options;
   return {.encoding = options.pack ? Encoding::packed : Encoding::plain,
           .duplicates = options.duplicates,
           .index_dtype = options.index_dtype,
           .sync = options.sync,
-          .shard_size_bytes = options.shard_size_bytes,
-          .append = options.append,
+          .shard_size_bytes = conversion.is_part ? 0 : options.shard_size_bytes,
+          .append = options.append && !conversion.is_part,
           .memory_bytes = options.memory_bytes / 4 * 3,  // The rest is the importer's.
           .threads = options.threads,
           .merge_names = true};
@@ -52,6 +53,10 @@ Schema target_schema(Schema schema, std::size_t tensor, const std::optional<Shap
     field.sample_shape = stored_sample_shape(field.sample_shape, wanted);
   } else if (wanted && wanted != field.sample_shape) {
     fail(ErrorCode::wrong_type, "the ragged field {} cannot be reshaped", in_quotes(field.name));
+  }
+  for (FieldSchema& given : schema) {
+    if (std::ranges::count(conversion.open_fields, given.name) > 0)
+      given.sample_shape[0] = kAnySize;
   }
   if (!conversion.appended_to) return schema;
 
@@ -86,14 +91,18 @@ void require_same_fields(const Schema& given, const Schema& stored, std::string_
     if (field == other) continue;
     const bool only_dtype_differs =
         field.kind == other.kind && field.sample_shape == other.sample_shape;
+    const bool differs_in_width = field.kind == other.kind && field.kind != FieldKind::ragged &&
+                                  field.sample_shape.size() == 1 &&
+                                  other.sample_shape.size() == 1 && !only_dtype_differs;
+    const char* advice = differs_in_width ? kAlignAdvice : "";
+    if (only_dtype_differs && field.name == kTensorField) advice = "; give --dtype";
     fail(ErrorCode::invalid_argument, "field {} is {}, but in {} it is {}{}", in_quotes(field.name),
-         describe(field), where, describe(other),
-         only_dtype_differs && field.name == kTensorField ? "; give --dtype" : "");
+         describe(field), where, describe(other), advice);
   }
 }
 
 ImportOutput::ImportOutput(const Conversion& conversion)
-    : conversion_(conversion), options_(write_options_of(conversion.options)) {}
+    : conversion_(conversion), options_(write_options_of(conversion)) {}
 
 Writer& ImportOutput::writer() {
   if (!writer_) writer_.emplace(conversion_.target, options_);

@@ -3,6 +3,7 @@ convert_parts += {'driver': files(
   'entries.cpp',
   'import.cpp',
   'import_output.cpp',
+  'join.cpp',
   'name_merger.cpp',
   'spmap_format.cpp',
   'transposer.cpp',

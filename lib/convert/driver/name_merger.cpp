@@ -5,8 +5,18 @@
 #include <utility>
 
 #include "core/fail.hpp"
+#include "dataset/column_data.hpp"
 
 namespace spmap::detail {
+namespace {
+
+/// The bytes of the first `count` items of an entry of column data, to compare.
+std::vector<std::byte> entry_bytes(const Dataset& data, const std::string& entry,
+                                   std::int64_t count) {
+  return serialize(data.select({entry}).slice(0, count), {.attributes = "{}"});
+}
+
+}  // namespace
 
 void NameMerger::start_from(const Dataset& earlier, bool is_continued) {
   for (const Field& field : earlier.fields()) {
@@ -25,8 +35,8 @@ void NameMerger::set_columns(std::string_view field, Names names) {
   FieldNames& merged = names_of(field);
   const auto [given, known] = std::ranges::mismatch(names, merged.columns);
   if (given != names.end() && known != merged.columns.end()) {
-    fail(ErrorCode::invalid_argument, "column {} is named {}, but {} in the data before it",
-         given - names.begin(), in_quotes(*given), in_quotes(*known));
+    fail(ErrorCode::invalid_argument, "column {} is named {}, but {} in the data before it{}",
+         given - names.begin(), in_quotes(*given), in_quotes(*known), kAlignAdvice);
   }
   if (!merged.stores_columns || names.size() > merged.columns.size())
     merged.columns = std::move(names);
@@ -38,6 +48,35 @@ bool NameMerger::drop_columns_unless(std::string_view field, std::int64_t count)
   if (!merged.stores_columns || std::ssize(merged.columns) == count) return false;
   merged.columns.clear();
   merged.stores_columns = false;
+  return true;
+}
+
+NameMerger::Names NameMerger::add_column_data(std::string_view field, const Dataset& data) {
+  std::optional<Dataset>& known = names_of(field).column_data;
+  if (!known) {
+    known = data;
+    return {};
+  }
+  const std::int64_t shared = std::min(known->size(), data.size());
+  Names entries;
+  Names differing;
+  for (const FieldSchema& entry : known->schema()) entries.push_back(entry.name);
+  for (const FieldSchema& entry : data.schema()) {
+    const std::string& name = entry.name;
+    if (!known->contains(name)) {
+      entries.push_back(name);
+    } else if (entry_bytes(*known, name, shared) != entry_bytes(data, name, shared)) {
+      differing.push_back(name);
+    }
+  }
+  known = merge_column_data(data, *known).select(entries);
+  return differing;
+}
+
+bool NameMerger::drop_column_data_unless(std::string_view field, std::int64_t count) {
+  std::optional<Dataset>& known = names_of(field).column_data;
+  if (!known || known->size() == count) return false;
+  known.reset();
   return true;
 }
 
@@ -90,6 +129,7 @@ void NameMerger::end_input(const Schema& schema, bool has_samples) {
 void NameMerger::write_to(Writer& writer) {
   for (auto& [field, merged] : fields_) {
     if (merged.stores_columns) writer.set_column_names(field, std::move(merged.columns));
+    if (merged.column_data) writer.set_column_data(field, *merged.column_data);
     if (merged.stores_categories) writer.set_category_names(field, std::move(merged.categories));
   }
 }
@@ -112,6 +152,11 @@ std::vector<std::string> merge_attributes(std::string& attributes, const std::st
   }
   attributes = merged.dump();
   return conflicts;
+}
+
+std::string differing_attribute(std::string_view key, std::string_view input) {
+  return fmt::format("the attribute {} of {}, which differs from an earlier input's",
+                     in_quotes(key), escaped(input));
 }
 
 }  // namespace spmap::detail

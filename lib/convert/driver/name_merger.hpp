@@ -1,11 +1,12 @@
 #pragma once
 
 // What the inputs of an import say about their data, made into one: the names of columns and
-// categories, and the attributes.
+// categories, the column data, and the attributes.
 
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -15,6 +16,10 @@
 #include "spmap/writer.hpp"
 
 namespace spmap::detail {
+
+/// The end of an error about inputs whose columns differ.
+inline constexpr const char* kAlignAdvice =
+    "; to match columns by name, give --align union or --align intersection";
 
 /// Keeps the names of all inputs in agreement: columns must be the same, and categories are merged
 /// into one numbering.
@@ -29,6 +34,11 @@ class NameMerger {
   void set_columns(std::string_view field, Names names);
   /// Forgets the field's column names unless there are `count`. Returns whether it forgot any.
   bool drop_columns_unless(std::string_view field, std::int64_t count);
+  /// A column keeps the data of the first input that gives it. Returns the entries in which `data`
+  /// says otherwise.
+  Names add_column_data(std::string_view field, const Dataset& data);
+  /// As drop_columns_unless(), for the column data.
+  bool drop_column_data_unless(std::string_view field, std::int64_t count);
   void set_categories(std::string_view field, const Names& names);
   /// Changes the input's category codes to the common ones.
   void recode(Batch& batch) const;
@@ -40,6 +50,7 @@ class NameMerger {
  private:
   struct FieldNames {
     Names columns;
+    std::optional<Dataset> column_data;
     Names categories;
     std::unordered_map<std::string, std::int64_t> codes;
     /// For each code of the current input, the common one.
@@ -57,5 +68,7 @@ class NameMerger {
 /// Adds the keys of the JSON object `more` to `attributes`, which may be empty. Returns the keys
 /// that were there already with another value.
 std::vector<std::string> merge_attributes(std::string& attributes, const std::string& more);
+/// What the summary says of such a key.
+std::string differing_attribute(std::string_view key, std::string_view input);
 
 }  // namespace spmap::detail

@@ -22,6 +22,7 @@ Evidence detect_spmap(const Input& input, std::string_view head) {
 }
 
 Dataset open_spmap(const Input& input, const OpenOptions& options) {
+  if (input.data()) return *input.data();
   std::optional<Dataset> data;
   with_seekable_path(input, [&](const auto& path) { data = open(path, options); });
   return std::move(data).value();
@@ -39,18 +40,26 @@ std::vector<Damage> find_lost_samples(const Dataset& data, ImportSink& sink) {
   return damage;
 }
 
-void copy_names(const Field& field, bool is_tensor, const ImportJob& job) {
-  try {
-    if (is_tensor) {
-      job.sink.set_column_names(field.column_names());
-    } else if (!job.options.transpose) {
-      job.sink.set_other_column_names(field.name(), field.column_names());
+void copy_annotations(const Field& field, bool is_tensor, const ImportJob& job) {
+  const auto unless_damaged = [&](std::string_view what, const auto& copy) {
+    try {
+      copy();
+    } catch (const Error& error) {
+      if (!job.options.skip_damaged || error.code() != ErrorCode::corrupt) throw;
+      job.sink.note_left_out(fmt::format("the damaged {} of {}", what, in_quotes(field.name())));
     }
-    job.sink.set_category_names(field.name(), field.category_names());
-  } catch (const Error& error) {
-    if (!job.options.skip_damaged || error.code() != ErrorCode::corrupt) throw;
-    job.sink.note_left_out(fmt::format("the damaged names of {}", in_quotes(field.name())));
-  }
+  };
+  unless_damaged("names", [&] {
+    if (is_tensor) return job.sink.set_column_names(field.column_names());
+    job.sink.set_other_column_names(field.name(), field.column_names());
+  });
+  unless_damaged("names",
+                 [&] { job.sink.set_category_names(field.name(), field.category_names()); });
+  unless_damaged("column data", [&] {
+    const Dataset data = field.column_data();
+    // A copy finds any damage now, and keeps no file open.
+    if (!data.fields().empty()) job.sink.set_column_data(field.name(), restore(serialize(data)));
+  });
 }
 
 void import_spmap(const ImportJob& job) {
@@ -68,7 +77,8 @@ void import_spmap(const ImportJob& job) {
     if (!job.options.transpose) plan.schema.back().sample_shape = growing_shape(field);
   }
   job.sink.begin(std::move(plan));
-  for (const Field& field : data.fields()) copy_names(field, field.name() == tensor.name(), job);
+  for (const Field& field : data.fields())
+    copy_annotations(field, field.name() == tensor.name(), job);
   job.sink.add_attributes(data.attributes());
 
   const auto copy = [&](const Dataset& samples) {
@@ -104,6 +114,11 @@ Field tensor_field(const Dataset& data, const std::optional<std::string>& matrix
   if (data.contains(kTensorField) || fields.empty()) return data[kTensorField];
   const auto sparse = std::ranges::find(fields, FieldKind::sparse, &Field::kind);
   return sparse != fields.end() ? *sparse : fields.front();
+}
+
+Field earlier_tensor(const Dataset& data, const ConvertOptions& options) {
+  const bool names_field = options.matrix && data.contains(*options.matrix);
+  return tensor_field(data, names_field ? options.matrix : std::nullopt);
 }
 
 Shape growing_shape(const Field& field) {

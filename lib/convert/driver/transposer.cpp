@@ -103,6 +103,16 @@ void Transposer::set_column_names(std::vector<std::string> names) {
   column_names_ = std::move(names);
 }
 
+void Transposer::set_column_data(std::string_view field, const Dataset& /*data*/) {
+  if (field != given().schema[0].name) return;
+  note_left_out(
+      fmt::format("the column data of {}, whose columns are now samples", in_quotes(field)));
+}
+
+void Transposer::set_category_names(std::string_view field, std::vector<std::string> names) {
+  if (given_ && field == given_->schema[0].name) next_.set_category_names(field, std::move(names));
+}
+
 void Transposer::start_indices_at_zero() {
   if (given_) pass_on_plan();
   next_.start_indices_at_zero();

@@ -13,7 +13,7 @@
 namespace spmap::detail {
 
 /// Swaps the axes of one input's matrix, and its column names with its sample names. Other fields
-/// describe what are now columns, and are left out.
+/// describe what are now columns, and are left out, as is the column data.
 class Transposer final : public ImportSink {
  public:
   Transposer(ImportSink& next, std::string input_name)
@@ -23,6 +23,8 @@ class Transposer final : public ImportSink {
   void extend(const Batch& batch) override;
   void add_entries(const Array& coordinates, const Array& values) override;
   void set_column_names(std::vector<std::string> names) override;
+  void set_column_data(std::string_view field, const Dataset& data) override;
+  void set_category_names(std::string_view field, std::vector<std::string> names) override;
   void add_attributes(const std::string& json) override { next_.add_attributes(json); }
   void start_indices_at_zero() override;
   void make_label_lists(DType /*dtype*/) override { leave_out(kLabelField); }

@@ -72,6 +72,10 @@ void ExportSource::spread(std::int64_t sample, std::int64_t index,
   }
 }
 
+void note_lacking(const ExportJob& job, std::string_view what, std::string_view field) {
+  add_phrase(job.summary.left_out, fmt::format("the {} of {}", what, in_quotes(field)));
+}
+
 void note_not_exported(const ExportJob& job, const Exported& exported) {
   std::vector<std::string>& left_out = job.summary.left_out;
   for (const Field& field : job.data.fields()) {
@@ -82,12 +86,10 @@ void note_not_exported(const ExportJob& job, const Exported& exported) {
       left_out.push_back("the field " + name);
       continue;
     }
-    if (!(is_tensor && exported.column_names) && !field.column_names().empty()) {
-      left_out.push_back("the column names of " + name);
-    }
-    if (!(field.name() == kLabelField && exported.label_names) && !field.category_names().empty()) {
-      left_out.push_back("the category names of " + name);
-    }
+    if (exported.notes_annotations) continue;
+    if (!field.column_names().empty()) note_lacking(job, "column names", field.name());
+    if (!field.column_data().fields().empty()) note_lacking(job, "column data", field.name());
+    if (!field.category_names().empty()) note_lacking(job, "category names", field.name());
   }
   const std::string& attributes = job.data.attributes();
   if (attributes.find('"') != std::string::npos) left_out.emplace_back("the attributes");

@@ -54,11 +54,13 @@ class ExportSource {
 /// What a target holds beside the tensor's entries.
 struct Exported {
   std::vector<Field> fields{};
-  bool column_names = false;
-  bool label_names = false;
+  /// The exporter has itself named those of their names and column data that it leaves out.
+  bool notes_annotations = false;
 };
 
-/// Names every other field, list of names and attribute in the summary.
+/// Says that the target lacks something of a field, such as its "column names".
+void note_lacking(const ExportJob& job, std::string_view what, std::string_view field);
+/// Names every other field, list of names, column data and attribute in the summary.
 void note_not_exported(const ExportJob& job, const Exported& exported = {});
 /// For a target that holds only matrices: says how samples with several axes come back.
 void note_flattening(const ExportJob& job, const ExportSource& source);

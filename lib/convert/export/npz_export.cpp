@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "convert/binary/npy.hpp"
+#include "convert/binary/npz.hpp"
 #include "convert/binary/zip.hpp"
 #include "convert/export/export.hpp"
 #include "core/fail.hpp"
@@ -173,12 +174,6 @@ void for_each_chunk(const ExportJob& job, const Field& field,
   });
 }
 
-bool write_names(ZipWriter& zip, const std::string& key, const std::vector<std::string>& names) {
-  return !names.empty() && write_strings(zip, key, std::ssize(names), [&](const auto& visit) {
-    for (const std::string& name : names) visit(name);
-  });
-}
-
 /// Whether unpacking a member of this name could write outside the folder, on any system.
 bool leads_out_of_archive(std::string name) {
   std::ranges::replace(name, '\\', '/');
@@ -186,11 +181,12 @@ bool leads_out_of_archive(std::string name) {
          (name.size() > 2 && name.compare(1, 2, ":/") == 0);
 }
 
-/// False if the field has no place in the file.
-bool write_other_field(ZipWriter& zip, const ExportJob& job, const Field& field) {
-  const std::string& key = field.name();
-  if (std::ranges::count(kReservedNpzKeys, key) > 0 || key.size() > kMaxNpzKeyBytes ||
-      key.find('\0') != std::string::npos || leads_out_of_archive(key)) {
+/// Writes a field of the job's data. False if it has no place in the file.
+bool write_other_field(ZipWriter& zip, const ExportJob& job, const Field& field,
+                       const std::string& key) {
+  if (std::ranges::count(kReservedNpzKeys, key) > 0 || is_annotation_key(field.name()) ||
+      key.size() > kMaxNpzKeyBytes || key.find('\0') != std::string::npos ||
+      leads_out_of_archive(key + '/')) {
     return false;
   }
   if (field.schema().content == Content::utf8) {
@@ -208,20 +204,49 @@ bool write_other_field(ZipWriter& zip, const ExportJob& job, const Field& field)
   return true;
 }
 
+/// Writes the names and the column data of `field`, under keys that start with `prefix`.
+// NOLINTNEXTLINE(misc-no-recursion): an entry of column data may have names of its own.
+void write_annotations(ZipWriter& zip, const ExportJob& job, const Field& field,
+                       const std::string& prefix) {
+  const auto write_names = [&](const std::string& key, std::string_view what,
+                               const std::vector<std::string>& names) {
+    const auto for_each = [&](const auto& visit) { std::ranges::for_each(names, visit); };
+    if (!names.empty() && !write_strings(zip, key, std::ssize(names), for_each)) {
+      note_lacking(job, what, field.name());
+    }
+  };
+  write_names(prefix + kNpzColumnNames, "column names", field.column_names());
+  // Other programs know y_names. Alone, it makes an import give int32 with one label for a sample.
+  const bool is_label = prefix == std::string(kLabelField) + '/';
+  if (is_label) write_names("y_names", "category names", field.category_names());
+  if (!is_label || field.dtype() != DType::int32 || field.shape().size() != 1) {
+    write_names(prefix + kNpzCategoryNames, "category names", field.category_names());
+  }
+
+  const Dataset column_data = field.column_data();
+  const ExportJob of_columns{column_data, {}, job.options, job.file, job.summary};
+  for (const Field& entry : column_data.fields()) {
+    const std::string key = prefix + kNpzColumnData + entry.name();
+    if (write_other_field(zip, of_columns, entry, key)) {
+      write_annotations(zip, job, entry, key + '/');
+    } else {
+      note_lacking(job, "column data " + in_quotes(entry.name()), field.name());
+    }
+  }
+}
+
 }  // namespace
 
 void export_npz(const ExportJob& job) {
   const ExportSource source(job);
   ZipWriter zip(job.file);
   write_sparse_tensor(zip, job, source);
-  Exported exported{.column_names =
-                        write_names(zip, "column_names", source.field().column_names())};
+  write_annotations(zip, job, source.field(), "");
+  Exported exported{.notes_annotations = true};
   for (const Field& field : job.data.fields()) {
-    if (field.name() == job.tensor || !write_other_field(zip, job, field)) continue;
+    if (field.name() == job.tensor || !write_other_field(zip, job, field, field.name())) continue;
     exported.fields.push_back(field);
-    if (field.name() == kLabelField) {
-      exported.label_names = write_names(zip, "y_names", field.category_names());
-    }
+    write_annotations(zip, job, field, field.name() + '/');
   }
   zip.finish();
   note_not_exported(job, exported);

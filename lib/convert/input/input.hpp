@@ -7,11 +7,13 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "io/file.hpp"
+#include "spmap/dataset.hpp"
 #include "spmap/error.hpp"
 
 namespace spmap::detail {
@@ -72,12 +74,14 @@ enum class DeflateFrame : std::uint8_t { none, zlib };
 /// As decompressed(), for the deflate data that its first bytes do not identify.
 InputStream inflated(InputStream stream, DeflateFrame frame);
 
-/// One input of a conversion: a file, a directory, a pipe or bytes in memory. It holds no
-/// descriptor of a regular file, so there may be thousands.
+/// One input of a conversion: a file, a directory, a pipe, bytes in memory or open data. It holds
+/// no descriptor of a regular file, so there may be thousands.
 class Input {
  public:
   /// "-" is standard input. Scratch files go beside `target`.
   Input(std::filesystem::path path, std::filesystem::path target);
+  /// Open data, which has no bytes to read.
+  Input(Dataset data, std::string name) : name_(std::move(name)), data_(std::move(data)) {}
   /// For tests and fuzzers.
   static Input of_bytes(std::string_view bytes, std::string name = "memory");
 
@@ -87,6 +91,7 @@ class Input {
   const std::filesystem::path& target() const noexcept { return target_; }
   /// For ErrorPlace::file: the path as it was given, or "standard input".
   const std::string& name() const noexcept { return name_; }
+  const std::optional<Dataset>& data() const noexcept { return data_; }
   bool is_directory() const noexcept { return kind_ == PathKind::directory; }
   bool is_regular_file() const noexcept { return kind_ == PathKind::regular; }
   /// A regular file that is not compressed.
@@ -110,6 +115,7 @@ class Input {
   std::string name_;
   PathKind kind_ = PathKind::other;
   std::shared_ptr<Pipe> pipe_;
+  std::optional<Dataset> data_;
 };
 
 }  // namespace spmap::detail

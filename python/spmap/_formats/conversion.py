@@ -10,7 +10,9 @@ from typing import Literal
 from numpy.typing import DTypeLike
 
 from .. import _core
+from .._dataset import Dataset
 from .._errors import make_error
+from .._field import Field
 from .._loader import as_integer
 from .._schema import ANY_SIZE, dtype_name
 from .._types import Duplicates, Io, StrPath
@@ -24,7 +26,7 @@ class ConvertSummary:
     """What `convert` did.
 
     Attributes:
-        format: Of the input.
+        format: Of the input; if they differ, a list such as "h5ad, 10x".
         samples: Those that this call wrote.
         size_bytes: What it wrote.
         assumed: What was detected rather than declared, one phrase each.
@@ -45,7 +47,7 @@ class ConvertSummary:
 
 
 def convert(
-    source: StrPath | Iterable[StrPath],
+    source: StrPath | Dataset | Field | Iterable[StrPath | Dataset | Field],
     target: StrPath,
     *,
     format: str | None = None,
@@ -82,6 +84,9 @@ def convert(
     label_weights: bool = False,
     decimal: Literal[".", ","] | None = None,
     comments: bool = True,
+    align: Literal["union", "intersection"] | None = None,
+    align_on: str | None = None,
+    source_field: str | None = None,
 ) -> ConvertSummary:
     """Imports, exports, packs, merges or reshards, as `spmap convert` does, in bounded memory.
 
@@ -89,7 +94,8 @@ def convert(
     summary. An option that does not apply to the input or the target is refused.
 
     Args:
-        source: A file or folder, several of them, or "-" for standard input.
+        source: A file or folder, "-" for standard input, an open Dataset or Field (any view), or
+            several of them.
         target: Its extension picks the format: .spmap, .mtx, .libsvm, .tns or .npz.
         format: mtx, libsvm, tns, table, triplets, npz, npy, tfrecord, 10x, h5ad or parquet.
             Default: found from the content.
@@ -126,9 +132,16 @@ def convert(
         label_weights: LIBSVM rows start with label:weight. The weights become the field "weight".
         decimal: The decimal mark of text. Default: found from the first lines.
         comments: False if lines that start with #, % or // are no comments.
+        align: Match the inputs' columns by name, as `concatenate` does. Their formats may then
+            differ. The columns of `like`, or of the dataset that is appended to, all stay.
+        align_on: Match them by this instead: an h5ad var column, "gene_ids" of 10x, or an entry
+            of `column_data`.
+        source_field: Add a field of categories that tells each sample's input, by its file name.
     """
     options = _core.ConvertOptions()
-    options.set_named(_dtype_name(dtype), _dtype_name(index_dtype), duplicates, io, empty)
+    options.set_named(
+        _dtype_name(dtype), _dtype_name(index_dtype), duplicates, io, empty, _text("align", align)
+    )
     given = {
         "format": _text("format", format),
         "shape": None if shape is None else _sample_shape(shape),
@@ -159,20 +172,30 @@ def convert(
         "label_weights": bool(label_weights),
         "decimal": _text("decimal", decimal),
         "comments": bool(comments),
+        "align_on": _text("align_on", align_on),
+        "source_field": _text("source_field", source_field),
     }
     for name, value in given.items():
         if value is not None:
             setattr(options, name, value)
 
-    sources = [source] if isinstance(source, str | bytes | os.PathLike) else source
+    sources = (
+        [source] if isinstance(source, str | bytes | os.PathLike | Dataset | Field) else source
+    )
     found, written, size_bytes, assumed, left_out, damage, lines = _core.convert(
-        [os.fspath(path) for path in sources], os.fspath(target), options
+        [_native_source(each) for each in sources], os.fspath(target), options
     )
     lost = [range(first, last) for first, last in damage if first < last]
     missing = left_out + [f"the damaged samples {run.start}:{run.stop}" for run in lost]
     if missing:
         warnings.warn(f"{os.fsdecode(target)} leaves out {'; '.join(missing)}", stacklevel=2)
     return ConvertSummary(found, written, size_bytes, assumed, left_out, lost, lines)
+
+
+def _native_source(source: StrPath | Dataset | Field) -> str | _core.Dataset:
+    if isinstance(source, Field):
+        return source._data.select([source.name])
+    return source._native if isinstance(source, Dataset) else os.fspath(source)
 
 
 def _dtype_name(dtype: DTypeLike | None) -> str | None:

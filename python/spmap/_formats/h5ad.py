@@ -90,12 +90,13 @@ def _shape(job: Job, node: Node) -> tuple[int, int]:
 def _add_obs(job: Job, file: Node, matrix: MatrixImport) -> None:
     label = job.options.label
     if "obs" not in file:
-        if label is not None:
+        if label is not None and not job.options.aligns:
             raise job.fault(f"has no obs, and so no column {label!r}")
         return
     obs, rows = Frame(job, file["obs"]), matrix.shape[0]
     if label is not None:
         label = label if label in obs.column_names else label.removeprefix("obs/")
+    if label is not None and (label in obs or not job.options.aligns):
         matrix.fields[LABEL] = obs.column(label).require_length(rows, "rows").as_labels()
     matrix.fields[SAMPLE_NAME] = obs.index().require_length(rows, "rows").as_names()
     job.note_left_out("the obs columns", [name for name in obs.column_names if name != label])
@@ -106,4 +107,6 @@ def _add_var(job: Job, node: Node, matrix: MatrixImport) -> None:
         return
     var = Frame(job, node)
     matrix.column_names = var.index().require_length(matrix.shape[1], "columns").names()
-    job.note_left_out("the var columns", var.column_names)
+    if (key := job.options.align_on) is not None:
+        matrix.column_keys = var.column(key).require_length(matrix.shape[1], "columns").keys()
+    job.note_left_out("the var columns", [name for name in var.column_names if name != key])

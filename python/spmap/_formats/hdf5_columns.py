@@ -63,6 +63,18 @@ class Column:
         texts = self._text_reader()
         return [text or "" for first, last in self._parts() for text in texts(first, last)]
 
+    def keys(self) -> list[str] | Array:
+        """The whole column as what identifies its rows: text, or integers."""
+        if self.categories is not None or arrays.holds_text(self.dtype):
+            return self.names()
+        if self.dtype.kind not in "iu":
+            cause = f"has the type {self.dtype}, but text or integers are needed to align on"
+            raise self.job.fault(cause, self.place)
+        self.job.require_in_memory(self.place, len(self) * self.dtype.itemsize)
+        if (gaps := np.flatnonzero(self._missing(0, len(self)))).size:
+            raise self.job.fault(f"item {gaps[0]} is missing, and cannot be aligned on", self.place)
+        return self.read(0, len(self)).astype(np.int64)
+
     def as_names(self) -> SampleField:
         texts = self._text_reader()
         return SampleField(
@@ -147,12 +159,16 @@ class Frame:
             self._index = "index" if "index" in names or not names else names[0]
         self.column_names = [name for name in names if name not in (self._index, "__categories")]
 
+    def __contains__(self, name: str) -> bool:
+        node = self._node
+        return name in (node if arrays.is_group(node) else node.dtype.names or ())
+
     def index(self) -> Column:
         return self.column(self._index)
 
     def column(self, name: str) -> Column:
         node = self._node
-        if name not in (node if arrays.is_group(node) else node.dtype.names or ()):
+        if name not in self:
             known = name_list(self.column_names)
             raise self._job.fault(f"has no column {name!r}; it has {known}", node.name)
         if arrays.is_group(node):

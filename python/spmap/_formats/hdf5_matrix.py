@@ -24,6 +24,8 @@ class MatrixImport:
     shape: tuple[int, int]
     fields: dict[str, SampleField] = field(default_factory=dict)
     column_names: list[str] = field(default_factory=list)
+    #: For each column, the item that `align_on` names.
+    column_keys: list[str] | Array | None = None
 
     def import_dense(self, array: Node) -> None:
         rows, columns = self.shape
@@ -81,6 +83,8 @@ class MatrixImport:
         self.job.begin(self.format, schema, self.shape[0], unordered=unordered)
         if self.column_names:
             self.job.sink.set_column_names(self.column_names)
+        if self.column_keys is not None and self.job.options.align_on:
+            self.job.sink.set_column_data(self.job.options.align_on, self.column_keys)
         for name, source in self.fields.items():
             if source.category_names:
                 self.job.sink.set_category_names(name, source.category_names)

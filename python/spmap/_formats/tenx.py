@@ -1,5 +1,7 @@
 """10x Genomics .h5. It stores features x cells as csc, which is cells x features as csr."""
 
+import itertools
+
 import numpy as np
 
 from .._types import Array
@@ -11,6 +13,9 @@ from .job import SAMPLE_NAME, Job, name_list
 
 # Names before ids, each as of Cell Ranger 3 and before it.
 _NAME_PATHS = ("features/name", "gene_names", "features/id", "genes")
+# What `align_on` may name, in scanpy's words and in Cell Ranger's.
+_IDS = ("gene_ids", "id")
+_TYPES = ("feature_types", "feature_type")
 
 
 def is_10x(file: Node) -> bool:
@@ -30,24 +35,35 @@ def import_10x(job: Job, file: Node) -> None:
 
     listed = [path for path in _NAME_PATHS if path in group]
     names = feature_column(listed[0]) if listed else []
-    if any(feature_column(path) != names for path in listed[1:]):
+    key = job.options.align_on
+    if key not in _IDS and any(feature_column(path) != names for path in listed[1:]):
         job.sink.note_left_out("the feature ids (columns have the features' names)")
     keep = np.ones(features, bool)
     types = feature_column("features/feature_type", "Gene Expression")
     if job.options.feature_type is not None:
         keep &= _select(job, "type", types, job.options.feature_type)
-    elif len(set(types)) > 1:
+    elif len(set(types)) > 1 and key not in _TYPES:
         job.sink.note_left_out("which type each feature has")
     if job.options.matrix not in (None, group.name[1:]):
         keep &= _select(job, "genome", feature_column("features/genome"), str(job.options.matrix))
 
     kept_names = [name for name, wanted in zip(names, keep, strict=False) if wanted]
-    job.note_left_out("the groups", [key for key in file if key != group.name[1:]])
+    job.note_left_out("the groups", [other for other in file if other != group.name[1:]])
     matrix = MatrixImport(job, "10x", (cells, features), column_names=kept_names)
+    if key is not None:
+        keys = types if key in _TYPES else feature_column(_key_path(job, group, key))
+        matrix.column_keys = list(itertools.compress(keys, keep))
     if "barcodes" in group:
         barcodes = Column(job, arrays.open_array(job, group, "barcodes"))
         matrix.fields[SAMPLE_NAME] = barcodes.require_length(cells, "cells").as_names()
     matrix.import_csr(group, None if keep.all() else keep)
+
+
+def _key_path(job: Job, group: Node, key: str) -> str:
+    for path in ("features/id", "genes") if key in _IDS else (f"features/{key}",):
+        if path in group:
+            return path
+    raise job.fault(f"has no {key!r} to align on; 10x features have 'gene_ids' and 'feature_types'")
 
 
 def _matrix_groups(file: Node) -> list[str]:

@@ -1,0 +1,363 @@
+// --align and --source-field. Each input becomes a Dataset, if need be through a temporary file,
+// and concatenate() makes one view of them. That view is then converted as any other.
+
+#include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
+#include <map>
+#include <numeric>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "convert/driver/import.hpp"
+#include "convert/driver/name_merger.hpp"
+#include "core/fail.hpp"
+#include "core/schema.hpp"
+#include "core/structure.hpp"
+#include "core/values.hpp"
+
+namespace spmap::detail {
+namespace {
+
+using Keys = std::vector<std::string>;
+
+/// What the source field calls each input: its file's name, or its path if others have that name,
+/// and then a number.
+std::vector<std::string> source_names(const std::vector<Input>& inputs) {
+  std::vector<std::string> names;
+  std::map<std::string, int> counts;
+  for (const Input& input : inputs) {
+    const std::filesystem::path path = input.name();
+    ++counts[names.emplace_back((path.has_filename() ? path : path.parent_path()).filename())];
+  }
+  std::map<std::string, int> taken;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (counts[names[i]] > 1) names[i] = inputs[i].name();
+    if (!is_utf8(names[i])) names[i] = escaped(names[i]);
+    if (const int number = ++taken[names[i]]; number > 1) names[i] += fmt::format(" ({})", number);
+  }
+  return names;
+}
+
+/// What identifies each column, as text. Empty if the field lacks that.
+Keys keys_of(const Field& field, const std::optional<std::string>& align_on) {
+  if (!align_on) return field.column_names();
+  const Dataset data = field.column_data();
+  if (!data.contains(*align_on)) return {};
+  const Field entry = data[*align_on];
+  const Tensor items = entry.load(true);
+  Keys keys;
+  if (entry.schema().content != Content::numbers) {
+    for (std::int64_t i = 0; i < items.samples(); ++i) keys.emplace_back(items.string_at(i));
+    return keys;
+  }
+  const bool are_integers = is_signed_integer(items.dtype()) || is_unsigned_integer(items.dtype());
+  if (items.layout != Layout::dense || items.shape.size() != 1 || !are_integers) {
+    fail(ErrorCode::format, "the column data {} is neither text nor integers",
+         in_quotes(*align_on));
+  }
+  const Keys categories = entry.category_names();
+  const Array numbers = cast(items.values, DType::int64);
+  for (const std::int64_t number : numbers.as<std::int64_t>()) {
+    const bool is_named = number >= 0 && number < std::ssize(categories);
+    keys.push_back(is_named ? categories[number] : std::to_string(number));
+  }
+  return keys;
+}
+
+/// An error unless each column has a key of its own. concatenate() checks that too, but knows
+/// neither the user's name for a temporary file nor the option that helps.
+void require_keys(const Field& field, const std::string& file, const ConvertOptions& options) {
+  const ErrorPlace place{.file = file};
+  const Keys keys = at_place(place, [&] { return keys_of(field, options.align_on); });
+  const bool has_columns = field.schema().sample_shape != Shape{0};
+  if (keys.empty() && has_columns && options.align_on) {
+    fail(ErrorCode::format, place, "has no column data {} to align on",
+         in_quotes(*options.align_on));
+  }
+  if (keys.empty() && has_columns)
+    fail(ErrorCode::format, place, "has no column names to align by");
+  std::unordered_map<std::string_view, std::size_t> columns;
+  for (std::size_t column = 0; column < keys.size(); ++column) {
+    const auto [first, is_new] = columns.try_emplace(keys[column], column);
+    if (is_new) continue;
+    fail(ErrorCode::format, place,
+         "the columns {} and {} both have the {} {}; give --align-on with a key that is unique, "
+         "such as gene_ids",
+         first->second, column, options.align_on ? escaped(*options.align_on) : "name",
+         in_quotes(keys[column]));
+  }
+}
+
+class Joiner {
+ public:
+  Joiner(const Conversion& conversion, const Format& output, ConvertSummary& summary)
+      : conversion_(conversion), options_(conversion.options), summary_(summary) {
+    const bool aligns = options_.align != Align::none;
+    if (!aligns) add_group(conversion.inputs);
+    for (std::size_t i = 0; aligns && i < conversion.inputs.size(); ++i) {
+      add_group({conversion.inputs[i]});
+    }
+    std::vector<const Format*> formats;
+    for (const Conversion& group : groups_) {
+      if (std::ranges::count(formats, group.format) == 0) formats.push_back(group.format);
+    }
+    const auto takes_base = [](const Format* format) {
+      return (format->input_options & kIndexBaseOption) != 0;
+    };
+    base_is_for_output_ = (output.output_options & kIndexBaseOption) != 0 &&
+                          std::ranges::none_of(formats, takes_base);
+    matrix_is_a_field_ = std::ranges::all_of(formats, [](auto* format) { return !!format->open; });
+    check_taken_by(formats);
+  }
+
+  /// Makes the inputs one view.
+  Dataset join();
+  /// `options` without those that join() has applied.
+  ConvertOptions remaining(ConvertOptions options, const Dataset& joined) const;
+  /// The name for errors about all inputs.
+  std::string name() const {
+    const std::vector<Input>& inputs = conversion_.inputs;
+    if (inputs.size() == 1) return inputs[0].name();
+    return fmt::format("{} and {} more", inputs[0].name(), inputs.size() - 1);
+  }
+  const std::string& attributes() const { return attributes_; }
+
+ private:
+  void add_group(std::vector<Input> inputs);
+  void check_taken_by(const std::vector<const Format*>& formats) const;
+  void read_groups();
+  void check_parts() const;
+  Dataset fit_to_earlier(Dataset data) const;
+  void note_gaps(const Dataset& joined) const;
+
+  Field tensor_of(const Dataset& data) const {
+    return tensor_field(data, matrix_is_a_field_ ? options_.matrix : std::nullopt);
+  }
+  const std::optional<Dataset>& earlier() const {
+    return conversion_.appended_to ? conversion_.appended_to : conversion_.like;
+  }
+  std::string earlier_name() const {
+    return conversion_.appended_to ? conversion_.target : options_.like;
+  }
+
+  const Conversion& conversion_;
+  const ConvertOptions& options_;
+  ConvertSummary& summary_;
+  /// The inputs that are imported together: each by itself if they are aligned, and otherwise all,
+  /// since a guess such as the index base then holds across them.
+  std::vector<Conversion> groups_;
+  std::vector<Dataset> parts_;                      // One for each input.
+  std::map<std::string, std::string> temporaries_;  // The input that each such file stands for.
+  std::string attributes_;
+  bool base_is_for_output_ = false;
+  bool matrix_is_a_field_ = false;
+};
+
+void Joiner::add_group(std::vector<Input> inputs) {
+  Conversion& group = groups_.emplace_back(Conversion{.inputs = std::move(inputs),
+                                                      .target = conversion_.target,
+                                                      .options = options_,
+                                                      .is_part = true});
+  explaining_foreign_format(group.inputs.front(), [&] { choose_format(group); });
+  group.options = only_input_options(options_, group.format->input_options);
+  if (options_.align != Align::none) {
+    group.options.shape.reset();  // It is that of the result.
+    if (group.format->open) group.options.dtype.reset();
+    return;
+  }
+  group.like = conversion_.like;
+  group.appended_to = conversion_.appended_to;
+  if (group.appended_to && group.appended_to->contains(options_.source_field.value())) {
+    group.appended_to = group.appended_to->drop({options_.source_field.value()});
+  }
+  inherit_index_base(group);
+}
+
+void Joiner::check_taken_by(const std::vector<const Format*>& formats) const {
+  ConvertOptions options = options_;
+  if (base_is_for_output_) options.index_base.reset();
+  check_input_options(options, formats);
+}
+
+void Joiner::read_groups() {
+  std::vector<const Format*> formats;
+  for (Conversion& group : groups_) {
+    // Among other formats, --matrix names what becomes their "x".
+    if (group.format->open && !matrix_is_a_field_) group.options.matrix.reset();
+    summary_.format = group.format->name;
+    explaining_foreign_format(group.inputs.front(), [&] {
+      const ImportedData imported = open_or_import(group, summary_);
+      if (imported.samples_by_input.empty()) {
+        fail(ErrorCode::format, {.file = name()},
+             "their rows are numbered across the files, so --source-field cannot tell them apart");
+      }
+      if (!imported.temporary.empty()) temporaries_[imported.temporary] = group.inputs[0].name();
+      std::int64_t first = 0;
+      for (const std::int64_t samples : imported.samples_by_input) {
+        const bool is_all = samples == imported.data.size();
+        parts_.push_back(is_all ? imported.data : imported.data.slice(first, first + samples));
+        first += samples;
+      }
+    });
+    const std::string& file = group.inputs.front().name();
+    if (options_.align != Align::none) require_keys(tensor_of(parts_.back()), file, options_);
+    for (const std::string& key : merge_attributes(attributes_, parts_.back().attributes())) {
+      add_phrase(summary_.left_out, differing_attribute(key, file));
+    }
+    // Only now is it known which format an HDF5 file holds.
+    const Format* format =
+        summary_.format == group.format->name ? group.format : &find_input_format(summary_.format);
+    if (std::ranges::count(formats, format) == 0) formats.push_back(format);
+  }
+  check_taken_by(formats);
+  summary_.format.clear();
+  for (const Format* format : formats) {
+    summary_.format += (summary_.format.empty() ? "" : ", ") + format->name;
+  }
+}
+
+void Joiner::check_parts() const {
+  const auto has_labels = [](const Dataset& part) { return part.contains(kLabelField); };
+  if (options_.label && !options_.transpose && std::ranges::none_of(parts_, has_labels)) {
+    fail(ErrorCode::format, {.file = name()}, "no input has the label {}",
+         in_quotes(*options_.label));
+  }
+  for (std::size_t i = 0; options_.source_field && i < parts_.size(); ++i) {
+    if (!parts_[i].contains(*options_.source_field)) continue;
+    fail(ErrorCode::format, {.file = conversion_.inputs[i].name()},
+         "has a field {} already; give --source-field another name",
+         in_quotes(*options_.source_field));
+  }
+}
+
+// A union with none of the earlier samples puts the earlier columns first. When appending, it also
+// fills the fields that the inputs lack.
+Dataset Joiner::fit_to_earlier(Dataset data) const {
+  const Dataset& old = earlier().value();
+  const bool appends = conversion_.appended_to.has_value();
+  std::vector<std::string> wanted;
+  std::vector<std::string> shared;
+  for (const Field& field : old.fields()) {
+    const std::string& field_name = field.name();
+    const bool has_keys =
+        !keys_of(field, options_.align_on).empty() || !field.column_names().empty();
+    if (data.contains(field_name) ? has_keys : appends) wanted.push_back(field_name);
+    if (data.contains(field_name) && has_keys) shared.push_back(field_name);
+  }
+  const Dataset fitted =
+      concatenate({old.select(wanted).slice(0, 0), data.select(shared)},
+                  {.align = Align::union_, .align_on = options_.align_on.value_or("")});
+  for (Field field : fitted.fields()) {
+    const Field stored = old[field.name()];
+    const bool is_shared = std::ranges::count(shared, field.name()) > 0;
+    const std::int64_t width = is_shared ? width_of(stored.schema()) : 0;
+    const std::int64_t added = is_shared ? width_of(field.schema()) - width : 0;
+    if (added > 0 && options_.align == Align::intersection) {
+      std::vector<std::int64_t> columns(static_cast<std::size_t>(width));
+      std::iota(columns.begin(), columns.end(), 0);
+      field = field.select_columns(columns);
+    } else if (added > 0 && !(appends && stored.has_open_width())) {
+      Keys keys = keys_of(field, options_.align_on);
+      if (keys.empty()) keys = field.column_names();
+      fail(ErrorCode::format, {.file = name(), .field = field.name()},
+           "the width of {} is fixed, and it lacks {} of the columns, such as {}; give --align "
+           "intersection to leave those out",
+           escaped(earlier_name()), added, in_quotes(keys.at(width)));
+    }
+    data = data.assign({{field.name(), field}});
+  }
+  return data;
+}
+
+void Joiner::note_gaps(const Dataset& joined) const {
+  const Keys keys = keys_of(tensor_of(joined), options_.align_on);
+  const std::unordered_set<std::string_view> kept(keys.begin(), keys.end());
+  for (std::size_t i = 0; i < parts_.size(); ++i) {
+    const std::string file = escaped(conversion_.inputs[i].name());
+    const Keys own = keys_of(tensor_of(parts_[i]), options_.align_on);
+    const auto found = std::ranges::count_if(own, [&](auto& key) { return kept.contains(key); });
+    if (found < std::ssize(own)) {
+      add_phrase(summary_.left_out, fmt::format("{} of the {} columns of {}",
+                                                std::ssize(own) - found, own.size(), file));
+    }
+    if (found < std::ssize(keys)) {
+      add_phrase(summary_.assumed, fmt::format("{} lacks {} of the {} columns, which are 0 there",
+                                               file, std::ssize(keys) - found, keys.size()));
+    }
+    for (const Field& field : joined.fields()) {
+      if (parts_[i].contains(field.name()) || field.name() == options_.source_field) continue;
+      add_phrase(summary_.assumed,
+                 fmt::format("{} lacks the field {}, which is NaN, -1 or empty there", file,
+                             in_quotes(field.name())));
+    }
+  }
+}
+
+Dataset Joiner::join() {
+  const bool aligns = options_.align != Align::none;
+  const bool follows_earlier = aligns && earlier().has_value();
+  if (follows_earlier) require_keys(earlier_tensor(*earlier(), options_), earlier_name(), options_);
+  read_groups();
+  check_parts();
+  ConcatenateOptions how{.align = follows_earlier ? Align::union_ : options_.align,
+                         .align_on = options_.align_on.value_or(""),
+                         .source_field = options_.source_field.value_or("")};
+  if (options_.source_field) how.part_names = source_names(conversion_.inputs);
+  try {
+    Dataset joined = concatenate(parts_, how);
+    if (follows_earlier) joined = fit_to_earlier(joined);
+    if (aligns) note_gaps(joined);
+    return joined;
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::io || error.code() == ErrorCode::corrupt) throw;
+    // It is a fault of the data, not of the options, and may name temporary files.
+    ErrorPlace place = error.place();
+    std::string cause = error.cause();
+    if (place.file.empty()) place.file = name();
+    for (const auto& [temporary, input] : temporaries_) {
+      if (place.file == temporary) place.file = input;
+      boost::replace_all(cause, escaped(temporary), escaped(input));
+    }
+    throw Error(ErrorCode::format, std::move(place), std::move(cause));
+  }
+}
+
+ConvertOptions Joiner::remaining(ConvertOptions options, const Dataset& joined) const {
+  if (options.dtype == tensor_of(joined).dtype()) options.dtype.reset();
+  options.format.clear();
+  options.transpose = false;
+  options.align = Align::none;
+  options.align_on.reset();
+  options.source_field.reset();
+  return only_input_options(std::move(options),
+                            (base_is_for_output_ ? kIndexBaseOption : kEveryFormat) |
+                                (matrix_is_a_field_ ? kMatrixOption : kEveryFormat));
+}
+
+}  // namespace
+
+Conversion join_inputs(const Conversion& conversion, const Format& output, ConvertOptions& options,
+                       ConvertSummary& summary) {
+  Joiner joiner(conversion, output, summary);
+  const Dataset joined = joiner.join();
+  // More inputs are likely to follow in a directory, and to bring more columns.
+  const bool may_grow = options.align == Align::union_ && !conversion.options.shape &&
+                        (options.append || options.shard_size_bytes != 0);
+  options = joiner.remaining(options, joined);
+  Conversion rest{.inputs = {Input(joined, joiner.name())},
+                  .target = conversion.target,
+                  .options = joiner.remaining(conversion.options, joined),
+                  .like = conversion.like,
+                  .appended_to = conversion.appended_to,
+                  .attributes = joiner.attributes()};
+  for (const Field& field : joined.fields()) {
+    if (may_grow && field.kind() == FieldKind::sparse && field.shape().size() == 2 &&
+        !field.column_names().empty()) {
+      rest.open_fields.push_back(field.name());
+    }
+  }
+  return rest;
+}
+
+}  // namespace spmap::detail
