@@ -31,7 +31,8 @@ struct LoaderOptions {
   Shuffle shuffle = Shuffle::none;
   std::uint64_t seed = 0;
   std::uint64_t epoch = 0;
-  /// The samples of the first epoch that all ranks together have already had.
+  /// The samples of the first epoch that all ranks together have already had. With `within`, a
+  /// short batch counts as full.
   std::int64_t start = 0;
   /// Leave out the samples that do not fill a batch on every rank.
   bool drop_last = false;
@@ -51,14 +52,16 @@ struct LoaderOptions {
   std::int64_t window_runs = 128;
 
   /// A field's name, or a number for each sample. Samples are drawn with replacement, in
-  /// proportion to it. It needs Shuffle::full.
+  /// proportion to it. It needs Shuffle::full. The Loader keeps no reference to an array.
   std::variant<std::monostate, std::string, Array> weights{};
   /// A field of categories, integers or strings. Each of its values is drawn equally often. It
-  /// needs Shuffle::full, and excludes `weights`.
+  /// needs Shuffle::full, and excludes `weights`. With category names, -1 is never drawn.
   std::string balance{};
-  /// Such a field. All samples of a batch have one value of it.
+  /// Such a field. All samples of a batch have one value of it. Alone, it gives each sample once.
+  /// With `weights` or `balance`, a group is drawn by its total weight, then a full batch from it.
   std::string within{};
   /// With `weights` or `balance`, the draws of all ranks together. Default: the dataset's size.
+  /// With `within` too, it is rounded up to full batches on every rank, or down under `drop_last`.
   std::optional<std::int64_t> samples_per_epoch{};
   /// The fields of a batch, if not all. Those that choose the samples need not be among them.
   std::vector<std::string> fields{};
@@ -136,9 +139,9 @@ class SPMAP_API LoaderPosition {
 };
 
 /// Batches of a Dataset, epoch after epoch. All ranks get the same number of non-empty batches, and
-/// together each sample once. Each loop over the loader uses a new order. With several ranks, a
-/// loop that stops early repeats its order next time; call set_epoch() to move on.
-/// The const functions are safe on any thread; use the others from one thread at a time.
+/// together each sample once, unless samples are drawn. Each loop over the loader uses a new order.
+/// With several ranks, a loop that stops early repeats its order next time; call set_epoch() to
+/// move on. The const functions are safe on any thread; use the others from one thread at a time.
 class SPMAP_API Loader {
   struct Shared;
 
@@ -181,6 +184,7 @@ class SPMAP_API Loader {
     bool done_ = false;
   };
 
+  /// With `weights`, `balance` or `within`, it reads those fields and builds its tables.
   explicit Loader(const Dataset& data, LoaderOptions options = {});
   Loader(Loader&&) noexcept = default;
   Loader& operator=(Loader&&) noexcept = default;
@@ -196,7 +200,7 @@ class SPMAP_API Loader {
   /// The position after the last batch that was delivered.
   LoaderState state() const;
   /// The next pass goes on from `state`, also with another batch size or number of ranks. Within an
-  /// epoch, Shuffle::blocks needs the same number of ranks.
+  /// epoch, Shuffle::blocks needs the same number of ranks, and `within` the same batch size too.
   void restore(const LoaderState& state);
 
   // Pure functions of a position, for frameworks that ask for batches in any order.

@@ -1,8 +1,9 @@
 #include "loader/groups.hpp"
 
+#include <tsl/robin_map.h>
+
 #include <algorithm>
 #include <functional>
-#include <unordered_map>
 
 #include "core/permutation.hpp"
 #include "core/prefetch.hpp"
@@ -46,8 +47,8 @@ class GroupFinder {
   }
 
  private:
-  struct TextHash : std::hash<std::string_view> {
-    using is_transparent = void;  // NOLINT(readability-identifier-naming)
+  struct NumberHash {
+    std::size_t operator()(std::uint64_t number) const noexcept { return split_mix(number); }
   };
 
   template <class EntryAt>
@@ -77,16 +78,16 @@ class GroupFinder {
   }
 
   std::int64_t& entry_of(std::string_view text) {
-    const auto found = texts_.find(text);
-    return found != texts_.end() ? found->second : texts_[std::string(text)];
+    auto found = texts_.find(text);
+    return found != texts_.end() ? found.value() : texts_[std::string(text)];
   }
 
   Groups groups_;
   StateHash hash_;
   std::uint64_t most_small_;
   std::vector<std::int64_t> small_;
-  std::unordered_map<std::uint64_t, std::int64_t> large_;
-  std::unordered_map<std::string, std::int64_t, TextHash, std::equal_to<>> texts_;
+  tsl::robin_map<std::uint64_t, std::int64_t, NumberHash> large_;
+  tsl::robin_map<std::string, std::int64_t, std::hash<std::string_view>, std::equal_to<>> texts_;
 };
 
 }  // namespace
@@ -125,6 +126,10 @@ Members::Members(const Groups& groups)
     starts_.set(group, place);
     samples_.set(place, sample);
   }
+}
+
+void Members::fill(std::int64_t first_place, std::span<std::int64_t> out) const {
+  for (std::int64_t& sample : out) sample = samples_[first_place++];
 }
 
 void Members::fill_shuffled(std::int64_t group, std::uint64_t seed, std::uint64_t epoch,

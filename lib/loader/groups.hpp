@@ -3,6 +3,7 @@
 // The samples that share a value of a field, for the samplers and for Dataset::split().
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -71,8 +72,9 @@ class Members {
     return {starts_[group], starts_[group + 1]};
   }
   const NumberTable& samples() const noexcept { return samples_; }
-  /// The samples at `first_place` and the places after it, once the group is shuffled among its own
-  /// places. The places must lie in the group.
+  /// The samples at `first_place` and the places after it.
+  void fill(std::int64_t first_place, std::span<std::int64_t> out) const;
+  /// The same once the group, in which these places must lie, is shuffled.
   void fill_shuffled(std::int64_t group, std::uint64_t seed, std::uint64_t epoch,
                      std::uint64_t stream, std::int64_t first_place,
                      std::span<std::int64_t> out) const;

@@ -1,3 +1,4 @@
+cpp.has_header('tsl/robin_map.h', required: true)
 core_parts += {'loader': files(
   'groups.cpp',
   'holding_read_ahead.cpp',
@@ -7,6 +8,8 @@ core_parts += {'loader': files(
   'read_ahead.cpp',
   'sampler.cpp',
   'split.cpp',
+  'split_groups.cpp',
+  'split_strata.cpp',
   'state.cpp',
   'weights.cpp',
 )}

@@ -162,8 +162,7 @@ class WithinSampler final : public Sampler {
     if (shuffles_) {
       members_.fill_shuffled(group, seed, epoch, kFirstGroupStream + group, first, rows);
     } else {
-      std::iota(rows.begin(), rows.end(), first);
-      members_.samples().look_up(rows);
+      members_.fill(first, rows);
     }
   }
 
