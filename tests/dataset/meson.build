@@ -1,5 +1,6 @@
 dataset_test = executable('dataset_test',
   'append_test.cpp',
+  'column_data_test.cpp',
   'custody_test.cpp',
   'job_test.cpp',
   'scan_test.cpp',

@@ -25,12 +25,14 @@ class SmallDamagedFile : public StorageTest {
         {.encoding = encoding(), .attributes = R"({"a":1})", .sync = false, .append = as_dataset});
     writer.extend(batch);
     writer.set_column_names("x", columns);
+    writer.set_column_data("x", restore(serialize(entries)));
     writer.finish();
   }
 
   void expect_right_or_refused(const Dataset& data) const {
     EXPECT_EQ(data.attributes(), R"({"a":1})");
     unless_refused([&] { EXPECT_EQ(data["x"].column_names(), columns); });
+    unless_refused([&] { EXPECT_TRUE(same(data["x"].column_data()["n"].load(), entries["n"])); });
     unless_refused([&] { EXPECT_TRUE(same(read_all(data), batch)); });
     for (const Batch::Field& field : batch.fields) {
       const Field stored = data[field.first];
@@ -73,6 +75,7 @@ class SmallDamagedFile : public StorageTest {
 
   const Batch batch = random.batch(3);
   const std::vector<std::string> columns{"a", "b", "c", "d"};
+  const Batch entries{{"n", Tensor::dense({4}, range(5, 9))}};
 };
 FOR_EACH_STORAGE(SmallDamagedFile);
 

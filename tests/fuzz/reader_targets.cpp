@@ -23,6 +23,13 @@ bool read_everything(const Dataset& data) {
   for (const Field& field : data.fields()) {
     attempt([&] { field.column_names(), field.category_names(); });
     attempt([&] { field.load(true); });
+    // Column data has an item for every column, and a field may claim to have 2^63.
+    if (const Shape& shape = field.schema().sample_shape; shape.empty() || shape[0] < 10'000) {
+      attempt([&] {
+        for (const Field& entry : field.column_data().fields())
+          entry.load(true), entry.category_names();
+      });
+    }
     if (!data.has_sample_axis()) continue;
     attempt([&] {
       const Tensor batch = field.gather(rows);
@@ -60,7 +67,11 @@ bool fuzz_file(const Bytes& input) {
 bool fuzz_manifest(const Bytes& input) {
   static const TempDir directory;
   if (std::filesystem::is_empty(directory.path())) {
-    std::filesystem::copy(source_dir() / "format/golden/names.dataset.spmap", directory.path());
+    for (const char* name : {"names.dataset.spmap", "column-data.dataset.spmap"}) {
+      std::filesystem::copy(
+          source_dir() / "format/golden" / name, directory.path(),
+          std::filesystem::copy_options::recursive | std::filesystem::copy_options::skip_existing);
+    }
   }
   write_file(directory / "MANIFEST", with_valid_checksums(input));
   // With pread the sanitizer sees the bounds of every buffer, which it cannot in a mapping.

@@ -122,7 +122,7 @@ def seeds_of(target: str) -> list[bytes]:
         paths = [GOLDEN / "names.plain.spmap", *sorted(GOLDEN.glob("*.spmap"))]
         return [path.read_bytes() for path in paths if path.is_file()]
     if target == "manifest":
-        return [(GOLDEN / "names.dataset.spmap" / "MANIFEST").read_bytes()]
+        return [path.read_bytes() for path in sorted(GOLDEN.glob("*/MANIFEST"), reverse=True)]
     if target == "packed":
         return packed_records()
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <sstream>
+
 #include "support/reference.hpp"
 
 namespace spmap::test {
@@ -45,6 +47,9 @@ Contents contents_of(const Dataset& data) {
     contents.batch.fields.emplace_back(field.name(), tensor);
     contents.column_names[field.name()] = field.column_names();
     contents.category_names[field.name()] = field.category_names();
+    if (const Dataset entries = field.column_data(); !entries.fields().empty()) {
+      contents.column_data[field.name()] = std::make_shared<const Contents>(contents_of(entries));
+    }
   }
   return contents;
 }
@@ -60,6 +65,10 @@ std::string listing_of(const Contents& contents) {
                     name_of(field.content), field.index_base.value_or(-1));
     text += name_lines("column", field.name, contents.column_names);
     text += name_lines("category", field.name, contents.category_names);
+    if (contents.column_data.contains(field.name)) {
+      std::istringstream inner(listing_of(*contents.column_data.at(field.name)));
+      for (std::string line; std::getline(inner, line);) text += "  | " + line + "\n";
+    }
     for (std::int64_t row = 0; row < contents.batch.samples(); ++row) {
       text += sample_line(contents.batch[field.name], row);
     }
@@ -76,6 +85,10 @@ void write_contents(const std::filesystem::path& path, const Contents& contents,
     return;
   }
   options.schema = contents.schema;
+  for (const auto& [field, entries] : contents.column_data) {
+    const WriteOptions inner{.schema = entries->schema, .category_names = entries->category_names};
+    options.column_data.emplace(field, restore(serialize(entries->batch, inner)));
+  }
   Writer writer(path, options);
   writer.extend(contents.batch);
   for (const auto& [field, names] : contents.column_names) writer.set_column_names(field, names);

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct Contents {
   std::string attributes = "{}";
   std::map<std::string, std::vector<std::string>> column_names{};
   std::map<std::string, std::vector<std::string>> category_names{};
+  std::map<std::string, std::shared_ptr<const Contents>> column_data{};
 };
 
 Contents contents_of(const Dataset& data);

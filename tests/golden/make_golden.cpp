@@ -175,10 +175,36 @@ Contents with_names() {
   return contents;
 }
 
-/// Two appends in different encodings, of which the second grows an open width.
-void write_dataset(const fs::path& path) {
+Contents with_column_data() {
+  constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+  Contents entries{.category_names = {{"kind", {"coding", "非"}}}};
+  add_field(entries, "id", Tensor::strings(std::vector<std::string>{"G1", "", "G3", "Ğ4", "G5"}),
+            Content::utf8);
+  add_field(entries, "length", Tensor::dense({5}, range(10, 15)));
+  add_field(entries, "kind", Tensor::dense({5}, std::vector<std::int8_t>{1, -1, 0, -1, -1}));
+  add_field(entries, "varm/pca",
+            Tensor::dense({5, 2}, std::vector<float>{1, 2, 3, 4, 5, 6, kNan, kNan, kNan, kNan}));
+  Contents contents = with_names();
+  contents.column_data["x"] = std::make_shared<const Contents>(entries);
+  return contents;
+}
+
+/// Two appends in different encodings, of which the second grows an open width. It gives only two
+/// entries of column data, so the others are missing for its new columns.
+void write_dataset(const fs::path& path, const Contents& contents) {
   for (const std::int64_t first : {0, 2}) {
-    Contents part = with_names();
+    Contents part = contents;
+    for (auto& [field, all] : part.column_data) {
+      Contents entries = *all;
+      if (first == 0) {
+        entries.batch = take(entries.batch, range(0, 3));
+      } else {
+        entries.schema.resize(2);
+        entries.batch.fields.resize(2);
+        entries.category_names.clear();
+      }
+      all = std::make_shared<const Contents>(entries);
+    }
     part.batch = take(part.batch, range(first, first + 2));
     part.schema[0].sample_shape[0] = kAnySize;
     WriteOptions options{.encoding = Encoding::packed, .index_dtype = DType::int64, .append = true};
@@ -202,7 +228,7 @@ void add_golden(const fs::path& directory, const std::string& name, const Conten
                              variant.starts_with("packed") ? Encoding::packed : Encoding::plain};
     if (variant.ends_with("int64")) options.index_dtype = DType::int64;
     if (variant == "dataset") {
-      write_dataset(path);
+      write_dataset(path, contents);
     } else {
       write_contents(path, contents, options);
     }
@@ -222,6 +248,7 @@ void add_all_golden(const fs::path& directory) {
   add_golden(directory, "empty", several_kinds(0), {"plain", "packed"});
   add_golden(directory, "pieces", several_kinds(170), {"plain", "packed"});
   add_golden(directory, "names", with_names(), {"plain", "dataset"});
+  add_golden(directory, "column-data", with_column_data(), {"plain", "dataset"});
 }
 
 }  // namespace

@@ -27,7 +27,17 @@ std::uint64_t piece_count(const forged::Block& block, std::uint64_t piece_size,
   return block.size() / piece_size + (block.size() % piece_size == 0 ? 0 : 1);
 }
 
-void repair_tables(Bytes& file, std::uint64_t metadata_offset) {
+void repair_file(Bytes& file, bool with_inner_files);
+
+/// A block of column data is a file, with checksums of its own.
+void repair_if_file(std::span<std::byte> block) {
+  if (block.size() < kHeaderBytes || std::memcmp(block.data(), "\x89SPM", 4) != 0) return;
+  Bytes inner(block.begin(), block.end());
+  repair_file(inner, false);
+  std::ranges::copy(inner, block.begin());
+}
+
+void repair_tables(Bytes& file, std::uint64_t metadata_offset, bool with_inner_files) {
   const auto* start = reinterpret_cast<const std::uint8_t*>(file.data() + metadata_offset);
   flatbuffers::Verifier verifier(start, file.size() - metadata_offset);
   if (metadata_offset % 8 != 0 || !forged::VerifyMetadataBuffer(verifier)) return;
@@ -44,6 +54,7 @@ void repair_tables(Bytes& file, std::uint64_t metadata_offset) {
   for (const forged::Block& block : blocks) {
     const std::uint64_t pieces = piece_count(block, piece_size, metadata_offset);
     if (!lies_within(table, pieces * 8, metadata_offset)) return;
+    if (with_inner_files && pieces != 0) repair_if_file({&file[block.offset()], block.size()});
     for (std::uint64_t piece = 0; piece < pieces; ++piece) {
       const std::uint64_t first = piece * piece_size;
       put_number(
@@ -54,6 +65,19 @@ void repair_tables(Bytes& file, std::uint64_t metadata_offset) {
     table += pieces * 8;
     hash_offset += sizeof(forged::Block);
   }
+}
+
+void repair_file(Bytes& file, bool with_inner_files) {
+  if (file.size() < kHeaderBytes) return;
+  const std::uint64_t offset = number_at(file, kMetadataOffsetAt);
+  if (offset >= kHeaderBytes && offset < file.size()) {
+    repair_tables(file, offset, with_inner_files);
+    const XXH128_hash_t digest = XXH3_128bits(&file[offset], file.size() - offset);
+    put_number(file, kMetadataSizeAt, file.size() - offset);
+    put_number(file, kDigestAt, digest.low64);
+    put_number(file, kDigestAt + 8, digest.high64);
+  }
+  set_header_number(file, kFileSizeAt, file.size());
 }
 
 }  // namespace
@@ -103,17 +127,6 @@ void set_header_number(Bytes& file, HeaderOffset offset, std::uint64_t value) {
   put_number(file, kHeaderHashAt, XXH3_64bits(file.data(), kHeaderHashAt));
 }
 
-void repair_checksums(Bytes& file) {
-  if (file.size() < kHeaderBytes) return;
-  const std::uint64_t offset = number_at(file, kMetadataOffsetAt);
-  if (offset >= kHeaderBytes && offset < file.size()) {
-    repair_tables(file, offset);
-    const XXH128_hash_t digest = XXH3_128bits(&file[offset], file.size() - offset);
-    put_number(file, kMetadataSizeAt, file.size() - offset);
-    put_number(file, kDigestAt, digest.low64);
-    put_number(file, kDigestAt + 8, digest.high64);
-  }
-  set_header_number(file, kFileSizeAt, file.size());
-}
+void repair_checksums(Bytes& file) { repair_file(file, true); }
 
 }  // namespace spmap::test

@@ -25,6 +25,7 @@ forgery_dep = declare_dependency(
 
 test('layout',
   executable('layout_test',
+    'column_data_test.cpp',
     'header_test.cpp',
     'manifest_test.cpp',
     'wrong_structure_test.cpp',

@@ -42,8 +42,7 @@ def integers(block, size):
 class File:
     """Checks every byte of a file as it opens it."""
 
-    def __init__(self, path):
-        data = path.read_bytes()
+    def __init__(self, data):
         magic, version, self.size, offset, metadata_size = struct.unpack_from("<8s4Q", data)
         assert magic == MAGIC
         assert data[56:64] == struct.pack("<Q", xxh3_64_intdigest(data[:56]))
@@ -90,6 +89,16 @@ class File:
         offsets = integers(block[8:start], 8)
         return [block[start + a : start + b].decode() for a, b in pairwise(offsets)]
 
+    def column_data(self, field):
+        if field["column_data"] == -1:
+            return None
+        inner = File(self.blocks[field["column_data"]])
+        assert inner.metadata["has_sample_axis"]
+        assert "manifest" not in inner.features
+        assert inner.metadata["samples"] <= field["sample_shape"][0]
+        assert all(entry["column_data"] == -1 for entry in inner.metadata["fields"])
+        return inner
+
     def samples(self, name):
         """For each sample, its indices (None unless sparse) and the bytes of its values."""
         (field,) = (field for field in self.metadata["fields"] if field["name"] == name)
@@ -110,21 +119,23 @@ class File:
 
 class Dataset(File):
     def __init__(self, path):
-        super().__init__(path / "MANIFEST")
+        super().__init__((path / "MANIFEST").read_bytes())
         self.shards = []
         self.digest = 0
         for listed in self.metadata["shards"]:
-            shard = File(path / listed["name"])
+            shard = File((path / listed["name"]).read_bytes())
             assert shard.digest == listed["digest_high"] << 64 | listed["digest_low"]
             assert (shard.size, shard.metadata["samples"]) == (listed["size"], listed["samples"])
             pair = self.digest.to_bytes(16, "little") + shard.digest.to_bytes(16, "little")
             self.digest = xxh3_128_intdigest(pair)
             self.shards.append(shard)
-        assert self.features == {"manifest"}.union(*(shard.features for shard in self.shards))
+        has_column_data = any(field["column_data"] != -1 for field in self.metadata["fields"])
+        own = {"manifest", "column_data"} if has_column_data else {"manifest"}
+        assert self.features == own.union(*(shard.features for shard in self.shards))
 
     def samples(self, name):
         return [sample for shard in self.shards for sample in shard.samples(name)]
 
 
 def read(path):
-    return Dataset(path) if path.is_dir() else File(path)
+    return Dataset(path) if path.is_dir() else File(path.read_bytes())

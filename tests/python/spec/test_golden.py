@@ -17,6 +17,8 @@ def field_lines(file, field):
     yield f'field "{name}" {kind} {dtype} {shape} {content} index_base {base}'
     for label in ("column", "category"):
         yield from (f'  {label} "{text}"' for text in file.names(field[f"{label}_names"]))
+    if inner := file.column_data(field):
+        yield from (f"  | {line}" for line in listing_lines(inner))
     for row, (indices, values) in enumerate(file.samples(name)):
         words = values.hex(" ", size).split()
         if indices is not None:
@@ -24,9 +26,7 @@ def field_lines(file, field):
         yield " ".join([f"  {row}:", *words])
 
 
-@pytest.mark.parametrize("path", sorted(GOLDEN.glob("*.spmap")), ids=lambda path: path.stem)
-def test_file_reads_as_its_listing_says(path):
-    file = read(path)
+def listing_lines(file):
     lines = [
         f"samples {file.metadata['samples']}",
         f"sample_axis {str(file.metadata['has_sample_axis']).lower()}",
@@ -34,13 +34,23 @@ def test_file_reads_as_its_listing_says(path):
     ]
     for field in file.metadata["fields"]:
         lines += field_lines(file, field)
+    return lines
+
+
+@pytest.mark.parametrize("path", sorted(GOLDEN.glob("*.spmap")), ids=lambda path: path.stem)
+def test_file_reads_as_its_listing_says(path):
     listing = GOLDEN / f"{path.name.split('.')[0]}.txt"
-    assert lines == listing.read_text(encoding="utf-8").splitlines()
+    assert listing_lines(read(path)) == listing.read_text(encoding="utf-8").splitlines()
 
 
 def test_digests_are_pinned():
     assert read(GOLDEN / "pieces.plain.spmap").digest == 0xD800405BBDC12DFEB98B4D614B9D6B04
     assert read(GOLDEN / "names.dataset.spmap").digest == 0x4CDE8895DB50E51E6A5C486D5BB8F983
+
+
+def test_only_a_manifest_needs_a_feature_for_column_data():
+    assert read(GOLDEN / "column-data.plain.spmap").features == set()
+    assert "column_data" in read(GOLDEN / "column-data.dataset.spmap").features
 
 
 def test_the_example_record():
