@@ -1,1 +1,1 @@
-core_parts += {'math': files('sum.cpp')}
+core_parts += {'math': files('matrix.cpp', 'products.cpp', 'statistics.cpp', 'sum.cpp')}
