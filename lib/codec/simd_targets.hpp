@@ -4,10 +4,9 @@
 
 #include <hwy/detect_compiler_arch.h>
 
-// Only the decoder and the steps have kernels for AVX-512, and they need the shifts and expansions
-// of Ice Lake and Zen 4. Older CPUs would also slow their clock for them. Other wide or scalable
-// vectors would only add compile time. Highway gives better targets lower bits: HWY_AVX2 - 1 is
-// every kind of AVX-512.
+// Only the decoder has kernels for AVX-512, and they need the shifts and expansions of Ice Lake and
+// Zen 4. Older CPUs would also slow their clock for them. Other wide or scalable vectors would only
+// add compile time. Highway gives better targets lower bits: HWY_AVX2 - 1 is every kind of AVX-512.
 #ifdef HWY_WANT_AVX3_DL
 #define SPMAP_SKIPPED_AVX512 ((HWY_AVX2 - 1) & ~HWY_AVX3_DL)
 #else

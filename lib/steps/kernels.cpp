@@ -6,9 +6,6 @@
 #include <limits>
 #include <numeric>
 
-#ifndef HWY_WANT_AVX3_DL
-#define HWY_WANT_AVX3_DL
-#endif
 #include "codec/simd_targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -83,25 +80,37 @@ void multiply_doubles(std::span<double> values, double factor) { multiply_all(va
 double norm_of_floats(std::span<float> values, Norm norm) { return norm_of_all(values, norm); }
 double norm_of_doubles(std::span<double> values, Norm norm) { return norm_of_all(values, norm); }
 
-std::size_t keep_numbers(std::span<const std::int32_t> numbers, const std::int32_t* table,
-                         std::int32_t first_position, std::int32_t* kept, std::int32_t* positions) {
+/// For each mask of eight lanes, those that are set. Highway's Compress has such a table too, but
+/// GCC 12 copies that to the stack in every call.
+constexpr auto kSetLanes = [] {
+  std::array<std::array<std::int32_t, kKeepSlack>, 256> table{};
+  for (std::size_t mask = 0; mask < table.size(); ++mask) {
+    for (std::size_t lane = 0, count = 0; lane < kKeepSlack; ++lane) {
+      if ((mask >> lane & 1) != 0) table[mask][count++] = static_cast<std::int32_t>(lane);
+    }
+  }
+  return table;
+}();
+
+std::size_t keep_numbers(std::span<const std::int32_t> numbers, std::int32_t first_position,
+                         std::int32_t* kept, std::int32_t* positions) {
   const hn::CappedTag<std::int32_t, kKeepSlack> lanes;
   const std::size_t width = hn::Lanes(lanes);
-  auto places = hn::Iota(lanes, first_position);
   std::size_t count = 0;
   std::size_t i = 0;
   for (; i + width <= numbers.size(); i += width) {
-    auto found = hn::LoadU(lanes, numbers.data() + i);
-    if (table != nullptr) found = hn::GatherIndex(lanes, table, found);
+    const auto found = hn::LoadU(lanes, numbers.data() + i);
     const auto stays = hn::Gt(found, hn::Set(lanes, -1));
-    // Compressing straight into memory is very slow on Zen 4.
-    hn::StoreU(hn::Compress(found, stays), lanes, kept + count);
-    hn::StoreU(hn::Compress(places, stays), lanes, positions + count);
+    std::array<std::uint8_t, 8> mask{};
+    hn::StoreMaskBits(lanes, stays, mask.data());
+    const auto order = hn::LoadU(lanes, kSetLanes[mask[0]].data());
+    const auto position = hn::Set(lanes, first_position + static_cast<std::int32_t>(i));
+    hn::StoreU(hn::TableLookupLanes(found, hn::IndicesFromVec(lanes, order)), lanes, kept + count);
+    hn::StoreU(hn::Add(position, order), lanes, positions + count);
     count += hn::CountTrue(lanes, stays);
-    places = hn::Add(places, hn::Set(lanes, static_cast<std::int32_t>(width)));
   }
   for (; i < numbers.size(); ++i) {
-    const std::int32_t found = table != nullptr ? table[numbers[i]] : numbers[i];
+    const std::int32_t found = numbers[i];
     kept[count] = found;
     positions[count] = first_position + static_cast<std::int32_t>(i);
     count += found >= 0 ? 1 : 0;
@@ -144,10 +153,9 @@ double norm_of(std::span<double> values, Norm norm) noexcept {
   return HWY_DYNAMIC_DISPATCH(norm_of_doubles)(values, norm);
 }
 
-std::size_t keep_not_negative(std::span<const std::int32_t> numbers, const std::int32_t* table,
-                              std::int32_t first_position, std::int32_t* kept,
-                              std::int32_t* positions) noexcept {
-  return HWY_DYNAMIC_DISPATCH(keep_numbers)(numbers, table, first_position, kept, positions);
+std::size_t keep_not_negative(std::span<const std::int32_t> numbers, std::int32_t first_position,
+                              std::int32_t* kept, std::int32_t* positions) noexcept {
+  return HWY_DYNAMIC_DISPATCH(keep_numbers)(numbers, first_position, kept, positions);
 }
 
 }  // namespace spmap::detail

@@ -21,12 +21,11 @@ double norm_of(std::span<float> values, Norm norm) noexcept;
 double norm_of(std::span<double> values, Norm norm) noexcept;
 
 /// keep_not_negative() may write this many numbers past those that it keeps.
-inline constexpr std::size_t kKeepSlack = 16;
+inline constexpr std::size_t kKeepSlack = 8;
 
-/// Looks each number up in `table`, unless that is null. The results that are not negative go to
-/// `kept`, and their positions, counted from `first_position`, to `positions`. Returns their count.
-std::size_t keep_not_negative(std::span<const std::int32_t> numbers, const std::int32_t* table,
-                              std::int32_t first_position, std::int32_t* kept,
-                              std::int32_t* positions) noexcept;
+/// Copies the numbers that are not negative to `kept`, and their positions, counted from
+/// `first_position`, to `positions`. Returns their count.
+std::size_t keep_not_negative(std::span<const std::int32_t> numbers, std::int32_t first_position,
+                              std::int32_t* kept, std::int32_t* positions) noexcept;
 
 }  // namespace spmap::detail

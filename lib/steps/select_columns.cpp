@@ -71,7 +71,7 @@ class EntrySorter {
     std::int32_t* const slots = slots_.data();
     for (std::size_t i = 0; i < count; ++i) slots[indices[i]] = positions[i];
     // NOLINTNEXTLINE(readability-suspicious-call-argument): a slot's position is an entry's index.
-    count = keep_not_negative(slots_, nullptr, 0, positions, indices);
+    count = keep_not_negative(slots_, 0, positions, indices);
     for (std::size_t i = 0; i < count; ++i) slots[indices[i]] = -1;
     return count;
   }
@@ -125,7 +125,12 @@ class SelectSparseColumns final : public Step {
   void select_through_table(Tensor& samples, std::size_t room, StepBuffers& spare) const {
     spare.indices.reallocate(DType::int32, room);
     spare.positions.reallocate(DType::int32, room);
-    const auto* const old_indices = data_of<std::int32_t>(samples.indices);
+    // A pass of its own: where the CPU may not guess that a load is free of the stores before it,
+    // each look-up would wait for the count of entries kept so far.
+    const std::span<std::int32_t> mapped = samples.indices.as_mutable<std::int32_t>();
+    const std::int32_t* const table = table_.data();
+#pragma GCC unroll 8
+    for (std::int32_t& index : mapped) index = table[index];
     auto* const pointers = mutable_data_of<std::int64_t>(samples.indptr);
     auto* const indices = mutable_data_of<std::int32_t>(spare.indices);
     auto* const positions = mutable_data_of<std::int32_t>(spare.positions);
@@ -133,9 +138,8 @@ class SelectSparseColumns final : public Step {
     std::size_t kept = 0;
     for (std::int64_t row = 0, entry = 0; row < samples.samples(); ++row) {
       const std::size_t first = kept;
-      kept +=
-          keep_not_negative({old_indices + entry, old_indices + pointers[row + 1]}, table_.data(),
-                            static_cast<std::int32_t>(entry), indices + kept, positions + kept);
+      kept += keep_not_negative({mapped.data() + entry, mapped.data() + pointers[row + 1]},
+                                static_cast<std::int32_t>(entry), indices + kept, positions + kept);
       entry = pointers[row + 1];
       // The bound matters only if a crafted file has repeated an index.
       for (std::size_t i = first, most = kept + repeats_; i < kept && kept < most; ++i) {

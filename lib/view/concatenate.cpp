@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "core/fail.hpp"
 #include "core/schema.hpp"
@@ -138,22 +139,23 @@ class Joiner {
   std::vector<ViewField> fields_;
 };
 
-/// The name of each part's first file; its path if several have that name, and then a number.
+/// The name of each part's first file; its path if other files have that name too. A file that
+/// comes again gets a number.
 Names file_names_of(const std::vector<View>& views) {
   std::vector<std::filesystem::path> paths;
-  std::map<std::string, int> uses;
+  std::map<std::string, std::set<std::string>> paths_by_name;
   for (const View& view : views) {
     const Origin& origin = *view.set->contents().origins.front();
     const std::filesystem::path path =
         origin.name.empty() ? origin.head->name() : origin.name.string();
     paths.push_back(path.has_filename() ? path : path.parent_path());
-    ++uses[paths.back().filename()];
+    paths_by_name[paths.back().filename()].insert(paths.back());
   }
   Names names;
   std::map<std::string, int> taken;
   for (const std::filesystem::path& path : paths) {
     const std::string name =
-        escaped((uses[path.filename()] == 1 ? path.filename() : path).string());
+        escaped((paths_by_name[path.filename()].size() == 1 ? path.filename() : path).string());
     const int number = ++taken[name];
     names.push_back(number == 1 ? name : fmt::format("{} ({})", name, number));
   }

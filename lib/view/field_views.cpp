@@ -88,8 +88,7 @@ std::vector<std::int64_t> find_columns(const Names& known, const Names& wanted, 
       const auto others =
           std::ranges::count_if(carriers, [](const auto& each) { return each.second.empty(); }) - 1;
       fail(ErrorCode::unknown_field,
-           "there is no column {}{}; with missing=\"zero\", such columns are zeros",
-           in_quotes(name),
+           "there is no column {}{}; with missing='zero', such columns are zeros", in_quotes(name),
            others == 0 ? "" : fmt::format(", nor {} more of those asked for", others));
     }
     columns.push_back(numbers.empty() ? kNoColumn : numbers[0]);

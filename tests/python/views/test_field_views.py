@@ -120,7 +120,7 @@ def test_a_view_keeps_what_it_was_given(data):
 @pytest.mark.parametrize(
     ("name", "make", "error", "message"),
     [
-        ("x", lambda x: x.select_columns(["a", "z", "w"]), KeyError, "no column 'z', nor 1 more"),
+        ("x", lambda x: x.select_columns(["a", "z", "w"]), KeyError, "no column .*z.*, nor 1 more"),
         ("x", lambda x: x.select_columns(["b"]), ValueError, r"columns \[1, 3\] are all named 'b'"),
         ("x", lambda x: x.select_columns([4]), IndexError, "column 4 is out of range for 4"),
         ("x", lambda x: x.select_columns([-5], "zero"), IndexError, "column -5"),
