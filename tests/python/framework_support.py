@@ -48,6 +48,64 @@ def make_mixed(path, samples=SAMPLES):
     return held
 
 
+#: Options for the data of make_labelled, by which an epoch has another length or short batches.
+SAMPLERS = {
+    "weights": {"weights": "weight", "samples_per_epoch": 47},
+    "array": {"weights": np.arange(SAMPLES) % 3, "samples_per_epoch": 150},
+    "balance": {"balance": "label"},
+    "within": {"within": "site"},
+    "balance_within": {"balance": "label", "within": "site", "samples_per_epoch": 47},
+}
+
+
+def make_labelled(path):
+    """A file with rare labels and sites of unequal sizes, and what it holds."""
+    rng, ids = np.random.default_rng(0), np.arange(SAMPLES)
+    held = SimpleNamespace(
+        x=(rng.integers(1, 10, (SAMPLES, 12)) * (rng.random((SAMPLES, 12)) < 0.4)).astype("f4"),
+        id=ids,
+        weight=(ids % 4).astype(np.float32),
+        label=(ids % 10 == 0).astype(np.int64) + (ids % 50 == 0),
+        site=["ab" if row % 2 else "c" if row % 7 else "" for row in ids],
+    )
+    columns = {"x": spmap.sparse(held.x)}
+    spmap.save(path, vars(held) | columns, sync=False)
+    held.data = spmap.open(path)
+    return held
+
+
+def make_view(folder):
+    """Two studies with other genes, joined and transformed, and the `x` that this should give."""
+    rng = np.random.default_rng(0)
+    counts = np.zeros((SAMPLES, 6), np.int32)
+    studies = {}
+    for name, rows, genes in (("a", range(90), [0, 1, 2, 3]), ("b", range(90, SAMPLES), [5, 2, 4])):
+        own = rng.integers(0, 4, (len(rows), len(genes)), dtype=np.int32)
+        counts[np.ix_(rows, genes)] = own
+        path, names = folder / f"{name}.spmap", {"x": [f"g{gene}" for gene in genes]}
+        spmap.save(path, {"x": spmap.sparse(own)}, column_names=names, sync=False)
+        studies[name] = spmap.open(path)
+    both = spmap.concatenate(studies, align="union", source_field="study")
+    x = both["x"].normalize(total=100).log1p().select_columns(["g4", "g0", "g2"])
+    normalized = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    data = both.assign(x=x, id=np.arange(SAMPLES))
+    return SimpleNamespace(data=data, x=np.log1p(normalized)[:, [4, 0, 2]])
+
+
+#: Options for the data of make_view.
+BY_STUDY = {"shuffle": True, "balance": "study", "within": "study", "samples_per_epoch": 200}
+
+
+def check_view_epoch(view, batches, epoch=0):
+    """Checks an epoch of (dense x, id) in batches of 10, with the options BY_STUDY."""
+    seen = [(np.asarray(x), np.asarray(ids)) for x, ids in batches]
+    assert [ids.tolist() for _, ids in seen] == order_of(view.data, 10, epoch=epoch, **BY_STUDY)
+    assert {(ids >= 90).sum() for _, ids in seen} == {0, 10}
+    for x, ids in seen:
+        assert x.dtype == np.float32
+        np.testing.assert_allclose(x, view.x[ids], rtol=1e-5)
+
+
 def extreme_values(name):
     """A 3 x 4 matrix of this type, with zeros and the values that a careless cast would change."""
     import ml_dtypes
@@ -76,7 +134,43 @@ def make_damaged(path):
 
 def order_of(data, batch_size, **options):
     """The samples in each batch of the plain loader, which every adapter must follow."""
-    return [batch["id"].tolist() for batch in data.select("id").batches(batch_size, **options)]
+    samplers = [options.get(option) for option in ("weights", "balance", "within")]
+    data = data.select(dict.fromkeys(["id", *(each for each in samplers if isinstance(each, str))]))
+    return [batch["id"].tolist() for batch in data.batches(batch_size, **options)]
+
+
+def check_padded(batch, samples, pad, *, sparse):
+    """Checks a PaddedBatch of any framework against dense samples, or a list of ragged ones."""
+    assert type(batch) is spmap.PaddedBatch
+    kept = [each[each != 0] for each in map(np.asarray, samples)] if sparse else samples
+
+    def filled(rows):
+        return np.stack(
+            [np.concatenate([r, np.zeros((pad, *r.shape[1:]), r.dtype)])[:pad] for r in rows]
+        )
+
+    np.testing.assert_array_equal(np.asarray(batch.values), filled(kept), strict=True)
+    lengths = np.array([len(each) for each in kept], np.int32)
+    np.testing.assert_array_equal(np.asarray(batch.lengths), lengths, strict=True)
+    if sparse:
+        indices = filled(np.flatnonzero(each).astype(np.int32) for each in samples)
+        np.testing.assert_array_equal(np.asarray(batch.indices), indices, strict=True)
+    else:
+        assert batch.indices is None
+
+
+#: Long enough for every sample of make_mixed.
+PAD = {"x": 12, "image": 30, "tokens": 3, "name": 13}
+
+
+def check_mixed_padded(mixed, batch):
+    """Checks a dict with `id` and the fields of PAD."""
+    rows = np.asarray(batch["id"])
+    check_padded(batch["x"], mixed.x[rows], PAD["x"], sparse=True)
+    check_padded(batch["image"], mixed.image[rows], PAD["image"], sparse=True)
+    check_padded(batch["tokens"], [mixed.tokens[row] for row in rows], PAD["tokens"], sparse=False)
+    names = [np.frombuffer(mixed.name[row].encode(), np.uint8) for row in rows]
+    check_padded(batch["name"], names, PAD["name"], sparse=False)
 
 
 def joined(batches):

@@ -4,7 +4,19 @@ import keras
 import numpy as np
 import pytest
 
-from framework_support import SAMPLES, joined, make_mixed, order_of, run_example
+from framework_support import (
+    BY_STUDY,
+    PAD,
+    SAMPLERS,
+    SAMPLES,
+    check_view_epoch,
+    joined,
+    make_labelled,
+    make_mixed,
+    make_view,
+    order_of,
+    run_example,
+)
 
 STEPS = 11
 
@@ -27,6 +39,23 @@ class Recorder(keras.Model):
             self.visits.assign_add(seen)
             self.step_of.assign_add(seen * self.step)
         return self.dense(x)
+
+
+class PaddedSum(keras.Model):
+    """Learns a factor for each column or token, and at first sums a padded sample."""
+
+    def __init__(self):
+        super().__init__()
+        self.factors = keras.layers.Embedding(SAMPLES + 3, 1, embeddings_initializer="ones")
+
+    def call(self, inputs):
+        indices, values, lengths = inputs
+        terms = (
+            keras.ops.cast(values, "float32")
+            * self.factors(values if indices is None else indices)[..., 0]
+        )
+        is_filled = keras.ops.arange(values.shape[1]) < lengths[:, None]
+        return keras.ops.sum(keras.ops.where(is_filled, terms, 0.0), axis=1)
 
 
 def batches_seen_by_fit(batches, epochs, **options):
@@ -96,6 +125,35 @@ class OnEveryBackend:
         batches = mixed.data.to_keras(10, x=["x", "image"], dense=True)
         predictions = keras.Model(inputs, flat).predict(batches, verbose=0)
         assert np.array_equal(predictions, np.hstack([mixed.x, mixed.image.reshape(SAMPLES, -1)]))
+
+    @pytest.mark.parametrize("name", ["x", "tokens"])
+    def test_a_padded_field_is_one_input(self, mixed, name):
+        model = PaddedSum()
+        sums = model.predict(mixed.data.to_keras(10, x=name, pad=PAD), verbose=0)
+        assert sums.tolist() == [sample.sum() for sample in getattr(mixed, name)]
+        model.compile("adam", "mse", jit_compile=self.backend != "torch")
+        batches = mixed.data.to_keras(10, x=name, y="weight", pad=PAD, drop_last=True)
+        first, second = model.fit(batches, epochs=2, shuffle=False, verbose=0).history["loss"]
+        assert second < first
+
+    @pytest.mark.parametrize("sampler", SAMPLERS.values(), ids=SAMPLERS)
+    def test_a_sampler_sets_the_length_and_the_order(self, tmp_path, sampler):
+        data = make_labelled(tmp_path / "labelled.spmap").data
+        batches = data.to_keras(10, x="id", shuffle=True, **sampler)
+        for epoch in range(2):
+            expected = order_of(data, 10, shuffle=True, epoch=epoch, **sampler)
+            assert len(batches) == len(expected)
+            assert [np.asarray(batch).tolist() for batch in batches] == expected
+
+    def test_fit_takes_the_short_batches_of_within(self, tmp_path):
+        data = make_labelled(tmp_path / "labelled.spmap").data
+        batches = data.to_keras(10, x=["x", "id"], y="weight", shuffle=True, within="site")
+        seen = batches_seen_by_fit(batches, 2, shuffle=False)
+        assert seen == [sorted_order(data, within="site", epoch=epoch) for epoch in range(2)]
+
+    def test_a_view_of_aligned_parts_is_sampled(self, tmp_path):
+        view = make_view(tmp_path)
+        check_view_epoch(view, view.data.to_keras(10, x="x", y="id", dense=True, **BY_STUDY))
 
     def test_images_example(self, tmp_path):
         keras.utils.set_random_seed(0)

@@ -135,7 +135,7 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
             raise make_error(
                 RuntimeError,
                 "DataLoader workers run ahead, so the position within their pass is not known; "
-                "count the samples that all ranks have had, and resume with epoch and start",
+                "count the steps, and resume with epoch and start=steps * batch_size * world_size",
             )
         # Writing the file at each batch would be slow, so within a pass only the loader knows.
         return self._loader.state_dict() if record.reader else record.position.next
