@@ -38,3 +38,20 @@ def test_a_layout_is_only_for_the_other_fields(mixed):
             mixed.data.to_torch(4, layout=layout, pad={"x": 12})
     batch = next(iter(mixed.data.to_torch(4, layout={"image": "dense"}, pad={"x": 12})))
     assert (batch["image"].shape, batch["x"].values.shape) == ((4, 3, 4, 5), (4, 12))
+
+
+def test_a_compiled_step_is_traced_once(mixed):
+    graphs = []
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph
+
+    @torch.compile(backend=backend, fullgraph=True)
+    def step(x, tokens):
+        return (x.values * x.indices).sum(dim=1) + tokens.lengths
+
+    for inputs, ids in mixed.data.to_torch(10, ["x", "tokens"], "id", drop_last=True, pad=PAD):
+        rows = ids.numpy()
+        assert step(*inputs).tolist() == (mixed.x[rows] @ range(12) + rows % 4).tolist()
+    assert len(graphs) == 1
