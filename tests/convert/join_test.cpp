@@ -49,8 +49,8 @@ TEST_F(Join, FormatsMayDifferAndEachTakesItsOptions) {
   EXPECT_EQ(summary.format, "table, spmap");
   EXPECT_EQ(show(run({first, dir / "b.npz"}, aligned(Align::union_, {.header = true}))["y"]),
             "0 1 2 0");
-  EXPECT_ERROR((run({first, dir / "b.npz"}, aligned(Align::union_, {.ids = true}))),
-               invalid_argument, "--ids");
+  EXPECT_ERROR((run({first, dir / "b.npz"}, aligned(Align::union_, {.feature_type = "Peaks"}))),
+               invalid_argument, "--feature-type does not apply to table or npz");
 }
 
 TEST_F(Join, TheOptionsOfTheTargetApply) {
@@ -110,7 +110,7 @@ TEST_F(Join, AFixedWidthTakesNoNewColumn) {
 
 TEST_F(Join, FaultsNameTheInputAndLeaveNothing) {
   const ConvertOptions options{.align = Align::union_};
-  EXPECT_TRUE(refuses("p,q,p\n1,2,3\n", {"0 and 2", "'p'", "--align-on"}, options));
+  EXPECT_TRUE(refuses("p,q,p\n1.5,2,3\n", {"0 and 2", "'p'", "--align-on"}, options));
   EXPECT_TRUE(refuses("1 1:1\n", {"no column names"}, options));
   EXPECT_TRUE(refuses("p,q\n1,2\n3,x\n", {"line 3"}, options));
   EXPECT_TRUE(refuses("p,q\n1,2\n", {"'id'"}, {.align = Align::union_, .align_on = "id"}));
@@ -129,7 +129,7 @@ TEST_F(Join, TheSourceFieldAloneKeepsGuessesAcrossInputs) {
   const std::vector inputs{file("one", "1 1:1\n0 2:2\n"), file("two", "1,2 0:3\n")};
   const Dataset data = run(inputs, {.source_field = "from"});
   EXPECT_EQ(show(data["x"]), "[3, 3] 0,1=1 1,2=2 2,0=3");
-  EXPECT_EQ(show(data["y"]), "1|0|1,2|");
+  EXPECT_EQ(show(data["y"]), "1|0|1,2");
   EXPECT_EQ(show(data["from"]), "0 0 1");
   EXPECT_THAT(data["from"].category_names(), ElementsAre("one", "two"));
 

@@ -208,9 +208,11 @@ bool belongs_to_sparse_tensor(const std::string& key, const std::vector<std::str
 /// Keeps the plain arrays with a row for each sample as fields of the same name.
 void add_sample_members(NpzArchive& archive, std::int64_t samples, ArraySink& sink) {
   const std::vector<std::string> prefixes = sparse_prefixes(archive);
+  const std::optional<std::string>& label = sink.job().options.label;
   std::size_t kept = 0;
   for (const std::string& key : archive.unused_keys()) {
-    const bool is_taken = key == kTensorField || (key == kLabelField && sink.job().options.label);
+    const bool is_taken =
+        key == kTensorField || (key == kLabelField && label && archive.contains(*label));
     if (is_taken || key.empty() || archive.is_used(key) ||
         belongs_to_sparse_tensor(key, prefixes) || !has_rows(archive, key, samples)) {
       continue;
