@@ -88,7 +88,7 @@ class Selection:
         dense: Iterable[str] = (),
     ) -> Feed:
         """A loader whose batches have only these fields. `dense` and the options overrule `coo`."""
-        rest = dict(options)
+        rest: dict[str, Any] = {**options, "pad": self.pad}
         # Resolved on all of the data, so that the options may name fields that are left out.
         chosen = resolve_formats(data, rest.pop("dense", False), False, None, None)
         dense = {*dense, *(name for name, (layout, *_) in chosen.items() if layout == "dense")}
@@ -106,7 +106,7 @@ class Selection:
             coo=list(coo),
             dtype={name: formats[name][1] for name in names},
             axes={name: formats[name][2] for name in names},
-            **(rest | {"pad": self.pad}),
+            **rest,
         )
 
     def sparse_names(self) -> list[str]:

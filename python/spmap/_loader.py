@@ -127,7 +127,7 @@ def resolve_formats(
 def _field_name(data: Samples, option: str, name: Any) -> str:
     if not isinstance(name, str):
         raise make_error(TypeError, f"{option} takes the name of a field, not {name!r:.60}")
-    return data[name].name
+    return str(data[name].name)
 
 
 def resolve_pad(data: Samples, pad: Any) -> dict[str, int]:
