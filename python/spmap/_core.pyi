@@ -218,6 +218,12 @@ class Loader:
         queue_size: int,
         run_samples: int,
         window_runs: int | None,
+        weights: str | Array | None = None,
+        balance: str | None = None,
+        within: str | None = None,
+        samples_per_epoch: int | None = None,
+        pad: dict[str, int] | None = None,
+        fields: list[str] | None = None,
     ) -> None: ...
     def __len__(self) -> int: ...
     def __iter__(self) -> Pass: ...
@@ -284,6 +290,9 @@ class ConvertOptions:
     samples: int | None
     memory_bytes: int
     shape: list[int] | None
+    align_on: str | None
+    @property
+    def aligns(self) -> bool: ...
     def set_named(
         self,
         dtype: str | None,
@@ -291,6 +300,7 @@ class ConvertOptions:
         duplicates: str,
         io: str,
         empty: str | None,
+        align: str | None,
         /,
     ) -> None: ...
 
@@ -315,6 +325,7 @@ class ImportSink:
     @property
     def earlier_index_base(self) -> int | None: ...
     def earlier_column_names(self) -> list[str] | None: ...
+    def set_column_data(self, name: str, items: list[str] | ArrayLike, /) -> None: ...
     def extend(self, fields: dict[str, Any], /) -> None: ...
     def add_entries(self, coordinates: ArrayLike, values: ArrayLike, /) -> None: ...
     def set_column_names(self, names: list[str], /) -> None: ...
@@ -325,7 +336,7 @@ class ImportSink:
     def report(self, done: int, total: int, /) -> None: ...
 
 def convert(
-    inputs: list[str], target: str, options: ConvertOptions, /
+    inputs: list[str | Dataset], target: str, options: ConvertOptions, /
 ) -> tuple[str, int, int, list[str], list[str], list[tuple[int, int]], dict[str, int]]: ...
 def register_importer(
     format: str, module: str, function: str, magic: bytes = b"", options: list[str] = []
