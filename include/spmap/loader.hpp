@@ -27,6 +27,12 @@ enum class Shuffle : std::uint8_t {
 };
 
 struct LoaderOptions {
+  struct Weights : std::variant<std::monostate, std::string, Array> {
+    using variant::variant;
+    /// A literal is a name, though it could also make an Array of characters.
+    Weights(const char* field) : variant(std::string(field)) {}
+  };
+
   std::int64_t batch_size = 32;
   Shuffle shuffle = Shuffle::none;
   std::uint64_t seed = 0;
@@ -53,7 +59,7 @@ struct LoaderOptions {
 
   /// A field's name, or a number for each sample. Samples are drawn with replacement, in
   /// proportion to it. It needs Shuffle::full. The Loader keeps no reference to an array.
-  std::variant<std::monostate, std::string, Array> weights{};
+  Weights weights{};
   /// A field of categories, integers or strings. Each of its values is drawn equally often. It
   /// needs Shuffle::full, and excludes `weights`. With category names, -1 is never drawn.
   std::string balance{};

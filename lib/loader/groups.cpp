@@ -103,7 +103,10 @@ Groups read_groups(const Dataset& data, const std::string& field, std::string_vi
   const FieldSchema& schema = values.schema();
   const bool has_integers =
       is_scalar(schema) && !is_float(schema.dtype) && !is_complex(schema.dtype);
-  if (!has_integers && schema.content == Content::numbers) {
+  // Whatever the content, since Tensor::strings() is stored as numbers unless a schema says more.
+  const bool has_strings = schema.kind == FieldKind::ragged && schema.dtype == DType::uint8 &&
+                           schema.sample_shape.size() == 1;
+  if (!has_integers && !has_strings) {
     fail_wrong_field(values, option, "one category, integer or string");
   }
   GroupFinder finder(data.size());

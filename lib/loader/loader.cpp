@@ -65,7 +65,7 @@ LoaderOptions checked_options(const Dataset& data, LoaderOptions options) {
   }
   // With `within`, positions count each batch as full. A size that stands for "the whole group"
   // must not make them overflow.
-  const bool draws = options.weights.index() != 0 || !options.balance.empty();
+  const bool draws = drawing_option(options) != nullptr;
   if (!options.within.empty() && !draws && options.batch_size > data.size()) {
     options.batch_size = std::min(options.batch_size, std::max(data.size() + 1, kHugeBatchSize));
   }

@@ -275,9 +275,8 @@ class DrawnWithinSampler final : public Sampler {
   std::vector<AliasTable> samples_of_group_;
 };
 
-/// `drawing` names the option that draws with replacement, if one does.
-void check_sampler_options(const LoaderOptions& options, const char* drawing,
-                           std::int64_t samples) {
+void check_sampler_options(const LoaderOptions& options, std::int64_t samples) {
+  const char* drawing = drawing_option(options);
   if (options.shuffle == Shuffle::blocks && (drawing != nullptr || !options.within.empty())) {
     fail(ErrorCode::invalid_argument,
          "{} cannot be combined with shuffle 'blocks'; use the full shuffle (shuffle=True)",
@@ -309,8 +308,7 @@ std::shared_ptr<const Sampler> make_sampler(const Dataset& data, const LoaderOpt
   if (has_weights && balances) {
     fail(ErrorCode::invalid_argument, "weights and balance exclude each other; give one of them");
   }
-  const char* drawing = balances ? "balance" : has_weights ? "weights" : nullptr;
-  check_sampler_options(options, drawing, data.size());
+  check_sampler_options(options, data.size());
   const std::int64_t draws = options.samples_per_epoch.value_or(data.size());
 
   if (options.within.empty()) {
@@ -319,7 +317,7 @@ std::shared_ptr<const Sampler> make_sampler(const Dataset& data, const LoaderOpt
     return std::make_shared<WeightedSampler>(to_units(read_weights(data, options)), draws);
   }
   const Groups groups = read_groups(data, options.within, "within");
-  if (drawing == nullptr) return std::make_shared<WithinSampler>(groups, options);
+  if (!has_weights && !balances) return std::make_shared<WithinSampler>(groups, options);
   Array weights = balances ? Classes(data, options.balance).weights() : read_weights(data, options);
   return std::make_shared<DrawnWithinSampler>(groups, to_units(std::move(weights)), draws, options);
 }

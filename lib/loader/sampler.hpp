@@ -35,6 +35,12 @@ class Sampler {
   std::uint64_t hash_ = 0;
 };
 
+/// The option that makes a loader draw with replacement, or null.
+inline const char* drawing_option(const LoaderOptions& options) noexcept {
+  if (!options.balance.empty()) return "balance";
+  return std::holds_alternative<std::monostate>(options.weights) ? nullptr : "weights";
+}
+
 /// Reads the fields that the options name. Null if they ask for no sampler, and an error if they
 /// contradict each other or the data. Their batch_size and world_size must be at least 1.
 std::shared_ptr<const Sampler> make_sampler(const Dataset& data, const LoaderOptions& options);

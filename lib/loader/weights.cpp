@@ -1,6 +1,7 @@
 #include "loader/weights.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <memory>
@@ -65,6 +66,43 @@ class UnitScale {
   double second_;
 };
 
+/// The items that hold from `least` to `most` units, in order. It looks ahead without a branch,
+/// since for random weights that would be mispredicted half the time.
+class ItemsHolding {
+ public:
+  ItemsHolding(std::span<const std::int64_t> units, std::uint64_t least, std::uint64_t most)
+      : units_(units), least_(least), range_(most - least) {}
+
+  /// After the last one, the number of all items.
+  std::int64_t next() noexcept {
+    if (taken_ == found_) look_ahead();
+    return items_[taken_++];
+  }
+
+ private:
+  void look_ahead() noexcept {
+    std::size_t found = 0;
+    std::size_t item = looked_at_;
+    for (; found < items_.size() && item < units_.size(); ++item) {
+      items_[found] = static_cast<std::int64_t>(item);
+      found +=
+          static_cast<std::size_t>(static_cast<std::uint64_t>(units_[item]) - least_ <= range_);
+    }
+    if (found == 0) items_[found++] = std::ssize(units_);
+    looked_at_ = item;
+    found_ = found;
+    taken_ = 0;
+  }
+
+  std::span<const std::int64_t> units_;
+  std::uint64_t least_;
+  std::uint64_t range_;
+  std::size_t looked_at_ = 0;
+  std::size_t found_ = 0;
+  std::size_t taken_ = 0;
+  std::array<std::int64_t, 64> items_{};
+};
+
 }  // namespace
 
 Array read_weights(const Dataset& data, const LoaderOptions& options) {
@@ -124,26 +162,23 @@ AliasTable::AliasTable(std::span<std::int64_t> units)
                                               std::int64_t alias) {
     units[item] = ~(own << bits | alias);
   };
-  const auto heavy_from = [&](std::int64_t item) {
-    while (item < size && units[item] <= full) ++item;
-    return item;
-  };
-  std::int64_t heavy = heavy_from(0);
+  ItemsHolding lights(units, 0, full);
+  ItemsHolding heavies(units, full + 1, INT64_MAX);
+  std::int64_t heavy = heavies.next();
   if (heavy == size) {
     for (std::int64_t item = 0; item < size; ++item) finish(item, full, item);
     return;
   }
-  std::int64_t next_heavy = heavy_from(heavy + 1);
+  std::int64_t next_heavy = heavies.next();
   std::int64_t left = units[heavy];
-  for (std::int64_t light = 0; light < size; ++light) {
+  for (std::int64_t light = lights.next(); light < size; light = lights.next()) {
     const std::int64_t own = units[light];
-    if (own < 0 || own > full) continue;
     finish(light, own, heavy);
     left -= full - own;
     while (left <= full && next_heavy < size) {
       finish(heavy, left, next_heavy);
       left += units[next_heavy] - full;
-      heavy = std::exchange(next_heavy, heavy_from(next_heavy + 1));
+      heavy = std::exchange(next_heavy, heavies.next());
     }
   }
   finish(heavy, full, heavy);
