@@ -69,5 +69,51 @@ TEST(FrozenOrder, RanksShareAnUnevenTail) {
   EXPECT_EQ(batches_of_rank(10, 2), (Batches{{4}, {8, 9}}));
 }
 
+Dataset twelve_samples() {
+  const std::vector<double> weights{1, 0, 2.5, 0.25, 4, 1, 0, 3, 1, 1, 0.5, 2};
+  return with_values({7, 3, 7, 7, -1, 3, 7, 5, 7, 3, 7, -1}, {{"w", Tensor::dense({12}, weights)}});
+}
+
+TEST(FrozenOrder, Samplers) {
+  using Batches = std::vector<Numbers>;
+  const auto loader = [](LoaderOptions options, const Dataset& data = twelve_samples()) {
+    options.shuffle = Shuffle::full;
+    options.seed = 42;
+    options.epoch = 3;
+    return Loader(data, options);
+  };
+  Loader weighted = loader({.weights = "w"});
+  Loader balanced = loader({.balance = "value"});
+  Loader within = loader({.batch_size = 2, .within = "value"});
+  Loader both = loader({.batch_size = 3, .weights = "w", .within = "value"});
+  EXPECT_EQ(batches_of(weighted), (Batches{{8, 2, 8, 0, 2, 5, 4, 7, 7, 7, 10, 11}}));
+  EXPECT_EQ(batches_of(balanced), (Batches{{7, 2, 8, 1, 7, 7, 7, 11, 3, 11, 7, 11}}));
+  EXPECT_EQ(batches_of(within), (Batches{{9, 1}, {8, 10}, {5}, {2, 0}, {7}, {6, 3}, {4, 11}}));
+  EXPECT_EQ(batches_of(both), (Batches{{7, 7, 7}, {0, 2, 0}, {2, 10, 0}, {9, 9, 9}}));
+  EXPECT_EQ(
+      loader({.batch_size = 5, .within = "value"}, with_values(Numbers(300))).rows_at(3, 0, 0),
+      (Numbers{193, 276, 277, 147, 50}));
+  Loader split_for_ranks(twelve_samples(), {.batch_size = 4, .world_size = 3, .within = "value"});
+  EXPECT_EQ(batches_of(split_for_ranks), (Batches{{0, 2}, {1, 5, 9}}));
+
+  // These are as the library first gave them. ORDER.md leaves them out, but saved states hold them.
+  EXPECT_EQ(weighted.state().sampler, 4479326940856287);
+  EXPECT_EQ(balanced.state().sampler, 4446893197094245);
+  EXPECT_EQ(within.state().sampler, 415823523014639);
+  EXPECT_EQ(both.state().sampler, 2908710162974947);
+}
+
+TEST(FrozenOrder, Splits) {
+  using Parts = std::vector<Numbers>;
+  const Dataset data = twelve_samples();
+  const std::vector shares{0.5, 0.25, 0.25};
+  EXPECT_EQ(rows_of(data.split(shares, 42, {.stratify = "value"})),
+            (Parts{{0, 2, 4, 5, 8, 9}, {3, 6, 11}, {1, 7, 10}}));
+  EXPECT_EQ(rows_of(data.split(shares, std::nullopt, {.stratify = "value"})),
+            (Parts{{0, 1, 2, 3, 4, 5}, {6, 8, 11}, {7, 9, 10}}));
+  EXPECT_EQ(rows_of(data.split(std::vector{0.25, 0.25, 0.5}, 42, {.groups = "value"})),
+            (Parts{{4, 7, 11}, {1, 5, 9}, {0, 2, 3, 6, 8, 10}}));
+}
+
 }  // namespace
 }  // namespace spmap::test

@@ -6,13 +6,15 @@ loader_test = executable('loader_test',
   'position_test.cpp',
   'ranks_test.cpp',
   'read_ahead_test.cpp',
+  'sampler_test.cpp',
+  'split_test.cpp',
   'support.cpp',
   'threads_test.cpp',
   dependencies: test_dep,
   override_options: test_options,
 )
 
-threaded = 'Threads.*:Fork.*:Exit.*:Batches.*:Position.*:ReadAheadModel.*:All/*'
+threaded = 'Threads.*:Fork.*:Exit.*:Batches.*:Position.*:ReadAheadModel.*:SamplerStorage.*:All/*'
 test('loader', loader_test, args: '--gtest_filter=-' + threaded, protocol: 'gtest', timeout: 1800)
 test('loader_threads', loader_test,
   args: '--gtest_filter=' + threaded,

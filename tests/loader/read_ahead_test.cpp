@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "loader/sampler.hpp"
 #include "support.hpp"
 
 namespace spmap::test {
@@ -18,7 +19,11 @@ class ReadAheadModel : public testing::Test, private detail::Prefetcher {
 
   void run_pass(const LoaderOptions& options, std::int64_t most_steps = kCachedSamples) {
     const auto read_ahead = detail::make_read_ahead(*this, kCachedSamples, options);
-    const detail::EpochOrder order(kCachedSamples, options.epoch, options.start, options);
+    Numbers values = range(0, kCachedSamples);
+    for (std::int64_t& value : values) value %= 4;
+    const auto sampler = detail::make_sampler(with_values(values), options);
+    const detail::EpochOrder order(kCachedSamples, options.epoch, options.start, options,
+                                   sampler.get());
     Numbers rows;
     for (std::int64_t step = 0; step < std::min(most_steps, order.schedule().steps()); ++step) {
       read_ahead->before(order, step);
@@ -82,6 +87,18 @@ TEST_F(ReadAheadModel, FetchesTheNextBatchesButNoMoreIfTheDataDoesNotFit) {
   run_pass({.batch_size = 300, .shuffle = Shuffle::full});
   EXPECT_EQ(misses_, 300);
   EXPECT_EQ(fetched_singly_, kCachedSamples - 300);
+  EXPECT_EQ(fetched_in_ranges_, 0);
+}
+
+TEST_F(ReadAheadModel, FetchesWhatIsDrawn) {
+  run_pass({.batch_size = 300, .shuffle = Shuffle::full, .weights = "value"});
+  EXPECT_LE(misses_, 300);
+  EXPECT_EQ(fetched_singly_, kCachedSamples - 300);
+}
+
+TEST_F(ReadAheadModel, FollowsGroupsWithoutAShuffle) {
+  run_pass({.batch_size = 300, .within = "value"});
+  EXPECT_EQ(misses_, 300);
   EXPECT_EQ(fetched_in_ranges_, 0);
 }
 

@@ -28,6 +28,19 @@ Dataset numbered(std::int64_t samples) {
   return restore(serialize(Batch{{"y", Tensor::dense({samples}, range(0, samples))}}));
 }
 
+Dataset with_values(const Numbers& values, Batch more) {
+  const std::int64_t samples = std::ssize(values);
+  more.fields.emplace_back("y", Tensor::dense({samples}, range(0, samples)));
+  more.fields.emplace_back("value", Tensor::dense({samples}, values));
+  return restore(serialize(more));
+}
+
+std::vector<Numbers> rows_of(const std::vector<Dataset>& parts) {
+  std::vector<Numbers> rows;
+  for (const Dataset& part : parts) rows.push_back(numbers_of(part["y"].load().values));
+  return rows;
+}
+
 std::vector<Numbers> batches_of(Loader& loader) {
   std::vector<Numbers> batches;
   for (const Batch& batch : loader) batches.push_back(numbers_of(batch["y"].values));

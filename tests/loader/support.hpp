@@ -16,7 +16,11 @@ namespace spmap::test {
 
 /// In memory, with one field "y" that holds each sample's number.
 Dataset numbered(std::int64_t samples);
+/// The same with a field "value", and any more.
+Dataset with_values(const Numbers& values, Batch more = {});
 
+/// The "y" of each part.
+std::vector<Numbers> rows_of(const std::vector<Dataset>& parts);
 /// The "y" of each batch of one pass.
 std::vector<Numbers> batches_of(Loader& loader);
 Numbers joined(const std::vector<Numbers>& batches);
