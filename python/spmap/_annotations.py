@@ -55,13 +55,16 @@ def as_entries(data: Any) -> dict[str, Any]:
 
 
 def _as_entry(items: Any) -> Any:
+    dtype: Any = getattr(items, "dtype", None)
     if is_pandas_categorical(items):
-        if items.dtype.categories.dtype.kind in "biufc" and len(items.dtype.categories):
+        if dtype.categories.dtype.kind in "biufc" and len(dtype.categories):
             return np.asarray(items)
         items = categorical(items)
-    elif _is_text_with_gaps(items):
-        items = categorical(items)
-    elif hasattr(getattr(items, "dtype", None), "numpy_dtype") and hasattr(items, "to_frame"):
+    elif isinstance(items, list | tuple) or (
+        getattr(dtype, "kind", "") in ("O", "T") and items.ndim == 1
+    ):
+        items = _from_objects(items)
+    elif hasattr(dtype, "numpy_dtype") and hasattr(items, "to_frame"):
         # One of pandas' nullable types, of which NumPy would make objects.
         numbers = numbers_in_frame(items.to_frame())
         return items if numbers is None else numbers[:, 0]
@@ -70,11 +73,18 @@ def _as_entry(items: Any) -> Any:
     return items
 
 
-def _is_text_with_gaps(items: Any) -> bool:
-    """Such text is stored as categories, since a string cannot be missing."""
-    kind = getattr(getattr(items, "dtype", None), "kind", None)
-    if not isinstance(items, list | tuple) and kind not in ("O", "T"):
-        return False
-    others = [item for item in items if not isinstance(item, str)]
-    only_nans = len(others) == len(items) and all(isinstance(each, float) for each in others)
-    return bool(others) and all(map(is_missing, others)) and not only_nans
+def _from_objects(items: Any) -> Any:
+    """Text with gaps becomes categories, since a string cannot be missing, and numbers get NaN."""
+    present = [item for item in items if not is_missing(item)]
+    has_gaps = len(present) < len(items)
+    if not present and all(isinstance(item, float | np.floating) for item in items):
+        return np.array(list(items))
+    if all(isinstance(item, str) for item in present):
+        return categorical(items) if has_gaps else items
+    if not all(isinstance(item, int | float | np.number | np.bool_) for item in present):
+        return items
+    if not has_gaps:
+        return present
+    if any(isinstance(item, int | np.integer) and abs(int(item)) > 2**53 for item in present):
+        raise make_error(ValueError, "its integers would be rounded, to make room for NaN")
+    return [np.nan if is_missing(item) else item for item in items]

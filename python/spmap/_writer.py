@@ -20,7 +20,7 @@ from ._annotations import as_entries, as_names, by_field
 from ._column_data import ColumnData
 from ._dataset import Dataset, native_path
 from ._errors import make_error, with_parts
-from ._field import Field
+from ._field import Field, has_sample_axis
 from ._inputs import is_list_of_numbers, is_tensor
 from ._loader import as_integer
 from ._named_inputs import (
@@ -111,7 +111,7 @@ def _annotations(
     column_names: _NamesByField = None,
     column_data: Mapping[str, Any] | None = None,
     category_names: _NamesByField = None,
-) -> dict[str, dict[str, Any]]:
+) -> dict[str, Any]:
     """These options as `write_options` takes them."""
     return {
         option: {
@@ -345,7 +345,8 @@ def save(
             Dataset. SciPy, TensorFlow, PyTorch and pydata sparse tensors are stored sparse, and
             arrays dense unless wrapped in `sparse` or `ragged`. A sample is a tensor, a dict, or
             a tuple (x, y) or (x, y, weight). Fields and pandas frames keep their names and
-            column data, unless `shape` is for them. Wrap strings in `categorical` to store codes.
+            column data, unless `shape` changes their columns.
+            Wrap strings in `categorical` to store them as codes.
         shape: Reshapes a lone tensor or the "x" of a dict, and may regroup its rows; one size may
             be -1. A dict of shapes reshapes the fields that it names.
         encoding: Of the sparse fields. "packed" is smaller; "plain" can be loaded without a copy.
@@ -453,6 +454,11 @@ def _is_tuple_of_fields(sample: Any) -> bool:
     return None in sizes and len(sizes) > 1
 
 
+def _has_names(value: Any) -> bool:
+    is_stored = isinstance(value, Field) and has_sample_axis(value)
+    return is_stored and bool(names_in(value) or value.column_data)
+
+
 def _reshaped(fields: dict[str, Any], shape: _Shapes, file: StrPath | None) -> dict[str, Any]:
     lone_name = next(iter(fields)) if len(fields) == 1 else "x"
     shapes: Mapping[str, Any] = shape if isinstance(shape, Mapping) else {lone_name: shape}
@@ -464,10 +470,13 @@ def _reshaped(fields: dict[str, Any], shape: _Shapes, file: StrPath | None) -> d
                 f"give shape={{name: shape}} for one of {list(fields)}",
                 file=file,
             )
+        value, wanted = fields[name], np.atleast_1d(sizes).tolist()
         try:
-            fields[name] = _core.Input.reshaped(fields[name], np.atleast_1d(sizes).tolist())
+            fields[name] = _core.Input.reshaped(value, wanted)
         except ValueError as error:
             raise _core.placed(error, file, name) from None
+        if _has_names(value) and len(wanted) > 1 and len(fields[name]) == len(value):
+            fields[name] = value.reshape(len(value), *wanted[1:])  # It keeps those that still suit.
     return fields
 
 

@@ -67,6 +67,7 @@ def test_a_frame_gives_its_columns(path):
             "count": pd.array([1, None, 3], "Int64"),
             "ok": pd.array([True, False, True], "boolean"),
             "symbol": pd.array(["A", None, "C"], "string"),
+            "joined": np.array([True, NAN, False], object),
             7: ["p", "q", "r"],
         },
         index=["a", "b", "c"],
@@ -80,6 +81,7 @@ def test_a_frame_gives_its_columns(path):
         "count": [1, None, 3],
         "ok": [True, False, True],
         "symbol": ["A", None, "C"],
+        "joined": [1, None, 0],
         "7": ["p", "q", "r"],
     }
     assert x.column_data["ok"].dtype == bool
@@ -122,6 +124,7 @@ def test_every_copy_keeps_it(genes, tmp_path):
             lambda path: spmap.save(path, {"x": x, "z": spmap.categorical(["a"] * 3)}),
             lambda path: path.write_bytes(spmap.serialize(genes)),
             lambda path: path.write_bytes(spmap.serialize({"x": x})),
+            lambda path: spmap.save(path, x, shape=(-1, 3, 1)),
             lambda path: spmap.cached(path, lambda: genes),
             extend,
             set_before_the_samples,
@@ -158,6 +161,7 @@ def test_it_is_not_kept_for_other_columns(genes, path):
         ({"column_data": {"x": {"n": [1, 2]}}}, ValueError, "'x': 2 items of column data"),
         ({"column_data": {"x": {"n": [1, 2, 3], "m": [1]}}}, ValueError, "'m' has 1"),
         ({"column_data": {"x": {"n": [1, "a", None]}}}, TypeError, "'x'.*entry 'n'"),
+        ({"column_data": {"x": {"n": [2**60, None, 1]}}}, ValueError, "entry 'n'.*rounded"),
         ({"column_data": {"x": [1, 2, 3]}}, TypeError, "'x'.*mapping"),
         ({"column_data": {"y": {"n": [1, 2, 3]}}}, ValueError, "'y': 3 items"),
         ({"column_data": {"z": {"n": [1, 2, 3]}}}, KeyError, "no field 'z'"),
