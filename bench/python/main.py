@@ -13,7 +13,9 @@ import batch_rows
 import convert_rows
 import fault_row
 import file_rows
+import math_rows
 import tf_data_row
+import view_rows
 from matrices import BadMatrices, choose_workloads, read_folder
 from measure import Score, score_table
 from peers import compare_peers, peer_table
@@ -34,10 +36,16 @@ ROWS: dict[str, Callable[[Workspace], Iterator[Score]]] = {
     "U": file_rows.row_u,
     "V": batch_rows.row_v,
     "W": fault_row.row_w,
+    "columns": view_rows.row_columns,
+    "samplers": view_rows.row_samplers,
+    "names": view_rows.row_names,
+    "math": math_rows.row_math,
+    "svds": math_rows.row_svds,
 }
 PEERS = "peers"
-REAL_ROWS = (*"UVWJ", PEERS)
-GENERATED_ROWS = (*(row for row in ROWS if row != "U"), PEERS)
+VIEW_ROWS = ("columns", "samplers", "names", "math", "svds")
+REAL_ROWS = (*"UVWJ", *VIEW_ROWS, PEERS)
+GENERATED_ROWS = (*(row for row in ROWS if row not in ("U", *VIEW_ROWS)), PEERS)
 
 
 def split_at_commas(text: str) -> tuple[str, ...]:

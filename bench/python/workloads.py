@@ -111,6 +111,10 @@ class Workspace:
     def selected(self, *names: str) -> list[str]:
         return [name for name in names or self.workloads if name in self.workloads]
 
+    def first_cells(self) -> str:
+        """The first workload that is named as cells, or else the first."""
+        return min(self.workloads, key=lambda name: not name.startswith("cells"))
+
     def matrix(self, workload: str) -> Matrix:
         if workload not in self._matrices:
             self._matrices[workload] = (

@@ -4,6 +4,7 @@ import gzip
 import math
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import spmap
 sys.path.insert(0, str(Path(__file__).resolve().parents[3] / "bench" / "python"))
 
 import main
+import view_rows
 import workloads
 from matrices import BadMatrices, choose_workloads, read_folder
 
@@ -136,3 +138,13 @@ def test_sizes_are_of_the_matrix_itself_and_speeds_of_its_repetitions(tmp_path, 
     packed = spmap.serialize(matrix, encoding="packed")
     assert lines[0][3] == f"{len(packed) / 4:.2f} B"
     assert lines[0][4] == f"{(tmp_path / 'odd.npz').stat().st_size / 4:.2f} B"
+
+
+def test_the_rows_of_views_and_mathematics_agree_with_their_baselines(tmp_path, monkeypatch):
+    save(tmp_path / "cells_counts.npz", np.random.default_rng(0).poisson(0.2, (60, 30)))
+    monkeypatch.setattr(view_rows, "CHOSEN_COLUMNS", 10)
+    monkeypatch.setattr(view_rows, "NAMED_COLUMNS", 1000)
+    options = ["--rows", ",".join(main.VIEW_ROWS), "--workloads", "cells_counts"]
+    run_main(monkeypatch, tmp_path, *options, "--markdown", str(tmp_path / "table"))
+    rows = Counter(line.split()[1] for line in (tmp_path / "table").read_text().splitlines()[2:])
+    assert rows == {"columns": 12, "samplers": 3, "names": 1, "math": 4, "svds": 2}
