@@ -14,6 +14,7 @@ boost_dep = dependency('boost', required: false)
 # Newer Meson finds no Boost that has only headers, which is all that the core needs.
 cpp.has_header('boost/interprocess/mapped_region.hpp', dependencies: boost_dep, required: true)
 cpp.has_header('utf8cpp/utf8.h', required: true)
+cpp.has_header('tsl/robin_map.h', required: true)
 
 # For the project's own code, which may include the headers in lib/. It links no spmap library.
 spmap_headers_dep = declare_dependency(

@@ -1,7 +1,7 @@
 #pragma once
 
 // A field's column data is one block that holds a whole spmap file: its samples are the columns,
-// and its fields are the entries. Here it is read, encoded and merged.
+// and its fields are the entries. Here it is read and encoded.
 
 #include <cstdint>
 #include <memory>
@@ -9,6 +9,7 @@
 #include <span>
 #include <string_view>
 
+#include "core/fail.hpp"
 #include "spmap/dataset.hpp"
 
 namespace spmap::detail {
@@ -16,6 +17,21 @@ namespace spmap::detail {
 class FileReader;
 struct FieldInfo;
 struct Origin;
+
+/// Returns `step()`. Its errors are about the inner file, and become errors of the field that holds
+/// it, if that is given.
+template <class Step>
+decltype(auto) in_column_data(ErrorPlace place, const Step& step) {
+  try {
+    return step();
+  } catch (const Error& error) {
+    place.part = "its column data";
+    if (!error.field().empty()) place.part += ", entry " + in_quotes(error.field());
+    if (error.place().sample) place.part += fmt::format(", column {}", *error.place().sample);
+    throw Error(error.code() == ErrorCode::format ? ErrorCode::corrupt : error.code(),
+                std::move(place), error.cause(), error.system_error_number());
+  }
+}
 
 /// What was opened has this column data, or none. It is verified, and not copied if the file is
 /// mapped. It may have fewer samples than the field has columns, and never more.
@@ -35,18 +51,5 @@ void verify_column_data(const std::shared_ptr<const FileReader>& file, const Fie
 /// The block that stores `data`; empty if that has no fields. An entry with column data of its own,
 /// or with a code that has no name, is an error.
 SPMAP_PRIVATE_API Array encode_column_data(const Dataset& data);
-
-/// An aligned concatenation makes it NaN, -1 or empty in every field.
-SPMAP_PRIVATE_API Dataset sample_without_fields();
-
-/// The entries of both. An item of `added` replaces that of `old`, unless it is missing: NaN, a
-/// negative code or empty. Types and categories combine as in an aligned concatenation, and items
-/// that neither has are missing.
-///
-/// Item i of `added` belongs to column `columns[i]`, or without `columns` to column i. The result
-/// has at least `least_columns` samples.
-SPMAP_PRIVATE_API Dataset merge_column_data(const Dataset& old, const Dataset& added,
-                                            std::span<const std::int64_t> columns = {},
-                                            std::int64_t least_columns = 0);
 
 }  // namespace spmap::detail

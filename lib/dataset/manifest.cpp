@@ -9,6 +9,7 @@
 #include "core/fail.hpp"
 #include "core/schema.hpp"
 #include "dataset/column_data.hpp"
+#include "dataset/column_merge.hpp"
 #include "dataset/renumbering.hpp"
 #include "io/pending_file.hpp"
 #include "layout/metadata.hpp"

@@ -1,6 +1,8 @@
 core_parts += {'dataset': files(
+  'annotations.cpp',
   'check.cpp',
   'column_data.cpp',
+  'column_merge.cpp',
   'dataset.cpp',
   'dataset_job.cpp',
   'destination.cpp',

@@ -8,6 +8,7 @@
 #include "core/schema.hpp"
 #include "core/structure.hpp"
 #include "dataset/column_data.hpp"
+#include "dataset/column_merge.hpp"
 #include "dataset/manifest.hpp"
 #include "spmap/scan.hpp"
 

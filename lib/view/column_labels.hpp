@@ -6,12 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "dataset/column_merge.hpp"
 #include "dataset/view.hpp"
 
 namespace spmap::detail {
-
-/// For each column of a view, the one of a field that it is, or kNoColumn.
-using SharedColumns = std::shared_ptr<const std::vector<std::int64_t>>;
 
 struct ChosenColumns {
   Field field;
@@ -22,7 +20,7 @@ struct ChosenColumns {
 std::function<Dataset()> chosen_column_data(std::vector<ChosenColumns> sources);
 
 /// Each sample of a field of strings, categories or integers, as text. Empty where it is missing.
-Names read_as_text(const Field& field);
+SPMAP_PRIVATE_API Names read_as_text(const Field& field);
 
 /// Makes `field` these columns of itself, without names or column data.
 void choose_columns(ViewField& field, std::vector<std::int64_t> columns);

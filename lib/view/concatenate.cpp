@@ -1,5 +1,7 @@
 // The samples of several datasets in turn.
 
+#include "view/concatenate.hpp"
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -139,27 +141,13 @@ class Joiner {
   std::vector<ViewField> fields_;
 };
 
-/// The name of each part's first file; its path if other files have that name too. A file that
-/// comes again gets a number.
 Names file_names_of(const std::vector<View>& views) {
   std::vector<std::filesystem::path> paths;
-  std::map<std::string, std::set<std::string>> paths_by_name;
   for (const View& view : views) {
     const Origin& origin = *view.set->contents().origins.front();
-    const std::filesystem::path path =
-        origin.name.empty() ? origin.head->name() : origin.name.string();
-    paths.push_back(path.has_filename() ? path : path.parent_path());
-    paths_by_name[paths.back().filename()].insert(paths.back());
+    paths.emplace_back(origin.name.empty() ? origin.head->name() : origin.name.string());
   }
-  Names names;
-  std::map<std::string, int> taken;
-  for (const std::filesystem::path& path : paths) {
-    const std::string name =
-        escaped((paths_by_name[path.filename()].size() == 1 ? path.filename() : path).string());
-    const int number = ++taken[name];
-    names.push_back(number == 1 ? name : fmt::format("{} ({})", name, number));
-  }
-  return names;
+  return distinct_file_names(std::move(paths));
 }
 
 void add_source_field(const ConcatenateOptions& options, std::vector<View>& views) {
@@ -186,6 +174,24 @@ void add_source_field(const ConcatenateOptions& options, std::vector<View>& view
 }
 
 }  // namespace
+
+Names distinct_file_names(std::vector<std::filesystem::path> paths) {
+  std::map<std::string, std::set<std::string>> paths_by_name;
+  for (std::filesystem::path& path : paths) {
+    if (!path.has_filename()) path = path.parent_path();
+    paths_by_name[path.filename()].insert(path);
+  }
+  Names names;
+  std::map<std::string, int> taken;
+  for (const std::filesystem::path& path : paths) {
+    const std::string name =
+        escaped((paths_by_name[path.filename()].size() == 1 ? path.filename() : path).string());
+    const int number = ++taken[name];
+    names.push_back(number == 1 ? name : fmt::format("{} ({})", name, number));
+  }
+  return names;
+}
+
 }  // namespace detail
 
 Dataset concatenate(const std::vector<Dataset>& parts, const ConcatenateOptions& options) {

@@ -14,6 +14,7 @@
 
 #include "batches.hpp"
 #include "dataset/column_data.hpp"
+#include "dataset/column_merge.hpp"
 #include "gil.hpp"
 #include "input.hpp"
 #include "io/file.hpp"

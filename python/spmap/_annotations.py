@@ -7,12 +7,55 @@ import numpy as np
 
 from . import _core
 from ._categorical import Categorical, categorical, decoded, is_missing, is_pandas_categorical
+from ._column_data import ColumnData
 from ._errors import make_error
 from ._inputs import is_frame, numbers_in_frame
 from ._types import StrPath
+from ._write_options import as_file_content
+
+NamesByField = Mapping[str, Iterable[str] | None] | None
 
 
-def by_field(option: str, given: Mapping[str, Any] | None) -> Mapping[str, Any]:
+def as_annotations(
+    file: StrPath | None,
+    column_names: NamesByField = None,
+    column_data: Mapping[str, Any] | None = None,
+    category_names: NamesByField = None,
+) -> dict[str, Any]:
+    """These options as `write_options` takes them."""
+    return {
+        option: {
+            field: read(value, file, field) for field, value in _by_field(option, given).items()
+        }
+        for option, given, read in (
+            ("column_names", column_names, as_names),
+            ("column_data", column_data, as_column_data),
+            ("category_names", category_names, as_names),
+        )
+    }
+
+
+def as_column_data(data: Any, file: StrPath | None, field: str) -> ColumnData:
+    if isinstance(data, ColumnData):
+        return data
+    try:
+        entries = {} if data is None else _as_entries(data)
+        return ColumnData(
+            _core.restore(as_file_content(entries), False) if entries else _core.no_column_data()
+        )
+    except (TypeError, ValueError) as error:
+        # What the writer calls a field is an entry here.
+        entry = getattr(error, "field", None)
+        raise make_error(
+            TypeError if isinstance(error, TypeError) else ValueError,
+            getattr(error, "cause", None) or str(error),
+            file=file,
+            field=field,
+            part="its column data" + (f", entry {entry!r}" if entry else ""),
+        ) from None
+
+
+def _by_field(option: str, given: Mapping[str, Any] | None) -> Mapping[str, Any]:
     if given is None:
         return {}
     if not isinstance(given, Mapping) or not all(isinstance(field, str) for field in given):
@@ -35,7 +78,7 @@ def as_names(names: Iterable[str] | None, file: StrPath | None, field: str) -> l
     raise make_error(TypeError, "names must be a list of strings", file=file, field=field)
 
 
-def as_entries(data: Any) -> dict[str, Any]:
+def _as_entries(data: Any) -> dict[str, Any]:
     """A mapping or a DataFrame as what `serialize` takes. Errors have the entry as their field."""
     if not isinstance(data, Mapping) and not is_frame(data):
         raise make_error(

@@ -12,7 +12,8 @@ from . import _dataset
 from ._dataset import Dataset
 from ._errors import CorruptError, FormatError, with_parts
 from ._types import StrPath
-from ._writer import save, to_json
+from ._write_options import to_json
+from ._writer import save
 
 _KEY_ATTRIBUTE = "spmap.cache_key"
 

@@ -26,6 +26,7 @@ from ._recipe import (
 )
 from ._schema import FieldSchema
 from ._types import UNCHOSEN_IO, Array, Io, Rows, Shuffle, StrPath
+from ._write_options import as_file_content
 
 _Names = str | Sequence[str] | None
 _FIELDS_IN_REPR = 20
@@ -175,8 +176,6 @@ class Dataset:
         Each is a Field of any dataset with as many samples, or what `save` takes for a field, which
         is copied. Samples are matched by position.
         """
-        from ._writer import serialize
-
         if not isinstance(fields, Mapping | None):
             raise make_error(TypeError, f"fields must be a dict, not {type(fields).__name__}")
         names: dict[str, str] = {}
@@ -189,7 +188,7 @@ class Dataset:
                 recipes.append(value._recipe)
             else:
                 names[name] = name
-                sources.append(content := serialize({name: value}))
+                sources.append(content := as_file_content({name: value}))
                 recipes.append(content)
         recipe = Recipe(with_fields, (self._recipe, names, *recipes))
         return Dataset(with_fields(self._native, names, *sources), recipe, self._source)

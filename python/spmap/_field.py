@@ -130,6 +130,12 @@ class Field(_core.Field):
     def __matmul__(self, dense: ArrayLike) -> Array:
         return _math.multiply(self, dense)
 
+    def __rmatmul__(self, dense: ArrayLike) -> Array:
+        return _math.multiply_from_left(self, dense)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return _math.apply_ufunc(ufunc, method, *inputs, **options)
+
     def to_operator(self) -> Any:
         """A SciPy LinearOperator, with its transpose, that streams the field for each product."""
         return _math.to_operator(self)

@@ -2,15 +2,13 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from . import _core
 from ._categorical import Categorical
-from ._dataset import open as open_dataset
 from ._errors import make_error
 from ._field import Field, has_sample_axis
 from ._inputs import is_frame
@@ -61,9 +59,16 @@ class BroughtNames:
     are merged by name, and its codes are changed to suit.
     """
 
-    def __init__(self, file: StrPath | None, appended_to: StrPath | None = None) -> None:
+    def __init__(
+        self,
+        file: StrPath | None,
+        options: Mapping[str, Any] | None = None,
+        earlier_fields: Callable[[], Mapping[str, Field]] = dict,
+    ) -> None:
+        """`options` has what the user has set; `earlier_fields` reads what is appended to."""
+        options = options or {}
         self._file = file
-        self._appended_to = appended_to
+        self._earlier_fields = earlier_fields
         self._names: dict[NameKey, list[str]] = {}
         self._samples: Counter[NameKey] = Counter()
         self._column_data: dict[str, _core.Dataset | None] = {}  # None if it cannot be merged.
@@ -71,7 +76,10 @@ class BroughtNames:
         self.categories: dict[str, list[str]] = {}
         #: What the user has set.
         self.given: dict[NameKey, list[str]] = {}
-        self.given_column_data: set[str] = set()
+        for kind in ("column", "category"):
+            for field, names in options.get(f"{kind}_names", {}).items():
+                self.given[field, kind] = names
+        self.given_column_data: set[str] = set(options.get("column_data", ()))
 
     def with_codes(self, data: Any, samples_before: int) -> tuple[Any, dict[str, list[str]]]:
         """`data` with codes for its categoricals, and their names. It changes nothing."""
@@ -103,7 +111,7 @@ class BroughtNames:
     def _categories_before(self, field: str, samples: int) -> list[str]:
         if field in self.categories:
             return self.categories[field]
-        stored = _fields_stored_in(self._appended_to).get(field)
+        stored = self._earlier_fields().get(field)
         names = (None if stored is None else stored.category_names) or []
         brought = self._names.get((field, "category"), [])
         if names:
@@ -152,7 +160,7 @@ class BroughtNames:
         self, samples: int
     ) -> tuple[dict[NameKey, list[str]], dict[str, _core.Dataset | None]]:
         """The names and the column data to store; empty or None for what cannot be."""
-        stored = _fields_stored_in(self._appended_to) if self._names else {}
+        stored = self._earlier_fields() if self._names else {}
         stored = stored if any(map(len, stored.values())) else {}
         earlier = names_in(stored)
         unfit = {
@@ -176,12 +184,6 @@ class BroughtNames:
 
 def _agree(first: list[str], second: list[str]) -> bool:
     return all(one == other for one, other in zip(first, second, strict=False))
-
-
-def _fields_stored_in(directory: StrPath | None) -> Mapping[str, Field]:
-    if directory is None or not Path(directory, "MANIFEST").exists():
-        return {}
-    return open_dataset(directory).fields
 
 
 def has_stored_fields(data: Any) -> bool:

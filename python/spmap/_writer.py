@@ -1,9 +1,9 @@
 """Writing files and datasets."""
 
 import contextlib
+import functools
 import json
 import os
-import re
 import tempfile
 import threading
 import warnings
@@ -16,13 +16,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core
-from ._annotations import as_entries, as_names, by_field
-from ._column_data import ColumnData
+from ._annotations import NamesByField, as_annotations, as_column_data, as_names
 from ._dataset import Dataset, native_path
+from ._dataset import open as open_dataset
 from ._errors import make_error, with_parts
 from ._field import Field, has_sample_axis
 from ._inputs import is_list_of_numbers, is_tensor
-from ._loader import as_integer
 from ._named_inputs import (
     BroughtNames,
     as_fields,
@@ -31,118 +30,11 @@ from ._named_inputs import (
     names_in,
     stored_fields_in,
 )
-from ._schema import FieldSchema, dtype_name, least_widths, native_schema
+from ._schema import FieldSchema
 from ._types import Duplicates, Encoding, StrPath
+from ._write_options import attributes_json, options_for, with_codes, write_options
 
 _Shapes = Sequence[int] | Mapping[str, Sequence[int]] | None
-_NamesByField = Mapping[str, Iterable[str] | None] | None
-
-
-def _jsonable(value: object) -> Any:
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
-    raise make_error(TypeError, f"expected a value that JSON can hold, not {type(value).__name__}")
-
-
-def to_json(value: object, *, sort_keys: bool = False) -> str:
-    try:
-        return json.dumps(
-            value, default=_jsonable, allow_nan=False, ensure_ascii=False, sort_keys=sort_keys
-        )
-    except (TypeError, ValueError) as error:
-        raise with_parts(error) from None
-
-
-def _attributes(attrs: Mapping[str, Any] | None) -> str:
-    if not isinstance(attrs, Mapping | None):
-        raise make_error(TypeError, f"attrs must be a dict, not {type(attrs).__name__}")
-    return to_json(dict(attrs)) if attrs else ""
-
-
-def size_in_bytes(name: str, size: int | str) -> int:
-    if isinstance(size, str):
-        match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", size.lower())
-        if not match:
-            raise make_error(
-                ValueError, f"{name} must be bytes or a size such as '200MB', not {size!r}"
-            )
-        power = " kmgt".index(match[2] or " ")
-        size = int(float(match[1]) * (1024 if match[3] else 1000) ** power)
-    return as_integer(name, size, 1)
-
-
-def write_options(
-    *,
-    encoding: Encoding = "plain",
-    schema: Mapping[str, FieldSchema] | None = None,
-    shard_size: int | str | None = None,
-    append: bool = False,
-    duplicates: Duplicates = "sum",
-    index_dtype: DTypeLike | None = None,
-    attrs: Mapping[str, Any] | None = None,
-    sync: bool = True,
-    job_part: int | None = None,
-    no_attributes: str = "",
-    column_names: Mapping[str, list[str]] | None = None,
-    column_data: Mapping[str, ColumnData] | None = None,
-    category_names: Mapping[str, list[str]] | None = None,
-) -> _core.WriteOptions:
-    return _core.WriteOptions(
-        schema=native_schema(schema),
-        encoding=str(encoding),
-        duplicates=str(duplicates),
-        index_dtype=None if index_dtype is None else dtype_name(index_dtype),
-        attributes=_attributes(attrs) or no_attributes,
-        sync=bool(sync),
-        shard_size_bytes=0 if shard_size is None else size_in_bytes("shard_size", shard_size),
-        append=bool(append),
-        job_part=job_part,
-        least_widths=least_widths(schema),
-        column_names=dict(column_names or {}),
-        column_data={field: data._native for field, data in (column_data or {}).items()},
-        category_names=dict(category_names or {}),
-    )
-
-
-def _annotations(
-    file: StrPath | None,
-    column_names: _NamesByField = None,
-    column_data: Mapping[str, Any] | None = None,
-    category_names: _NamesByField = None,
-) -> dict[str, Any]:
-    """These options as `write_options` takes them."""
-    return {
-        option: {
-            field: read(value, file, field) for field, value in by_field(option, given).items()
-        }
-        for option, given, read in (
-            ("column_names", column_names, as_names),
-            ("column_data", column_data, _as_column_data),
-            ("category_names", category_names, as_names),
-        )
-    }
-
-
-def _as_column_data(data: Any, file: StrPath | None, field: str) -> ColumnData:
-    if isinstance(data, ColumnData):
-        return data
-    try:
-        entries = {} if data is None else as_entries(data)
-        return ColumnData(
-            _core.restore(serialize(entries), False) if entries else _core.no_column_data()
-        )
-    except (TypeError, ValueError) as error:
-        # What serialize calls a field is an entry here.
-        entry = getattr(error, "field", None)
-        raise make_error(
-            TypeError if isinstance(error, TypeError) else ValueError,
-            getattr(error, "cause", None) or str(error),
-            file=file,
-            field=field,
-            part="its column data" + (f", entry {entry!r}" if entry else ""),
-        ) from None
 
 
 def make_parents(path: str, sync: bool) -> None:
@@ -197,11 +89,11 @@ class Writer(_core.Writer):
         index_dtype: DTypeLike | None = None,
         attrs: Mapping[str, Any] | None = None,
         sync: bool = True,
-        column_names: _NamesByField = None,
+        column_names: NamesByField = None,
         column_data: Mapping[str, Any] | None = None,
-        category_names: _NamesByField = None,
+        category_names: NamesByField = None,
     ) -> None:
-        given = _annotations(path, column_names, column_data, category_names)
+        given = as_annotations(path, column_names, column_data, category_names)
         options = write_options(
             encoding=encoding,
             schema=schema,
@@ -219,9 +111,8 @@ class Writer(_core.Writer):
         self._path = os.fsdecode(path)
         _warn_of_other_format(self._path)
         self._lock = threading.RLock()
-        self._brought = _brought_besides(
-            given, path, os.path.abspath(self._path) if append else None
-        )
+        earlier = functools.partial(_fields_stored_in, os.path.abspath(self._path))
+        self._brought = BroughtNames(path, given, earlier if append else dict)
 
     def extend(self, samples: Any) -> None:
         """Adds many samples: a tensor or a dict of tensors, whose first axis counts them.
@@ -274,12 +165,12 @@ class Writer(_core.Writer):
 
     def set_column_data(self, field: str, data: Any) -> None:
         """Says what is known about the field's columns, in any form that `save` takes."""
-        self._set_column_data(field, _as_column_data(data, self._path, field)._native)
+        self._set_column_data(field, as_column_data(data, self._path, field)._native)
         self._brought.given_column_data.add(field)
 
     def set_attrs(self, attrs: Mapping[str, Any]) -> None:
         """Replaces `attrs`, for what is known only once the samples are written."""
-        self._set_attributes(_attributes(attrs))
+        self._set_attributes(attributes_json(attrs))
 
     def close(self) -> None:
         """Publishes the samples. Closing again does nothing."""
@@ -304,23 +195,16 @@ class Writer(_core.Writer):
         return f"<spmap.Writer of {self._path!r}: {self._samples:,} samples>"
 
 
+def _fields_stored_in(directory: str) -> Mapping[str, Field]:
+    return open_dataset(directory).fields if Path(directory, "MANIFEST").exists() else {}
+
+
 def _warn_of_other_format(path: str) -> None:
     if _core.names_other_format(path):
         warnings.warn(
             f"{path} gets spmap's own format, whatever its name says; spmap.convert writes others",
             stacklevel=3,
         )
-
-
-def _brought_besides(
-    options: Mapping[str, Any], file: StrPath | None, appended_to: StrPath | None = None
-) -> BroughtNames:
-    brought = BroughtNames(file, appended_to)
-    for kind in ("column", "category"):
-        for field, names in options[f"{kind}_names"].items():
-            brought.given[field, kind] = names
-    brought.given_column_data.update(options["column_data"])
-    return brought
 
 
 def save(
@@ -333,9 +217,9 @@ def save(
     index_dtype: DTypeLike | None = None,
     attrs: Mapping[str, Any] | None = None,
     sync: bool = True,
-    column_names: _NamesByField = None,
+    column_names: NamesByField = None,
     column_data: Mapping[str, Any] | None = None,
-    category_names: _NamesByField = None,
+    category_names: NamesByField = None,
 ) -> None:
     """Writes `data` to a file, replacing it atomically.
 
@@ -366,16 +250,16 @@ def save(
         "index_dtype": index_dtype,
         "attrs": attrs,
         "sync": sync,
-        **_annotations(path, column_names, column_data, category_names),
+        **as_annotations(path, column_names, column_data, category_names),
     }
     if isinstance(data, Dataset | Field) and shape is None:
         _warn_of_other_format(native_path(path))
         return _core.save_dataset(native_path(path), *_copy_arguments(data, options))
-    data = _with_codes(data, options, path)
+    data = with_codes(data, options, path)
     tensors = _whole_tensors(data, shape, native_path(path))
     if tensors is not None and not stored_fields_in(tensors):
         _warn_of_other_format(native_path(path))
-        return _core.save(native_path(path), tensors, _options_for(tensors, options))
+        return _core.save(native_path(path), tensors, options_for(tensors, options))
     with Writer(path, **options) as writer:
         if tensors is None:
             for sample in data:
@@ -396,29 +280,17 @@ def serialize(data: Any, *, shape: _Shapes = None, **save_options: Any) -> bytes
         raise make_error(
             TypeError, f"serialize() got an unexpected keyword argument {unknown.pop()!r}"
         )
-    options = {**save_options, **_annotations(None, *given), "sync": False}
+    options = {**save_options, **as_annotations(None, *given), "sync": False}
     if isinstance(data, Dataset | Field) and shape is None:
         return _core.serialize_dataset(*_copy_arguments(data, options))
-    data = _with_codes(data, options, None)
+    data = with_codes(data, options, None)
     tensors = _whole_tensors(data, shape)
     if tensors is not None and not stored_fields_in(tensors):
-        return _core.serialize(tensors, _options_for(tensors, options))
+        return _core.serialize(tensors, options_for(tensors, options))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "serialized.spmap")
         save(path, data if tensors is None else tensors, **options)
         return path.read_bytes()
-
-
-def _with_codes(data: Any, options: dict[str, Any], file: StrPath | None) -> Any:
-    """`data` with codes for its categoricals, whose names go into `options`."""
-    data, names = _brought_besides(options, file).with_codes(data, 0)
-    options["category_names"] = names | options["category_names"]
-    return data
-
-
-def _options_for(tensors: Any, options: dict[str, Any]) -> _core.WriteOptions:
-    of_frames = {field: names for (field, _), names in names_in(tensors).items()}
-    return write_options(**{**options, "column_names": of_frames | options["column_names"]})
 
 
 def _whole_tensors(data: Any, shape: _Shapes, file: StrPath | None = None) -> Any:

@@ -19,7 +19,8 @@ from ._errors import make_error, with_parts
 from ._field import Field, has_sample_axis, read_chunk
 from ._loader import as_integer
 from ._schema import FieldSchema
-from ._writer import make_parents, write_job_part, write_options
+from ._write_options import write_options
+from ._writer import make_parents, write_job_part
 
 try:
     import dask.array

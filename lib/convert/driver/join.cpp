@@ -13,56 +13,26 @@
 #include "convert/driver/name_merger.hpp"
 #include "core/fail.hpp"
 #include "core/schema.hpp"
-#include "core/structure.hpp"
-#include "core/values.hpp"
+#include "view/column_labels.hpp"
+#include "view/concatenate.hpp"
 
 namespace spmap::detail {
 namespace {
 
 using Keys = std::vector<std::string>;
 
-/// What the source field calls each input: its file's name, or its path if others have that name,
-/// and then a number.
-std::vector<std::string> source_names(const std::vector<Input>& inputs) {
-  std::vector<std::string> names;
-  std::map<std::string, int> counts;
-  for (const Input& input : inputs) {
-    const std::filesystem::path path = input.name();
-    ++counts[names.emplace_back((path.has_filename() ? path : path.parent_path()).filename())];
-  }
-  std::map<std::string, int> taken;
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    if (counts[names[i]] > 1) names[i] = inputs[i].name();
-    if (!is_utf8(names[i])) names[i] = escaped(names[i]);
-    if (const int number = ++taken[names[i]]; number > 1) names[i] += fmt::format(" ({})", number);
-  }
-  return names;
-}
-
 /// What identifies each column, as text. Empty if the field lacks that.
 Keys keys_of(const Field& field, const std::optional<std::string>& align_on) {
   if (!align_on) return field.column_names();
   const Dataset data = field.column_data();
   if (!data.contains(*align_on)) return {};
-  const Field entry = data[*align_on];
-  const Tensor items = entry.load(true);
-  Keys keys;
-  if (entry.schema().content != Content::numbers) {
-    for (std::int64_t i = 0; i < items.samples(); ++i) keys.emplace_back(items.string_at(i));
-    return keys;
-  }
-  const bool are_integers = is_signed_integer(items.dtype()) || is_unsigned_integer(items.dtype());
-  if (items.layout != Layout::dense || items.shape.size() != 1 || !are_integers) {
+  try {
+    return read_as_text(data[*align_on]);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::wrong_type) throw;
     fail(ErrorCode::format, "the column data {} is neither text nor integers",
          in_quotes(*align_on));
   }
-  const Keys categories = entry.category_names();
-  const Array numbers = cast(items.values, DType::int64);
-  for (const std::int64_t number : numbers.as<std::int64_t>()) {
-    const bool is_named = number >= 0 && number < std::ssize(categories);
-    keys.push_back(is_named ? categories[number] : std::to_string(number));
-  }
-  return keys;
 }
 
 /// An error unless each column has a key of its own. concatenate() checks that too, but knows
@@ -79,6 +49,8 @@ void require_keys(const Field& field, const std::string& file, const ConvertOpti
     fail(ErrorCode::format, place, "has no column names to align by");
   std::unordered_map<std::string_view, std::size_t> columns;
   for (std::size_t column = 0; column < keys.size(); ++column) {
+    if (keys[column].empty() && options.align_on)
+      continue;  // concatenate() says that it is missing.
     const auto [first, is_new] = columns.try_emplace(keys[column], column);
     if (is_new) continue;
     fail(ErrorCode::format, place,
@@ -303,7 +275,9 @@ Dataset Joiner::join() {
   ConcatenateOptions how{.align = follows_earlier ? Align::union_ : options_.align,
                          .align_on = options_.align_on.value_or(""),
                          .source_field = options_.source_field.value_or("")};
-  if (options_.source_field) how.part_names = source_names(conversion_.inputs);
+  std::vector<std::filesystem::path> paths;
+  for (const Input& input : conversion_.inputs) paths.emplace_back(input.name());
+  how.part_names = distinct_file_names(std::move(paths));
   try {
     Dataset joined = concatenate(parts_, how);
     if (follows_earlier) joined = fit_to_earlier(joined);

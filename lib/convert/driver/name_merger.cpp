@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/fail.hpp"
-#include "dataset/column_data.hpp"
+#include "dataset/column_merge.hpp"
 
 namespace spmap::detail {
 namespace {

@@ -16,7 +16,7 @@ from .._field import Field
 from .._loader import as_integer
 from .._schema import ANY_SIZE, dtype_name
 from .._types import Duplicates, Io, StrPath
-from .._writer import size_in_bytes
+from .._write_options import size_in_bytes
 
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 

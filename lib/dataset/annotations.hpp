@@ -1,0 +1,21 @@
+#pragma once
+
+// Checking the names and the column data that a writer is given against its fields. A refusal
+// leaves the annotations as they were.
+
+#include <string_view>
+
+#include "spmap/writer.hpp"
+#include "write/file_writer.hpp"
+
+namespace spmap::detail {
+
+/// What the options say about the fields of `schema`.
+Annotations annotations_in(const WriteOptions& options, const Schema& schema);
+
+void put_names(Annotations& annotations, const Schema& schema, std::string_view field,
+               Names FieldNames::*list, Names names);
+void put_column_data(Annotations& annotations, const Schema& schema, std::string_view field,
+                     const Dataset& data);
+
+}  // namespace spmap::detail

@@ -1,0 +1,188 @@
+#include "dataset/column_merge.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <complex>
+#include <unordered_map>
+
+#include "core/schema.hpp"
+#include "dataset/column_data.hpp"
+#include "dataset/view.hpp"
+#include "spmap/writer.hpp"
+
+namespace spmap::detail {
+namespace {
+
+bool holds_codes(const Field& entry) { return !ViewAccess::field(entry).labels.categories.empty(); }
+
+std::vector<bool> find_missing_items(const Field& entry) {
+  std::vector<bool> missing(static_cast<std::size_t>(entry.shape()[0]));
+  const bool dense = entry.kind() == FieldKind::dense;
+  const bool codes = holds_codes(entry);
+  if (dense && !codes && entry.dtype() < DType::float16) return missing;
+  const Tensor items = entry.load(true);
+  const Array wide = dense ? cast(items.values, DType::complex128) : Array();
+  const auto* const values = data_of<std::complex<double>>(wide);
+  const auto is_missing = [codes](const std::complex<double>& value) {
+    return std::isnan(value.real()) || (codes && value.real() < 0);
+  };
+  for (std::int64_t i = 0; i < items.samples(); ++i) {
+    const std::int64_t first = values_before(items, i);
+    const std::int64_t end = values_before(items, i + 1);
+    missing[static_cast<std::size_t>(i)] =
+        dense ? std::all_of(values + first, values + end, is_missing) : first == end;
+  }
+  return missing;
+}
+
+/// Text is stored as categories where some is missing, so one entry may come in both forms.
+Dataset strings_as_categories(const Field& entry) {
+  const Tensor strings = entry.load(true);
+  Names names;
+  std::unordered_map<std::string_view, std::int32_t> known{{"", -1}};
+  std::vector<std::int32_t> codes;
+  for (std::int64_t i = 0; i < strings.samples(); ++i) {
+    const auto [place, is_new] = known.try_emplace(strings.string_at(i), names.size());
+    if (is_new) names.emplace_back(place->first);
+    codes.push_back(place->second);
+  }
+  if (names.empty()) names.emplace_back();
+  return restore(serialize(Batch{{entry.name(), Tensor::dense({strings.samples()}, codes)}},
+                           {.threads = 1, .category_names = {{entry.name(), names}}}));
+}
+
+bool can_join(const Field& first, const Field& other) {
+  const auto holds_text = [](const Field& entry) {
+    return entry.schema().content == Content::utf8 ||
+           (holds_codes(entry) && entry.shape().size() == 1);
+  };
+  if (holds_text(first) && holds_text(other)) return true;
+  return first.kind() == other.kind() && first.schema().content == other.schema().content &&
+         first.schema().sample_shape == other.schema().sample_shape &&
+         holds_codes(first) == holds_codes(other);
+}
+
+[[noreturn]] void refuse_to_join(const Field& added, const Field& old) {
+  const auto text = [](const Field& entry) {
+    return holds_codes(entry) ? "categories" : describe(entry.schema());
+  };
+  fail(ErrorCode::invalid_argument,
+       "it is {}, but {} for the columns that keep their items; give an item for every column",
+       text(added), text(old));
+}
+
+/// A cast to floats rounds in silence, and long integers are often ids.
+void require_exact(const Field& entry, DType dtype) {
+  if (entry.dtype() >= DType::float16 || size_of(entry.dtype()) < 8 || dtype < DType::float16)
+    return;
+  const Array values = entry.load(true).values;
+  Array again;
+  if (cast_into(cast(values, dtype), values.dtype(), again) == values.size() &&
+      std::ranges::equal(bytes_of(again), bytes_of(values))) {
+    return;
+  }
+  fail(ErrorCode::invalid_argument,
+       "its integers would be rounded to {}; give an integer for every column", name_of(dtype));
+}
+
+/// The samples of `parts` in turn, each of which has only the entry `name`, and then one that is
+/// missing if there are gaps.
+Dataset join_items(std::vector<Dataset> parts, const std::string& name, bool has_gaps) {
+  const bool has_codes =
+      std::ranges::any_of(parts, [&](const Dataset& part) { return holds_codes(part[name]); });
+  for (Dataset& part : parts) {
+    if (has_codes && !holds_codes(part[name])) part = strings_as_categories(part[name]);
+  }
+  if (has_gaps) parts.push_back(sample_without_fields());
+  Dataset all = parts.size() == 1 ? parts[0] : concatenate(parts, {.align = Align::union_});
+  for (const Dataset& part : parts) {
+    if (part.contains(name)) require_exact(part[name], all[name].dtype());
+  }
+  return all;
+}
+
+/// A view with the one entry `name`, which some source has. The first source wins.
+Dataset merge_items(const std::vector<ColumnSource>& sources, const std::string& name,
+                    std::int64_t width, bool refuses_unlike) {
+  std::vector<std::int64_t> picks(static_cast<std::size_t>(width),
+                                  kNoColumn);  // Among the parts' items.
+  std::vector<bool> is_settled(picks.size());
+  std::vector<Dataset> parts;
+  std::int64_t items = 0;
+  for (const auto& [data, rows] : sources) {
+    if (!data.contains(name)) continue;
+    const std::vector<bool> missing = find_missing_items(data[name]);
+    std::vector<std::pair<std::size_t, std::int64_t>> taken;
+    for (std::size_t column = 0; column < picks.size(); ++column) {
+      const std::size_t row = rows ? static_cast<std::size_t>((*rows)[column]) : column;
+      if (row >= missing.size() || (missing[row] ? picks[column] != kNoColumn : is_settled[column]))
+        continue;
+      taken.emplace_back(column, row);
+    }
+    // A later source that gives nothing has no say in the type.
+    if (!parts.empty() && taken.empty()) continue;
+    if (!parts.empty() && !can_join(parts[0][name], data[name])) {
+      if (refuses_unlike) refuse_to_join(parts[0][name], data[name]);
+      continue;
+    }
+    for (const auto& [column, row] : taken) {
+      picks[column] = items + row;
+      is_settled[column] = !missing[static_cast<std::size_t>(row)];
+    }
+    parts.push_back(data.select({name}));
+    items += data.size();
+  }
+  const bool has_gaps = std::ranges::count(picks, kNoColumn) != 0;
+  std::ranges::replace(picks, kNoColumn, items);
+  return join_items(std::move(parts), name, has_gaps).subset(picks);
+}
+
+/// The entries are in order of first appearance.
+Dataset merge_entries(const std::vector<ColumnSource>& sources, std::int64_t width, bool appends) {
+  std::vector<ColumnSource> by_rank = sources;
+  if (appends) std::ranges::reverse(by_rank);
+  std::optional<Dataset> merged;
+  for (const ColumnSource& source : sources) {
+    for (const FieldSchema& entry : source.data.schema()) {
+      const std::string& name = entry.name;
+      if (merged && merged->contains(name)) continue;
+      const Dataset items =
+          at_place({.field = name}, [&] { return merge_items(by_rank, name, width, appends); });
+      merged = merged ? merged->assign({{name, items[name]}}) : items;
+    }
+  }
+  return merged ? *merged : sample_without_fields().slice(0, 0);
+}
+
+}  // namespace
+
+Dataset view_column_data(const std::vector<ColumnSource>& sources, std::int64_t width) {
+  // The usual case takes no time or memory for each column.
+  if (sources.size() == 1 && !sources[0].rows && sources[0].data.size() >= width) {
+    return sources[0].data.slice(0, width);
+  }
+  return merge_entries(sources, width, false);
+}
+
+Dataset merge_column_data(const Dataset& old, const Dataset& added,
+                          std::span<const std::int64_t> columns, std::int64_t least_columns) {
+  if (added.fields().empty()) return old;
+  const std::int64_t width = std::max({least_columns, old.size(), added.size(),
+                                       columns.empty() ? 0 : std::ranges::max(columns) + 1});
+  std::shared_ptr<std::vector<std::int64_t>> rows;
+  if (!columns.empty()) rows = std::make_shared<std::vector<std::int64_t>>(width, kNoColumn);
+  for (std::int64_t row = 0; row < std::ssize(columns); ++row) (*rows)[columns[row]] = row;
+  return in_column_data({}, [&] {
+    // A copy, so that many merges in turn make no chain of views.
+    const std::string attributes = merge_attributes(old.attributes(), added.attributes());
+    return restore(serialize(merge_entries({{old}, {added, rows}}, width, true),
+                             {.attributes = attributes, .threads = 1}));
+  });
+}
+
+Dataset sample_without_fields() {
+  const Batch any{{"any", Tensor::dense({1}, std::vector<std::int8_t>{0})}};
+  return restore(serialize(any)).select({});
+}
+
+}  // namespace spmap::detail
