@@ -13,7 +13,7 @@ from . import _core
 from ._column_data import ColumnData
 from ._errors import make_error, with_parts
 from ._loader import as_integer
-from ._named_inputs import BroughtNames, names_in
+from ._named_inputs import BroughtNames, names_in, stored_fields_in
 from ._schema import FieldSchema, dtype_name, least_widths, native_schema
 from ._types import Duplicates, Encoding, StrPath
 
@@ -103,6 +103,7 @@ def options_for(tensors: Any, options: Mapping[str, Any]) -> _core.WriteOptions:
 
 def as_file_content(fields: Mapping[str, Any]) -> bytes:
     """`serialize` for whole tensors and no options."""
-    options: dict[str, Any] = {}
+    stored = stored_fields_in(fields)
+    options: dict[str, Any] = {"column_data": {name: stored[name].column_data for name in stored}}
     tensors = with_codes(fields, options, None)
     return _core.serialize(tensors, options_for(tensors, options))
