@@ -69,6 +69,29 @@ float to_float(BFloat16 value) noexcept {
 void round_into(double value, Float16& out) noexcept { out.bits = round_to_16_bits<10>(value); }
 void round_into(double value, BFloat16& out) noexcept { out.bits = round_to_16_bits<7>(value); }
 
+DType promote(DType first, DType second) noexcept {
+  const auto [low, high] = std::minmax(first, second);
+  if (low == high || low == DType::boolean) return high;
+  const auto is_integer = [](DType dtype) { return dtype < DType::float16; };
+  if (is_integer(high)) {
+    if (is_signed_integer(low) == is_signed_integer(high)) return high;
+    if (size_of(low) > size_of(high)) return low;
+    return high == DType::uint8    ? DType::int16
+           : high == DType::uint16 ? DType::int32
+           : high == DType::uint32 ? DType::int64
+                                   : DType::float64;
+  }
+  const auto float_bytes = [&](DType dtype) {
+    return is_integer(dtype)   ? 2 * size_of(dtype)
+           : is_complex(dtype) ? size_of(dtype) / 2
+                               : size_of(dtype);
+  };
+  const std::size_t bytes = std::max(float_bytes(low), float_bytes(high));
+  if (is_complex(high)) return bytes > 4 ? DType::complex128 : DType::complex64;
+  if (bytes == 2 && is_integer(low)) return high;
+  return bytes > 4 ? DType::float64 : DType::float32;
+}
+
 std::size_t cast_into(const Array& values, DType dtype, Array& out) {
   out.reallocate(dtype, values.size());
   std::byte* target = out.mutable_data();

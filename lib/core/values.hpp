@@ -65,6 +65,9 @@ constexpr bool is_unsigned_integer(DType dtype) {
 constexpr bool is_float(DType dtype) { return dtype >= DType::float16 && dtype <= DType::float64; }
 constexpr bool is_complex(DType dtype) { return dtype >= DType::complex64; }
 
+/// NumPy's common type. Both kinds of 16-bit floats together make float32.
+DType promote(DType first, DType second) noexcept;
+
 /// A value that is only moved, never read.
 template <std::size_t Size>
 struct ValueBits {

@@ -67,6 +67,18 @@ bool read_part(const LocatedRows& located, Tensor& group, const std::function<bo
   return true;
 }
 
+void run_steps(std::span<const SharedStep> steps, bool needs_order, Tensor& samples,
+               StepContext& context) {
+  // Those from here on change each value by itself, in any order.
+  std::size_t end_of_ordered = steps.size();
+  while (end_of_ordered > 0 && steps[end_of_ordered - 1]->reach() == Step::Reach::value)
+    --end_of_ordered;
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    context.needs_order = needs_order || i + 1 < end_of_ordered;
+    steps[i]->apply(samples, context);
+  }
+}
+
 /// Sample i of `tensor` moves to `places[i]`.
 void put_in_places(const ViewField& field, const std::vector<std::int64_t>& places,
                    Tensor& tensor) {
@@ -82,11 +94,11 @@ void put_in_places(const ViewField& field, const std::vector<std::int64_t>& plac
 }
 
 /// Each part is read in one go, so that a slow source has all its reads in flight together.
-bool gather_through_steps(const View& view, const ViewField& field, Rows wanted, Tensor& out,
-                          std::int64_t most_values) {
+bool gather_through_steps(const View& view, const ViewField& field, Rows wanted, bool needs_order,
+                          Tensor& out, std::int64_t most_values) {
   SampleBuffer result(field.schema, field.index_dtype, std::ssize(wanted), out);
   Tensor group;
-  StepBuffers spare;
+  StepContext context;
   std::vector<std::int64_t> places;
   bool fits = true;
   view.locate(field, wanted, [&](const LocatedRows& located) {
@@ -94,7 +106,7 @@ bool gather_through_steps(const View& view, const ViewField& field, Rows wanted,
     places.insert(places.end(), located.places.rows.begin(), located.places.rows.end());
     fits = fits && read_part(located, group, [&] {
              try {
-               for (const SharedStep& step : part.steps) step->apply(group, spare);
+               run_steps(part.steps, needs_order, group, context);
              } catch (const Error& error) {
                throw placed({(part.set ? part.set : view.set)->name(), field.schema.name}, error);
              }
@@ -113,17 +125,19 @@ bool gather_through_steps(const View& view, const ViewField& field, Rows wanted,
 
 bool View::gather(const ViewField& field, Rows wanted, const TensorFormat& format, Tensor& out,
                   std::int64_t most_values) const {
-  const auto gather_into = field.is_stored() ? gather_stored : gather_through_steps;
-  if (is_stored_format(field.schema, format)) {
-    return gather_into(*this, field, wanted, out, most_values);
-  }
+  const auto gather_into = [&](Tensor& tensor) {
+    if (field.is_stored()) return gather_stored(*this, field, wanted, tensor, most_values);
+    return gather_through_steps(*this, field, wanted, format.layout != Layout::dense, tensor,
+                                most_values);
+  };
+  if (is_stored_format(field.schema, format)) return gather_into(out);
   if (field.schema.content != Content::numbers &&
       format.dtype.value_or(DType::uint8) != DType::uint8) {
     fail(ErrorCode::wrong_type, place(field), "strings cannot be cast to {}",
          name_of(*format.dtype));
   }
   Tensor gathered;
-  if (!gather_into(*this, field, wanted, gathered, most_values)) return false;
+  if (!gather_into(gathered)) return false;
   try {
     convert_gathered(gathered, format, {0, has_all_rows() ? wanted : translated(rows, wanted)},
                      out);

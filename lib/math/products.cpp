@@ -15,22 +15,8 @@ using Complex = std::complex<double>;
 
 /// The type of NumPy's product, for which bfloat16 counts as float32.
 DType product_dtype(DType left, DType right) {
-  if (left > right) std::swap(left, right);
-  if (right == DType::bfloat16) right = DType::float32;
-  if (left == DType::boolean || left == right) return right;
-  const bool is_wide_integer = left < DType::float16 && size_of(left) > 2;
-  if (is_complex(right)) {
-    return is_wide_integer || left == DType::float64 ? DType::complex128 : right;
-  }
-  if (is_float(right)) {
-    if (is_wide_integer) return DType::float64;
-    return size_of(left) == 2 ? std::max(right, DType::float32) : right;
-  }
-  if (is_signed_integer(left) == is_signed_integer(right)) return right;
-  if (right == DType::uint64) return DType::float64;
-  constexpr DType kSignedTypeThatHolds[] = {DType::int16, DType::int32, DType::int64};
-  return std::max(left,
-                  kSignedTypeThatHolds[static_cast<int>(right) - static_cast<int>(DType::uint8)]);
+  const DType common = promote(left, right);
+  return common == DType::bfloat16 ? DType::float32 : common;
 }
 
 /// Calls `visitor(Value{}, Sum{})` with the types in which the field's values are read and their

@@ -26,7 +26,7 @@ class Normalize final : public Step {
 
   Reach reach() const noexcept override { return Reach::values; }
 
-  void apply(Tensor& samples, StepBuffers& /*spare*/) const override {
+  void apply(Tensor& samples, StepContext& /*context*/) const override {
     const auto* const pointers = data_of<std::int64_t>(samples.indptr);
     visit_reals(samples.values, [&](auto values) {
       for (std::int64_t row = 0; row < samples.samples(); ++row) {
@@ -62,7 +62,7 @@ class Normalize final : public Step {
 class Log1p final : public Step {
  public:
   Reach reach() const noexcept override { return Reach::value; }
-  void apply(Tensor& samples, StepBuffers& /*spare*/) const override {
+  void apply(Tensor& samples, StepContext& /*context*/) const override {
     visit_reals(samples.values, [](auto values) { log1p_in_place(values); });
   }
 };
@@ -76,7 +76,7 @@ class Scale final : public Step {
     return factors_.size() == 1 ? Reach::value : Reach::values;
   }
 
-  void apply(Tensor& samples, StepBuffers& /*spare*/) const override {
+  void apply(Tensor& samples, StepContext& /*context*/) const override {
     visit_reals(samples.values, [&]<class Real>(std::span<Real> values) {
       if (factors_.size() == 1) return multiply_in_place(values, factors_[0]);
       visit_index_dtype(samples.indices.dtype(), [&]<class Index>(Index) {

@@ -92,8 +92,43 @@ constexpr auto kSetLanes = [] {
   return table;
 }();
 
-std::size_t keep_numbers(std::span<const std::int32_t> numbers, std::int32_t first_position,
-                         std::int32_t* kept, std::int32_t* positions) {
+std::size_t find_flagged_numbers(std::span<const std::int32_t> numbers, const std::uint8_t* flags,
+                                 std::int32_t* positions) {
+  const hn::CappedTag<std::int32_t, kKeepSlack> lanes;
+  std::size_t count = 0;
+  std::size_t i = 0;
+  // Look-ups and stores take long turns. Where the CPU may not guess that a load is free of the
+  // stores before it, each look-up would otherwise wait for the count so far.
+  std::array<std::uint8_t, 64> masks{};
+  while (numbers.size() - i >= kKeepSlack) {
+    const std::span some =
+        std::span(masks).first(std::min(masks.size(), (numbers.size() - i) / kKeepSlack));
+    const std::int32_t* next = numbers.data() + i;
+    for (std::uint8_t& mask : some) {
+      unsigned bits = 0;
+      for (std::size_t lane = kKeepSlack; lane-- > 0;) bits = 2 * bits + flags[next[lane]];
+      mask = static_cast<std::uint8_t>(bits);
+      next += kKeepSlack;
+    }
+    for (const std::uint8_t mask : some) {
+      const auto first = hn::Set(lanes, static_cast<std::int32_t>(i));
+      for (std::size_t lane = 0; lane < kKeepSlack; lane += hn::Lanes(lanes)) {
+        hn::StoreU(hn::Add(first, hn::LoadU(lanes, &kSetLanes[mask][lane])), lanes,
+                   positions + count + lane);
+      }
+      count += hwy::PopCount(mask);
+      i += kKeepSlack;
+    }
+  }
+  for (; i < numbers.size(); ++i) {
+    positions[count] = static_cast<std::int32_t>(i);
+    count += flags[numbers[i]];
+  }
+  return count;
+}
+
+std::size_t keep_numbers(std::span<const std::int32_t> numbers, std::int32_t* kept,
+                         std::int32_t* positions) {
   const hn::CappedTag<std::int32_t, kKeepSlack> lanes;
   const std::size_t width = hn::Lanes(lanes);
   std::size_t count = 0;
@@ -104,7 +139,7 @@ std::size_t keep_numbers(std::span<const std::int32_t> numbers, std::int32_t fir
     std::array<std::uint8_t, 8> mask{};
     hn::StoreMaskBits(lanes, stays, mask.data());
     const auto order = hn::LoadU(lanes, kSetLanes[mask[0]].data());
-    const auto position = hn::Set(lanes, first_position + static_cast<std::int32_t>(i));
+    const auto position = hn::Set(lanes, static_cast<std::int32_t>(i));
     hn::StoreU(hn::TableLookupLanes(found, hn::IndicesFromVec(lanes, order)), lanes, kept + count);
     hn::StoreU(hn::Add(position, order), lanes, positions + count);
     count += hn::CountTrue(lanes, stays);
@@ -112,7 +147,7 @@ std::size_t keep_numbers(std::span<const std::int32_t> numbers, std::int32_t fir
   for (; i < numbers.size(); ++i) {
     const std::int32_t found = numbers[i];
     kept[count] = found;
-    positions[count] = first_position + static_cast<std::int32_t>(i);
+    positions[count] = static_cast<std::int32_t>(i);
     count += found >= 0 ? 1 : 0;
   }
   return count;
@@ -131,6 +166,7 @@ HWY_EXPORT(multiply_floats);
 HWY_EXPORT(multiply_doubles);
 HWY_EXPORT(norm_of_floats);
 HWY_EXPORT(norm_of_doubles);
+HWY_EXPORT(find_flagged_numbers);
 HWY_EXPORT(keep_numbers);
 
 void log1p_in_place(std::span<float> values) noexcept {
@@ -153,9 +189,14 @@ double norm_of(std::span<double> values, Norm norm) noexcept {
   return HWY_DYNAMIC_DISPATCH(norm_of_doubles)(values, norm);
 }
 
-std::size_t keep_not_negative(std::span<const std::int32_t> numbers, std::int32_t first_position,
-                              std::int32_t* kept, std::int32_t* positions) noexcept {
-  return HWY_DYNAMIC_DISPATCH(keep_numbers)(numbers, first_position, kept, positions);
+std::size_t find_flagged(std::span<const std::int32_t> numbers, const std::uint8_t* flags,
+                         std::int32_t* positions) noexcept {
+  return HWY_DYNAMIC_DISPATCH(find_flagged_numbers)(numbers, flags, positions);
+}
+
+std::size_t keep_not_negative(std::span<const std::int32_t> numbers, std::int32_t* kept,
+                              std::int32_t* positions) noexcept {
+  return HWY_DYNAMIC_DISPATCH(keep_numbers)(numbers, kept, positions);
 }
 
 }  // namespace spmap::detail

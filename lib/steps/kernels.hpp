@@ -20,12 +20,14 @@ void multiply_in_place(std::span<double> values, double factor) noexcept;
 double norm_of(std::span<float> values, Norm norm) noexcept;
 double norm_of(std::span<double> values, Norm norm) noexcept;
 
-/// keep_not_negative() may write this many numbers past those that it keeps.
+/// The two below may write this many numbers past their count, which they return.
 inline constexpr std::size_t kKeepSlack = 8;
 
-/// Copies the numbers that are not negative to `kept`, and their positions, counted from
-/// `first_position`, to `positions`. Returns their count.
-std::size_t keep_not_negative(std::span<const std::int32_t> numbers, std::int32_t first_position,
-                              std::int32_t* kept, std::int32_t* positions) noexcept;
+/// Lists the positions of the numbers whose flag is 1. All other flags are 0.
+std::size_t find_flagged(std::span<const std::int32_t> numbers, const std::uint8_t* flags,
+                         std::int32_t* positions) noexcept;
+/// Lists the numbers that are not negative, and their positions.
+std::size_t keep_not_negative(std::span<const std::int32_t> numbers, std::int32_t* kept,
+                              std::int32_t* positions) noexcept;
 
 }  // namespace spmap::detail

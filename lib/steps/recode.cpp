@@ -20,8 +20,8 @@ class Cast final : public Step {
   explicit Cast(DType dtype) : dtype_(dtype) {}
 
   Reach reach() const noexcept override { return Reach::value; }
-  void apply(Tensor& samples, StepBuffers& spare) const override {
-    cast_in_place(samples.values, dtype_, spare.values);
+  void apply(Tensor& samples, StepContext& context) const override {
+    cast_in_place(samples.values, dtype_, context.spare_values);
   }
 
  private:
@@ -35,15 +35,15 @@ class Recode final : public Step {
   // It changes zeros too, so a choice of columns, which may add some, must not come before it.
   Reach reach() const noexcept override { return Reach::values; }
 
-  void apply(Tensor& samples, StepBuffers& spare) const override {
-    cast_in_place(samples.values, DType::int64, spare.values);
+  void apply(Tensor& samples, StepContext& context) const override {
+    cast_in_place(samples.values, DType::int64, context.spare_values);
     for (std::int64_t& code : samples.values.as_mutable<std::int64_t>()) {
       if (code >= std::ssize(codes_)) {
         fail(ErrorCode::invalid_argument, "the category {} has no name to match it by", code);
       }
       if (code >= 0) code = codes_[static_cast<std::size_t>(code)];
     }
-    cast_in_place(samples.values, dtype_, spare.values);
+    cast_in_place(samples.values, dtype_, context.spare_values);
   }
 
  private:

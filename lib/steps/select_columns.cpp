@@ -19,12 +19,12 @@ class SelectDenseColumns final : public Step {
 
   Reach reach() const noexcept override { return Reach::entries; }
 
-  void apply(Tensor& samples, StepBuffers& spare) const override {
-    spare.values.reallocate(samples.dtype(),
-                            static_cast<std::size_t>(product(
-                                Shape{samples.samples(), std::ssize(columns_), column_size_})));
+  void apply(Tensor& samples, StepContext& context) const override {
+    context.spare_values.reallocate(
+        samples.dtype(), static_cast<std::size_t>(product(
+                             Shape{samples.samples(), std::ssize(columns_), column_size_})));
     visit_value_size(samples.dtype(), [&]<class Value>(Value) {
-      auto* out = mutable_data_of<Value>(spare.values);
+      auto* out = mutable_data_of<Value>(context.spare_values);
       for (std::int64_t row = 0; row < samples.samples(); ++row) {
         const Value* sample = data_of<Value>(samples.values) + row * sample_size_;
         for (const std::int64_t column : columns_) {
@@ -34,7 +34,7 @@ class SelectDenseColumns final : public Step {
         }
       }
     });
-    std::swap(samples.values, spare.values);
+    std::swap(samples.values, context.spare_values);
   }
 
  private:
@@ -71,7 +71,7 @@ class EntrySorter {
     std::int32_t* const slots = slots_.data();
     for (std::size_t i = 0; i < count; ++i) slots[indices[i]] = positions[i];
     // NOLINTNEXTLINE(readability-suspicious-call-argument): a slot's position is an entry's index.
-    count = keep_not_negative(slots_, 0, positions, indices);
+    count = keep_not_negative(slots_, positions, indices);
     for (std::size_t i = 0; i < count; ++i) slots[indices[i]] = -1;
     return count;
   }
@@ -103,44 +103,52 @@ class SelectSparseColumns final : public Step {
       keeps_order_ = keeps_order_ && column < later_column;
       later_column = column;
     }
+    is_chosen_.reserve(table_.size());
+    for (const std::int32_t target : table_) is_chosen_.push_back(target != kNone ? 1 : 0);
+    keeps_all_ = std::ranges::count(is_chosen_, 0) == 0;
   }
 
   Reach reach() const noexcept override { return Reach::entries; }
 
-  void apply(Tensor& samples, StepBuffers& spare) const override {
+  void apply(Tensor& samples, StepContext& context) const override {
     const std::size_t room =
         samples.values.size() + kKeepSlack + repeats_ * static_cast<std::size_t>(samples.samples());
     const bool is_usual = column_size_ == 1 && !table_.empty() &&
                           samples.indices.dtype() == DType::int32 && room <= 1 << 26;
     if (is_usual) {
-      select_through_table(samples, room, spare);
+      select_through_table(samples, room, context);
     } else {
-      select_any(samples, spare);
+      select_any(samples, context);
     }
   }
 
  private:
   static constexpr std::int32_t kNone = -1;
 
-  void select_through_table(Tensor& samples, std::size_t room, StepBuffers& spare) const {
-    spare.indices.reallocate(DType::int32, room);
-    spare.positions.reallocate(DType::int32, room);
-    // A pass of its own: where the CPU may not guess that a load is free of the stores before it,
-    // each look-up would wait for the count of entries kept so far.
-    const std::span<std::int32_t> mapped = samples.indices.as_mutable<std::int32_t>();
+  void select_through_table(Tensor& samples, std::size_t room, StepContext& context) const {
+    const std::span<std::int32_t> old_indices = samples.indices.as_mutable<std::int32_t>();
     const std::int32_t* const table = table_.data();
-#pragma GCC unroll 8
-    for (std::int32_t& index : mapped) index = table[index];
+    const bool sorts = !keeps_order_ && context.needs_order;
+    if (keeps_all_ && repeats_ == 0 && !sorts) {
+      for (std::int32_t& index : old_indices) index = table[index];
+      return;
+    }
+    context.spare_indices.reallocate(DType::int32, room);
+    // The positions that stay are listed in the second half, and move to the first row by row.
+    context.spare_positions.reallocate(DType::int32, 2 * room);
     auto* const pointers = mutable_data_of<std::int64_t>(samples.indptr);
-    auto* const indices = mutable_data_of<std::int32_t>(spare.indices);
-    auto* const positions = mutable_data_of<std::int32_t>(spare.positions);
+    auto* const indices = mutable_data_of<std::int32_t>(context.spare_indices);
+    auto* const positions = mutable_data_of<std::int32_t>(context.spare_positions);
+    std::int32_t* next = positions + room;
+    next[find_flagged(old_indices, is_chosen_.data(), next)] = kInt32Max;
     EntrySorter sorter(next_copy_.size());
     std::size_t kept = 0;
-    for (std::int64_t row = 0, entry = 0; row < samples.samples(); ++row) {
+    for (std::int64_t row = 0; row < samples.samples(); ++row) {
       const std::size_t first = kept;
-      kept += keep_not_negative({mapped.data() + entry, mapped.data() + pointers[row + 1]},
-                                static_cast<std::int32_t>(entry), indices + kept, positions + kept);
-      entry = pointers[row + 1];
+      for (const std::int64_t end = pointers[row + 1]; *next < end; ++next) {
+        indices[kept] = table[old_indices[static_cast<std::size_t>(*next)]];
+        positions[kept++] = *next;
+      }
       // The bound matters only if a crafted file has repeated an index.
       for (std::size_t i = first, most = kept + repeats_; i < kept && kept < most; ++i) {
         const std::int32_t copy = next_copy_[static_cast<std::size_t>(indices[i])];
@@ -148,16 +156,16 @@ class SelectSparseColumns final : public Step {
         indices[kept] = copy;
         positions[kept++] = positions[i];
       }
-      if (!keeps_order_)
-        kept = first + sorter.sort(indices + first, positions + first, kept - first);
+      if (sorts) kept = first + sorter.sort(indices + first, positions + first, kept - first);
       pointers[row + 1] = static_cast<std::int64_t>(kept);
     }
-    spare.indices.reallocate(DType::int32, kept);
-    std::swap(samples.indices, spare.indices);
-    take_positions(samples.values, std::span<const std::int32_t>(positions, kept), spare.values);
+    context.spare_indices.reallocate(DType::int32, kept);
+    std::swap(samples.indices, context.spare_indices);
+    take_positions(samples.values, std::span<const std::int32_t>(positions, kept),
+                   context.spare_values);
   }
 
-  void select_any(Tensor& samples, StepBuffers& spare) const {
+  void select_any(Tensor& samples, StepContext& context) const {
     auto* const pointers = mutable_data_of<std::int64_t>(samples.indptr);
     std::vector<std::pair<std::int64_t, std::int64_t>> kept;  // Index and position.
     for (std::int64_t row = 0, entry = 0; row < samples.samples(); ++row) {
@@ -173,11 +181,12 @@ class SelectSparseColumns final : public Step {
       pointers[row + 1] = std::ssize(kept);
     }
     samples.indices.reallocate(DType::int64, kept.size());
-    spare.positions.reallocate(DType::int64, kept.size());
+    context.spare_positions.reallocate(DType::int64, kept.size());
     auto* indices = mutable_data_of<std::int64_t>(samples.indices);
-    auto* positions = mutable_data_of<std::int64_t>(spare.positions);
+    auto* positions = mutable_data_of<std::int64_t>(context.spare_positions);
     for (const auto& entry : kept) std::tie(*indices++, *positions++) = entry;
-    take_positions(samples.values, spare.positions.as<std::int64_t>(), spare.values);
+    take_positions(samples.values, context.spare_positions.as<std::int64_t>(),
+                   context.spare_values);
   }
 
   std::int32_t first_copy_of(std::int64_t column) const {
@@ -190,10 +199,13 @@ class SelectSparseColumns final : public Step {
   // The first new column that each old one becomes. Only one of the two is in use.
   std::vector<std::int32_t> table_;
   std::unordered_map<std::int64_t, std::int32_t> hashed_;
+  /// Beside the table, and far more likely to stay in the first-level cache.
+  std::vector<std::uint8_t> is_chosen_;
   /// For each new column, the next that is a copy of the same old one.
   std::vector<std::int32_t> next_copy_;
   std::size_t repeats_ = 0;  // The most entries that a sample can gain.
   bool keeps_order_ = true;
+  bool keeps_all_ = false;
 };
 
 }  // namespace

@@ -12,11 +12,14 @@
 
 namespace spmap::detail {
 
-/// Memory that the steps of one gather share. No step finds anything there.
-struct StepBuffers {
-  Array indices;
-  Array values;
-  Array positions;
+/// What the steps of one gather share.
+struct StepContext {
+  /// False if the samples are next made dense, so that their entries may come in any order.
+  bool needs_order = true;
+  // No step finds anything in these.
+  Array spare_indices;
+  Array spare_values;
+  Array spare_positions;
 };
 
 /// Immutable, and so safe on any thread.
@@ -31,8 +34,8 @@ class Step {
   virtual ~Step() = default;
   virtual Reach reach() const noexcept = 0;
   /// `samples` has int64 pointers and arrays of its own. Of its shape, only the first size counts.
-  /// Sparse samples are canonical before and after.
-  virtual void apply(Tensor& samples, StepBuffers& spare) const = 0;
+  /// Sparse samples are canonical before, and after if the context needs that.
+  virtual void apply(Tensor& samples, StepContext& context) const = 0;
 };
 
 using SharedStep = std::shared_ptr<const Step>;

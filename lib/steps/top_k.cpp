@@ -31,7 +31,7 @@ class TopK final : public Step {
 
   Reach reach() const noexcept override { return Reach::entries; }
 
-  void apply(Tensor& samples, StepBuffers& spare) const override {
+  void apply(Tensor& samples, StepContext& context) const override {
     const bool is_sparse = samples.layout == Layout::csr;
     const std::vector<std::uint64_t> ranks = ranks_of(samples.values);
     std::vector<std::uint64_t> scratch;
@@ -43,8 +43,8 @@ class TopK final : public Step {
       if (is_sparse) mutable_data_of<std::int64_t>(samples.indptr)[row + 1] = std::ssize(kept);
     }
     if (!is_sparse) return clear_all_but(kept, samples.values);
-    take_positions<std::int64_t>(samples.indices, kept, spare.indices);
-    take_positions<std::int64_t>(samples.values, kept, spare.values);
+    take_positions<std::int64_t>(samples.indices, kept, context.spare_indices);
+    take_positions<std::int64_t>(samples.values, kept, context.spare_values);
   }
 
  private:

@@ -211,30 +211,6 @@ Tensor missing_sample(const FieldSchema& field, bool has_categories) {
   return Tensor::dense(shape, cast(std::move(values), field.dtype));
 }
 
-/// NumPy's common type. Both kinds of 16-bit floats together make float32.
-DType promote(DType first, DType second) {
-  const auto [low, high] = std::minmax(first, second);
-  if (low == high || low == DType::boolean) return high;
-  const auto is_integer = [](DType dtype) { return dtype < DType::float16; };
-  if (is_integer(high)) {
-    if (is_signed_integer(low) == is_signed_integer(high)) return high;
-    if (size_of(low) > size_of(high)) return low;
-    return high == DType::uint8    ? DType::int16
-           : high == DType::uint16 ? DType::int32
-           : high == DType::uint32 ? DType::int64
-                                   : DType::float64;
-  }
-  const auto float_bytes = [&](DType dtype) {
-    return is_integer(dtype)   ? 2 * size_of(dtype)
-           : is_complex(dtype) ? size_of(dtype) / 2
-                               : size_of(dtype);
-  };
-  const std::size_t bytes = std::max(float_bytes(low), float_bytes(high));
-  if (is_complex(high)) return bytes > 4 ? DType::complex128 : DType::complex64;
-  if (bytes == 2 && is_integer(low)) return high;
-  return bytes > 4 ? DType::float64 : DType::float32;
-}
-
 void align_types(const Members& members, bool is_lacked) {
   const ViewField& first = *members[0].aligned;
   const bool has_gaps = is_lacked && first.schema.kind == FieldKind::dense;

@@ -208,6 +208,23 @@ def test_operands_of_any_layout(data, dense):
         assert_allclose(data["x"] @ operand, dense @ np.asarray(operand), rtol=1e-12)
 
 
+def test_an_array_times_a_field(data, dense):
+    x, matrix = data["x"], np.random.default_rng(0).random((3, 100))
+    for operand in (matrix, matrix[0], matrix.tolist()):
+        assert_allclose(operand @ x, operand @ dense, rtol=1e-12, strict=True)
+    assert_array_equal(np.matmul(x, dense[0]), x @ dense[0])
+    with pytest.raises(ValueError, match=r"shape \[100, 3\] by the shape \[100, 12\]"):
+        matrix.T @ x
+
+
+def test_other_ufuncs_still_read_a_dense_field_as_a_sequence(data):
+    y, numbers = data["y"], np.arange(100)
+    assert (numbers == y).all()
+    assert_array_equal(np.sqrt(y), np.sqrt(numbers))
+    assert numbers @ y == numbers @ numbers
+    assert np.sum(np.add(y, y, dtype=float)) == 2 * np.add.reduce(y)
+
+
 def test_a_sum_too_large_to_have_several_is_still_right():
     random = np.random.default_rng(0)
     columns = random.integers(3_000_000, size=300_000)
