@@ -1,6 +1,7 @@
 """The names and the column data that a user gives, in the forms that the binding takes."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,10 @@ import numpy as np
 from . import _core
 from ._categorical import Categorical, categorical, decoded, is_missing, is_pandas_categorical
 from ._column_data import ColumnData
+from ._columns import check_index
 from ._errors import make_error
 from ._inputs import is_frame, numbers_in_frame
+from ._named_inputs import names_in
 from ._types import StrPath
 from ._write_options import as_file_content
 
@@ -21,9 +24,11 @@ def as_annotations(
     column_names: NamesByField = None,
     column_data: Mapping[str, Any] | None = None,
     category_names: NamesByField = None,
+    *,
+    source: Any = (),
 ) -> dict[str, Any]:
-    """These options as `write_options` takes them."""
-    return {
+    """These options as `write_options` takes them. `source` has what is saved, by field."""
+    options: dict[str, Any] = {
         option: {
             field: read(value, file, field) for field, value in _by_field(option, given).items()
         }
@@ -33,6 +38,19 @@ def as_annotations(
             ("category_names", category_names, as_names),
         )
     }
+    for field, data in (column_data or {}).items():
+        if data is None or isinstance(data, ColumnData):
+            continue
+        brought = partial(_column_names_of, source, field, options["column_names"])
+        for items in [data] if is_frame(data) else data.values():
+            check_index(items, brought, file=file, field=field)
+    return options
+
+
+def _column_names_of(source: Any, field: str, given: Mapping[str, list[str]]) -> list[str] | None:
+    if field in given or field not in source:
+        return given.get(field)
+    return names_in({field: source[field]}).get((field, "column"))
 
 
 def as_column_data(data: Any, file: StrPath | None, field: str) -> ColumnData:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Literal, Self, overload
@@ -155,11 +156,18 @@ class Dataset:
                 as the samples are.
             groups: Such a field. All samples with one of its values go to the same part.
         """
+        if not hasattr(shares, "__iter__"):
+            raise make_error(TypeError, f"shares must be a list, such as [0.8, 0.2], not {shares}")
         arguments = ([float(share) for share in shares], None if seed is None else as_seed(seed))
         by = (_field_name("stratify", stratify), _field_name("groups", groups))
+        parts = self._native.split(*arguments, *by)
+        if groups and any(
+            share and not len(part) for share, part in zip(arguments[0], parts, strict=True)
+        ):
+            warnings.warn(f"a part is empty, since {groups!r} has too few groups", stacklevel=2)
         return [
             Dataset(part, Recipe(split_part, (self._recipe, *arguments, number, *by)), self._source)
-            for number, part in enumerate(self._native.split(*arguments, *by))
+            for number, part in enumerate(parts)
         ]
 
     def select(self, names: str | Iterable[str]) -> "Dataset":
@@ -500,6 +508,8 @@ def concatenate(
         source_field: The name of an added field of categories, which tells the part of each
             sample: by its key, or else by its file's name.
     """
+    if isinstance(datasets, Dataset):
+        raise make_error(TypeError, "expected a list of Datasets, not one Dataset")
     is_named = isinstance(datasets, Mapping)
     parts = list(datasets.values() if isinstance(datasets, Mapping) else datasets)
     for part in parts:

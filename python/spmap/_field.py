@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from . import _core, _math
 from ._column_data import ColumnData
+from ._columns import check_index, names_or_numbers, real_numbers, refusal
 from ._errors import make_error, with_parts
 from ._recipe import Made, Recipe, field_view, make, steps_of, view
 from ._types import Array
@@ -63,7 +64,7 @@ class Field(_core.Field):
             columns: Names, numbers, a mask or a slice; in any order, and with repeats.
             missing: With "zero", a column that the field lacks is all zeros.
         """
-        chosen = _names_or_numbers(self, columns)
+        chosen = names_or_numbers(self, columns)
         method = "_select_named" if isinstance(chosen, list) else "_select_numbered"
         return self._view(method, chosen, str(missing))
 
@@ -73,9 +74,12 @@ class Field(_core.Field):
         Like `log1p` and `scale`, it takes a real sparse field, and gives float32, or float64 if
         that was stored.
         """
-        number = _real_numbers(self, "total", total)
+        given: object = norm
+        if isinstance(given, int | float):
+            raise refusal(self, ValueError, f"norm is 'l1' or 'l2'; give total={given} by name")
+        number = real_numbers(self, "total", total)
         if number.ndim:
-            raise _refusal(self, TypeError, f"total must be one number, not {number.size}")
+            raise refusal(self, TypeError, f"total must be one number, not {number.size}")
         return self._view("_normalize", str(norm), float(number))
 
     def log1p(self) -> "Field":
@@ -84,12 +88,13 @@ class Field(_core.Field):
 
     def scale(self, factors: ArrayLike) -> "Field":
         """A view in which each column is multiplied by its factor, or all by one."""
-        numbers = _real_numbers(self, "factors", factors)
+        check_index(factors, self._column_names, field=self.name)
+        numbers = real_numbers(self, "factors", factors)
         if numbers.ndim == 0:
             return self._view("_scale_all", float(numbers))
         # SciPy's sums over the samples have the shape (1, columns).
         if numbers.shape not in ((numbers.size,), (1, numbers.size)):
-            raise _refusal(
+            raise refusal(
                 self, ValueError, f"expected a factor for each column, not shape {numbers.shape}"
             )
         return self._view("_scale_columns", numbers.ravel())
@@ -97,7 +102,7 @@ class Field(_core.Field):
     def top_k(self, k: int) -> "Field":
         """A view with the `k` largest magnitudes of each sample; of equals, the lower index."""
         if not hasattr(k, "__index__"):
-            raise _refusal(self, TypeError, f"k must be an integer, not {k!r}")
+            raise refusal(self, TypeError, f"k must be an integer, not {k!r}")
         return self._view("_top_k", min(operator.index(k), 2**63 - 1))
 
     def sum(self) -> Any:
@@ -181,41 +186,6 @@ def _remake(recipe: Recipe, name: str) -> Field:
 
 def _remake_last(steps: list[Recipe], name: str) -> Field:
     return _remake(steps[-1], name)
-
-
-def _refusal(field: Field, kind: type[Exception], cause: str) -> Exception:
-    return make_error(kind, cause, field=field.name)
-
-
-def _real_numbers(field: Field, argument: str, given: Any) -> Array:
-    """A copy, which the view's recipe keeps."""
-    numbers = np.asarray(given)
-    if not np.can_cast(numbers.dtype, np.float64, "same_kind"):
-        raise _refusal(field, TypeError, f"{argument} must be real, not {given!r:.60}")
-    return numbers.astype(np.float64)
-
-
-def _names_or_numbers(field: Field, columns: Any) -> list[str] | Array:
-    width = (field.shape[1:] or [0])[0] or 0
-    if isinstance(columns, slice):
-        return np.arange(*columns.indices(width))
-    if isinstance(columns, set | frozenset):
-        raise _refusal(field, TypeError, "a set has no order to give the columns; sort it first")
-    if isinstance(columns, str) or not isinstance(columns, Iterable):
-        columns = [columns]
-    items = np.atleast_1d(columns).tolist() if hasattr(columns, "__array__") else list(columns)
-    if items and all(isinstance(item, str) for item in items):
-        return [str(item) for item in items]
-    chosen = np.array(items or [], None if items else np.int64)
-    if chosen.ndim != 1 or chosen.dtype.kind not in "bi":
-        raise _refusal(
-            field, TypeError, f"columns must be all names, integers or bools, not {items!r:.60}"
-        )
-    if chosen.dtype.kind == "i":
-        return chosen.astype(np.int64)
-    if len(chosen) != width:
-        raise _refusal(field, IndexError, f"the mask has {len(chosen)} items for {width} columns")
-    return np.flatnonzero(chosen)
 
 
 def describe(field: Field) -> str:

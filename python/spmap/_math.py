@@ -71,6 +71,10 @@ def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> A
             return multiply_from_left(right, left)
     if any(isinstance(out, _core.Field) for out in options.get("out", ())):
         return NotImplemented
+    for value in inputs:
+        if isinstance(value, _core.Field) and value.kind == "sparse" and len(value.shape) > 1:
+            cause = f"NumPy's {ufunc.__name__} cannot take a sparse field; use its views, such as"
+            raise make_error(TypeError, f"{cause} scale and log1p, or dense()", field=value.name)
     options = {name: _read_if_field(value) for name, value in options.items()}
     return getattr(ufunc, method)(*map(_read_if_field, inputs), **options)
 

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -55,8 +56,8 @@ def names_in(data: Any) -> dict[NameKey, list[str]]:
 class BroughtNames:
     """The names and the column data that come with a writer's batches.
 
-    Those of Fields and frames hold only if all its samples have the same. Those of a categorical
-    are merged by name, and its codes are changed to suit.
+    Categories are merged by name, and their codes are changed to suit. Other names hold only if all
+    its samples have the same, and must not contradict those of a dataset that is appended to.
     """
 
     def __init__(
@@ -87,11 +88,38 @@ class BroughtNames:
         codes, names = {}, {}
         for name, value in fields.items():
             own = value
-            if name in self.categories and isinstance(value, Field) and value.category_names:
-                own = Categorical(value.dense().astype(np.int64), value.category_names)
+            if isinstance(value, Field) and self._needs_new_codes(name, value, samples_before):
+                own = Categorical(value.dense().astype(np.int64), value.category_names or [])
             if isinstance(own, Categorical):
                 codes[name], names[name] = self._renumber(name, own, samples_before)
         return ({**fields, **codes} if codes else data), names
+
+    @cached_property
+    def _earlier_names(self) -> dict[NameKey, list[str]]:
+        return names_in(self._earlier_fields())
+
+    def _needs_new_codes(self, name: str, field: Field, samples_before: int) -> bool:
+        key: NameKey = name, "category"
+        if field.kind != "dense" or not field.category_names:
+            return False
+        if name in self.categories:
+            return True
+        before = self._earlier_names.get(key, [])
+        if self._samples[key] == samples_before:
+            before = max(before, self._names.get(key, []), key=len)
+        return key not in self.given and not _agree(before, field.category_names)
+
+    def check_against_earlier(self, data: Any) -> None:
+        """The dataset's names would stand over samples that they do not describe."""
+        for key, names in names_in(data).items():
+            pairs = zip(self._earlier_names.get(key, []), names, strict=False)
+            for number, (stored, given) in enumerate(() if key in self.given else pairs):
+                if stored != given:
+                    raise self._error(
+                        key[0],
+                        f"{key[1]} {number} is {given!r}, but {stored!r} in the dataset; "
+                        "select_columns puts columns in its order, and convert can align them",
+                    )
 
     def _renumber(self, field: str, own: Categorical, samples: int) -> tuple[Array, list[str]]:
         given = self.given.get((field, "category"))

@@ -115,14 +115,16 @@ class Writer(_core.Writer):
         self._brought = BroughtNames(path, given, earlier if append else dict)
 
     def extend(self, samples: Any) -> None:
-        """Adds many samples: a tensor or a dict of tensors, whose first axis counts them.
+        """Adds many samples: a Dataset, a tensor or a dict of tensors, whose first axis counts them.
 
-        The names and the column data of a Field or a pandas frame come with it. The names of a
-        `categorical` are merged with the earlier ones.
+        The names and the column data of a Field or a pandas frame come with it. Categories are
+        merged with the earlier ones by name.
         """
         with self._lock:
             before = self._samples
-            samples, categories = self._brought.with_codes(samples, before)
+            given = samples.fields if isinstance(samples, Dataset) else samples
+            samples, categories = self._brought.with_codes(given, before)
+            self._brought.check_against_earlier(samples)
             super().extend(samples)
             self._brought.categories.update(categories)
             self._brought.add(samples, self._samples - before)
@@ -250,7 +252,9 @@ def save(
         "index_dtype": index_dtype,
         "attrs": attrs,
         "sync": sync,
-        **as_annotations(path, column_names, column_data, category_names),
+        **as_annotations(
+            path, column_names, column_data, category_names, source=_named_parts(data)
+        ),
     }
     if isinstance(data, Dataset | Field) and shape is None:
         _warn_of_other_format(native_path(path))
@@ -280,7 +284,11 @@ def serialize(data: Any, *, shape: _Shapes = None, **save_options: Any) -> bytes
         raise make_error(
             TypeError, f"serialize() got an unexpected keyword argument {unknown.pop()!r}"
         )
-    options = {**save_options, **as_annotations(None, *given), "sync": False}
+    options = {
+        **save_options,
+        **as_annotations(None, *given, source=_named_parts(data)),
+        "sync": False,
+    }
     if isinstance(data, Dataset | Field) and shape is None:
         return _core.serialize_dataset(*_copy_arguments(data, options))
     data = with_codes(data, options, None)
@@ -314,6 +322,13 @@ def _whole_tensors(data: Any, shape: _Shapes, file: StrPath | None = None) -> An
             f"not {type(data).__name__}",
         )
     return None
+
+
+def _named_parts(data: Any) -> Any:
+    """What may bring column names, by the field that it becomes."""
+    if isinstance(data, Field):
+        return {data.name: data}
+    return data if isinstance(data, Dataset) else as_fields(data)
 
 
 def _is_tuple_of_fields(sample: Any) -> bool:

@@ -3,7 +3,7 @@
 import operator
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -179,6 +179,12 @@ def convert(
         if value is not None:
             setattr(options, name, value)
 
+    if isinstance(source, Mapping) and any(
+        isinstance(each, str | os.PathLike | Dataset) for each in source.values()
+    ):
+        raise make_error(
+            TypeError, "give a list of inputs; to name the parts, convert the result of concatenate"
+        )
     sources = (
         [source] if isinstance(source, str | bytes | os.PathLike | Dataset | Field) else source
     )

@@ -87,10 +87,42 @@ def test_names_are_stored_only_if_all_samples_have_them(dense, tmp_path):
     for name, batches, kept in [
         ("turned", (frame, frame[COLUMNS[::-1]]), None),
         ("unnamed", (dense, frame), None),
-        ("same", (frame[COLUMNS[::-1]],), COLUMNS),
     ]:
         with pytest.warns(UserWarning, match="column names of field 'x' differ"):
             assert names_after(tmp_path / name, *batches) == kept
+    with pytest.raises(ValueError, match="column 0 is 'c11', but 'c0' in the dataset"):
+        names_after(tmp_path / "same", frame[COLUMNS[::-1]])
+    assert len(spmap.open(tmp_path / "same")) == 300
+
+
+@pytest.mark.parametrize("one_writer", [True, False])
+def test_the_categories_of_stored_fields_are_merged_by_name(tmp_path, one_writer):
+    kinds = [["B", "T"], ["NK", "T"], ["B", "T"], ["T", "A"]]
+    parts = [spmap.restore(spmap.serialize({"kind": spmap.categorical(each)})) for each in kinds]
+    for batches in [parts] if one_writer else [[part] for part in parts]:
+        with spmap.Writer(tmp_path / "all", append=True) as writer:
+            for batch in batches:
+                writer.extend(batch)
+    kind = spmap.open(tmp_path / "all")["kind"]
+    assert np.array(kind.category_names)[kind[:]].reshape(4, 2).tolist() == kinds
+
+
+def test_a_pandas_index_in_another_order_is_refused(named, path):
+    x, ordered = named["x"], pd.Series(np.arange(12), COLUMNS)
+    turned = ordered[::-1]
+    for wrong in (
+        lambda: x.scale(turned),
+        lambda: x.select_columns(turned > 8),
+        lambda: spmap.save(path, x, column_data={"x": {"n": turned}}),
+        lambda: spmap.serialize(named, column_data={"x": turned.to_frame("n")}),
+        lambda: spmap.Writer(path, column_names={"x": COLUMNS}, column_data={"x": {"n": turned}}),
+    ):
+        with pytest.raises(ValueError, match="index has 'c11' where column 0 is 'c0'"):
+            wrong()
+    with pytest.raises(ValueError, match=r"give its \.index"):
+        x.select_columns((ordered // 2).nlargest(2))
+    for right in (ordered > 9, ordered[["c10", "c11"]], np.where(ordered > 9)):
+        assert x.scale(ordered).select_columns(right).column_names == ["c10", "c11"]
 
 
 def test_frames_of_mixed_numbers(path):

@@ -156,3 +156,14 @@ def test_parts_that_cannot_be_joined_are_refused(first, second, stored):
     refused(ValueError, "align_on needs align", [first], align_on="id")
     refused(ValueError, "'union', 'intersection', not 'outer'", [first], align="outer")
     refused(ValueError, "there is a field 'age'", [first], source_field="age")
+
+
+def test_too_few_groups_for_a_split_are_a_warning(first):
+    with pytest.warns(UserWarning, match="'kind' has too few groups"):
+        parts = first.split([0.4, 0.4, 0.2], groups="kind")
+    assert list(map(len, parts)) == [1, 1, 0]
+
+
+def test_convert_does_not_take_the_keys_of_parts_for_paths(first, tmp_path):
+    with pytest.raises(TypeError, match="give a list of inputs"):
+        spmap.convert({"one": first}, tmp_path / "out.spmap")

@@ -137,6 +137,8 @@ def test_a_view_keeps_what_it_was_given(data):
         ("x", lambda x: x.top_k(1.5), TypeError, "k must be an integer"),
         ("x", lambda x: x.normalize(total=0), ValueError, "total must be positive"),
         ("x", lambda x: x.normalize(total=None), TypeError, "total must be real"),
+        ("x", lambda x: x.normalize(1e4), ValueError, "give total=10000.0 by name"),
+        ("x", np.log1p, TypeError, "use its views"),
         ("x", lambda x: x.scale([1]), ValueError, "1 factors for 4 columns"),
         ("x", lambda x: x.scale(np.ones((2, 2))), ValueError, "a factor for each column"),
         ("x", lambda x: x.scale([1, 1, np.inf, 1]), ValueError, "factor of column 2 is inf"),

@@ -1,0 +1,91 @@
+"""The arguments that choose columns, or have an item for each."""
+
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._errors import make_error
+from ._types import Array, StrPath
+
+
+def check_index(
+    items: Any, names: Callable[[], list[str] | None], *, file: StrPath | None = None, field: str
+) -> None:
+    """Refuses an index that has the columns' own names, but not in the order of `names()`."""
+    pandas = sys.modules.get("pandas")
+    if pandas is None or not isinstance(items, pandas.Series | pandas.DataFrame):
+        return
+    if items.index.dtype.kind in "biuf":
+        return
+    labels, expected = items.index.tolist(), names() or []
+    if labels == expected or sorted(map(str, labels)) != sorted(expected):
+        return
+    place = next((i for i, label in enumerate(labels) if str(label) != expected[i]), None)
+    if place is not None:
+        raise make_error(
+            ValueError,
+            f"items are matched by position, but the index has {labels[place]!r} where column "
+            f"{place} is {expected[place]!r}; put it in the columns' order with reindex",
+            file=file,
+            field=field,
+        )
+
+
+def refusal(field: _core.Field, kind: type[Exception], cause: str) -> Exception:
+    return make_error(kind, cause, field=field.name)
+
+
+def real_numbers(field: _core.Field, argument: str, given: Any) -> Array:
+    """A copy, which the view's recipe keeps."""
+    numbers = np.asarray(given)
+    if not np.can_cast(numbers.dtype, np.float64, "same_kind"):
+        raise refusal(field, TypeError, f"{argument} must be real, not {given!r:.60}")
+    return numbers.astype(np.float64)
+
+
+def names_or_numbers(field: _core.Field, columns: Any) -> list[str] | Array:
+    width = (field.shape[1:] or [0])[0] or 0
+    if isinstance(columns, slice):
+        return np.arange(*columns.indices(width))
+    if isinstance(columns, set | frozenset):
+        raise refusal(field, TypeError, "a set has no order to give the columns; sort it first")
+    if isinstance(columns, str) or not isinstance(columns, Iterable):
+        columns = [columns]
+    items = np.atleast_1d(columns).tolist() if hasattr(columns, "__array__") else list(columns)
+    if items and all(isinstance(item, str) for item in items):
+        return [str(item) for item in items]
+    chosen = np.array(items or [], None if items else np.int64)
+    if chosen.ndim == 2 and len(chosen) == 1:  # From np.where, or a sum of a SciPy matrix.
+        chosen = chosen[0]
+    if chosen.ndim != 1 or chosen.dtype.kind not in "bi":
+        found = "several kinds" if chosen.dtype.kind in "OU" else chosen.dtype.name
+        raise refusal(
+            field,
+            TypeError,
+            f"columns must be all names, integers or bools, not {found} of the shape {chosen.shape}",
+        )
+    if chosen.dtype.kind == "i":
+        _refuse_counts_by_name(field, columns, chosen.tolist())
+        return chosen.astype(np.int64)
+    check_index(columns, field._column_names, field=field.name)
+    if len(chosen) != width:
+        raise refusal(field, IndexError, f"the mask has {len(chosen)} items for {width} columns")
+    return np.flatnonzero(chosen)
+
+
+def _refuse_counts_by_name(field: _core.Field, given: Any, numbers: list[int]) -> None:
+    """In `counts.nlargest(9)`, the index has the columns that are meant."""
+    if not isinstance(given, getattr(sys.modules.get("pandas"), "Series", ())):
+        return
+    labels, names = given.index.tolist(), field._column_names()
+    named = [names[number] if abs(number) < len(names) else None for number in numbers]
+    if labels != named and set(labels) <= set(names):
+        raise refusal(
+            field,
+            ValueError,
+            "the Series has names of columns as its index, and other columns' numbers as its "
+            "values; give its .index or its .to_numpy()",
+        )
