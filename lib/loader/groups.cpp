@@ -106,6 +106,12 @@ Groups read_groups(const Dataset& data, const std::string& field, std::string_vi
   // Whatever the content, since Tensor::strings() is stored as numbers unless a schema says more.
   const bool has_strings = schema.kind == FieldKind::ragged && schema.dtype == DType::uint8 &&
                            schema.sample_shape.size() == 1;
+  if (is_scalar(schema) && is_float(schema.dtype)) {
+    fail(ErrorCode::wrong_type, place_of(values),
+         "{} needs one category, integer or string for each sample, but this field has {} values; "
+         "assign it as integers, which become floats if an aligned part lacks them",
+         option, name_of(schema.dtype));
+  }
   if (!has_integers && !has_strings) {
     fail_wrong_field(values, option, "one category, integer or string");
   }

@@ -3,6 +3,7 @@
 #include "loader/split.hpp"
 
 #include <algorithm>
+#include <boost/multiprecision/cpp_bin_float.hpp>
 #include <cmath>
 #include <numeric>
 
@@ -18,16 +19,22 @@ namespace {
 /// Where each part ends.
 std::vector<std::int64_t> split_ends(std::span<const double> shares, std::int64_t samples) {
   const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
-  if (!(std::abs(total - 1) <= 1e-6) || std::ranges::min(shares) < 0) {
-    fail(ErrorCode::invalid_argument,
-         "the shares of a split must not be negative, and must sum to 1, not {}", total);
+  for (const double share : shares) {
+    if (share < 0)
+      fail(ErrorCode::invalid_argument, "the shares of a split must not be negative, as {} is",
+           share);
   }
+  if (!(std::abs(total - 1) <= 1e-6)) {
+    fail(ErrorCode::invalid_argument, "the shares of a split must sum to 1, not {}", total);
+  }
+  // The rounding is frozen as that of x86's long double, which other processors lack.
+  using Extended = boost::multiprecision::cpp_bin_float_double_extended;
   std::vector<std::int64_t> ends;
-  long double sum = 0;
+  Extended sum = 0;
   for (const double share : shares) {
     sum += share;
-    const long double end = std::round(sum / total * static_cast<long double>(samples));
-    ends.push_back(static_cast<std::int64_t>(std::min(end, static_cast<long double>(samples))));
+    const Extended end = round(sum / total * Extended(samples));
+    ends.push_back(end < samples ? static_cast<std::int64_t>(end) : samples);
   }
   ends.back() = samples;
   return ends;

@@ -71,10 +71,13 @@ bool move_groups(SplitPart& from, SplitPart& to, const std::vector<std::int64_t>
   return kept != before;
 }
 
+std::int64_t near_enough_gap(const SplitPart& a, const SplitPart& b) {
+  return std::max<std::int64_t>(1, std::min(a.wanted, b.wanted) / kNearEnoughDivisor);
+}
+
 /// Lets the best subset of the parts' last groups change sides. Whether there was a better one.
 bool trade_groups(SplitPart& a, SplitPart& b, const std::vector<std::int64_t>& sizes) {
-  const std::int64_t near_enough =
-      std::max<std::int64_t>(1, std::min(a.wanted, b.wanted) / kNearEnoughDivisor);
+  const std::int64_t near_enough = near_enough_gap(a, b);
   std::int64_t best_gap = std::abs(a.excess - b.excess);
   if (best_gap <= near_enough) return false;
   const std::int64_t of_a =
@@ -113,14 +116,30 @@ bool trade_groups(SplitPart& a, SplitPart& b, const std::vector<std::int64_t>& s
   return best != 0;
 }
 
+/// A lone group that is too large for its part may be worth more small ones than a trade can offer.
+bool replace_lone_group(SplitPart& lone, SplitPart& other, const std::vector<std::int64_t>& sizes) {
+  const std::int64_t gap = lone.excess - other.excess;
+  if (lone.groups.size() != 1 || gap <= near_enough_gap(lone, other)) return false;
+  SplitPart refilled{lone.number, lone.wanted, -lone.wanted};
+  SplitPart enlarged = other;
+  enlarged.groups.push_back(lone.groups[0]);
+  enlarged.excess += sizes[lone.groups[0]];
+  if (!move_groups(enlarged, refilled, sizes) || std::abs(refilled.excess - enlarged.excess) >= gap)
+    return false;
+  lone = std::move(refilled);
+  other = std::move(enlarged);
+  return true;
+}
+
 /// It ends, since each change lowers the sum of the squared excesses.
 void even_out(std::vector<SplitPart>& parts, const std::vector<std::int64_t>& sizes) {
   for (bool has_changed = true; has_changed;) {
     has_changed = false;
     for (auto a = parts.begin(); a != parts.end(); ++a) {
       for (auto b = a + 1; b != parts.end(); ++b) {
-        has_changed |=
-            move_groups(*a, *b, sizes) || move_groups(*b, *a, sizes) || trade_groups(*a, *b, sizes);
+        has_changed |= move_groups(*a, *b, sizes) || move_groups(*b, *a, sizes) ||
+                       trade_groups(*a, *b, sizes) || replace_lone_group(*a, *b, sizes) ||
+                       replace_lone_group(*b, *a, sizes);
       }
       report_splitting(0, 0);
     }

@@ -32,11 +32,13 @@ void copy_as_doubles(const Array& values, double* out) {
   });
 }
 
-void check_weights(std::span<const double> weights, ErrorPlace place) {
+/// `number_of` gives what errors call the sample at a position.
+void check_weights(std::span<const double> weights, ErrorPlace place,
+                   const std::function<std::int64_t(std::int64_t)>& number_of) {
   bool has_positive = false;
   for (const double& weight : weights) {
     if (!(weight >= 0 && weight < HUGE_VAL)) {
-      place.sample = &weight - weights.data();
+      place.sample = number_of(&weight - weights.data());
       fail(ErrorCode::invalid_argument, place, "weights must be finite and not negative, not {}",
            std::isnan(weight) ? "NaN" : fmt::format("{}", weight));
     }
@@ -118,17 +120,23 @@ Array read_weights(const Dataset& data, const LoaderOptions& options) {
       fail(ErrorCode::wrong_type, "weights must be real numbers, not {}", name_of(given->dtype()));
     }
     copy_as_doubles(*given, weights.data());
-    check_weights(weights, {});
+    check_weights(weights, {}, std::identity());
     return all;
   }
   const Field field = data[std::get<std::string>(options.weights)];
   if (!is_scalar(field.schema()) || is_complex(field.dtype())) {
     fail_wrong_field(field, "weights", "one real number");
   }
+  if (!field.category_names().empty()) {
+    fail(ErrorCode::wrong_type, place_of(field),
+         "its codes of categories are no weights; balance draws each category equally often");
+  }
   scan_field(data, field, [&](std::int64_t first, const Tensor& chunk) {
     copy_as_doubles(chunk.values, weights.data() + first);
   });
-  check_weights(weights, place_of(field));
+  check_weights(weights, place_of(field), [&](std::int64_t position) {
+    return data.slice(position, position + 1).source_samples()[0];
+  });
   return all;
 }
 

@@ -65,7 +65,7 @@ def names_or_numbers(field: _core.Field, columns: Any) -> list[str] | Array:
         raise refusal(
             field,
             TypeError,
-            f"columns must be all names, integers or bools, not {found} of the shape {chosen.shape}",
+            f"columns must be all names, integers or bools, not {found} of shape {chosen.shape}",
         )
     if chosen.dtype.kind == "i":
         _refuse_counts_by_name(field, columns, chosen.tolist())
@@ -78,7 +78,8 @@ def names_or_numbers(field: _core.Field, columns: Any) -> list[str] | Array:
 
 def _refuse_counts_by_name(field: _core.Field, given: Any, numbers: list[int]) -> None:
     """In `counts.nlargest(9)`, the index has the columns that are meant."""
-    if not isinstance(given, getattr(sys.modules.get("pandas"), "Series", ())):
+    pandas = sys.modules.get("pandas")
+    if pandas is None or not isinstance(given, pandas.Series):
         return
     labels, names = given.index.tolist(), field._column_names()
     named = [names[number] if abs(number) < len(names) else None for number in numbers]

@@ -132,11 +132,12 @@ class Field(_core.Field):
         """The count of stored entries, and their sum, for each sample."""
         return _math.sample_stats(self)
 
-    def __matmul__(self, dense: ArrayLike) -> Array:
-        return _math.multiply(self, dense)
+    def __matmul__(self, dense: ArrayLike) -> Any:
+        return _math.multiply(self, dense) if _math.streams(self, dense) else NotImplemented
 
-    def __rmatmul__(self, dense: ArrayLike) -> Array:
-        return _math.multiply_from_left(self, dense)
+    def __rmatmul__(self, dense: ArrayLike) -> Any:
+        is_ours = _math.streams(self, dense)
+        return _math.multiply_from_left(self, dense) if is_ours else NotImplemented
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return _math.apply_ufunc(ufunc, method, *inputs, **options)

@@ -207,7 +207,8 @@ def _from_array(array: Array) -> Any:
     raise make_error(
         TypeError,
         f"cannot store an array of shape {array.shape} and dtype {array.dtype}: expected numbers "
-        "of at most 64 bits, or one string for each sample; spmap.categorical takes strings with gaps",
+        "of at most 64 bits, or one string for each sample; for strings with gaps, use "
+        "spmap.categorical",
     )
 
 

@@ -124,7 +124,7 @@ def resolve_formats(
     }
 
 
-def _field_name(data: Samples, option: str, name: Any) -> str:
+def _existing_field(data: Samples, option: str, name: Any) -> str:
     if not isinstance(name, str):
         raise make_error(TypeError, f"{option} takes the name of a field, not {name!r:.60}")
     return str(data[name].name)
@@ -138,7 +138,7 @@ def resolve_pad(data: Samples, pad: Any) -> dict[str, int]:
         )
     lengths = {}
     for name, length in (pad or {}).items():
-        _field_name(data, "pad", name)
+        _existing_field(data, "pad", name)
         try:
             if length is not None:
                 lengths[name] = as_integer(f"pad[{name!r}]", length, 1)
@@ -152,11 +152,13 @@ def _resolve_weights(data: Samples, weights: Any) -> str | Array | None:
     if weights is None or isinstance(weights, str):
         return None if weights is None else data[weights].name
     expected = "weights must be a field's name, or one real number for each sample"
+    if isinstance(weights, Field) and weights.category_names:
+        raise make_error(TypeError, f"{expected}, not categories; give those to balance")
     try:
         given = np.asanyarray(weights[:] if isinstance(weights, Field) else weights)
         # Objects may be numbers, and bfloat16 has the kind "V".
         numbers = given.astype(np.float64) if given.dtype.kind in "biufOV" else None
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         numbers = None
     if numbers is None:
         raise make_error(TypeError, f"{expected}, not {weights!r:.60}")
@@ -225,8 +227,8 @@ class Loader(_core.Loader):
             "run_samples": as_integer("run_samples", run_samples or 0),
             "window_runs": None if window_runs is None else as_integer("window_runs", window_runs),
             "weights": _resolve_weights(data, weights),
-            "balance": None if balance is None else _field_name(data, "balance", balance),
-            "within": None if within is None else _field_name(data, "within", within),
+            "balance": None if balance is None else _existing_field(data, "balance", balance),
+            "within": None if within is None else _existing_field(data, "within", within),
             "samples_per_epoch": None
             if samples_per_epoch is None
             else as_integer("samples_per_epoch", samples_per_epoch),

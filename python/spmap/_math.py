@@ -10,6 +10,8 @@ from . import _core
 from ._errors import make_error
 from ._types import Array
 
+_PLAIN_OPERANDS = (np.ndarray, np.memmap, list, tuple)
+
 
 class ColumnStats(NamedTuple):
     """One item for each column. `count` is int64, and the others are float64.
@@ -61,14 +63,30 @@ def multiply_from_left(field: _core.Field, dense: Any) -> Array:
     return _core.multiply(field, dense.T, True).T
 
 
+def streams(field: Any, operand: Any) -> bool:
+    """Whether their product is ours. NumPy and the frameworks can read a dense field themselves."""
+    if not isinstance(field, _core.Field):
+        return False
+    if field.kind == "sparse":
+        return True
+    if len(field.shape) != 2 or field.kind != "dense" or type(operand) not in _PLAIN_OPERANDS:
+        return False
+    given = np.asarray(operand)
+    return given.ndim <= 2 and (
+        given.dtype.char in "?bhilqBHILQefdFD" or given.dtype == field.dtype
+    )
+
+
 def apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     """Streams `array @ field`. For all else NumPy reads a field as the sequence of its samples."""
     if ufunc is np.matmul and method == "__call__" and not options:
         left, right = inputs
-        if _is_matrix(left) and np.ndim(right) <= 2:
+        if streams(left, right):
             return multiply(left, right)
-        if _is_matrix(right) and np.ndim(left) <= 2:
+        if streams(right, left):
             return multiply_from_left(right, left)
+    if method == "at" and isinstance(inputs[0], _core.Field):
+        return NotImplemented
     if any(isinstance(out, _core.Field) for out in options.get("out", ())):
         return NotImplemented
     for value in inputs:
@@ -113,10 +131,6 @@ def _refuse_sparse(field: _core.Field, operand: Any) -> None:
         return
     cause = f"a product needs a dense operand, not a sparse {type(operand).__name__}"
     raise make_error(TypeError, f"{cause}; call its {method}() first", field=field.name)
-
-
-def _is_matrix(value: Any) -> bool:
-    return isinstance(value, _core.Field) and len(value.shape) == 2
 
 
 def _read_if_field(value: Any) -> Any:

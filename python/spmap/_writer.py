@@ -115,7 +115,7 @@ class Writer(_core.Writer):
         self._brought = BroughtNames(path, given, earlier if append else dict)
 
     def extend(self, samples: Any) -> None:
-        """Adds many samples: a Dataset, a tensor or a dict of tensors, whose first axis counts them.
+        """Adds many samples: a Dataset, a tensor or a dict of tensors, along their first axis.
 
         The names and the column data of a Field or a pandas frame come with it. Categories are
         merged with the earlier ones by name.

@@ -49,6 +49,10 @@ def _join(name: str, samples: list[Any]) -> Any:
     first = samples[0]
     if isinstance(first, str | bytes):
         return samples
+    if isinstance(first, PaddedBatch):
+        return PaddedBatch(
+            *(None if each[0] is None else np.stack(each) for each in zip(*samples, strict=True))
+        )
     if isinstance(first, SparseBatch):
         if len(shapes := {sample.shape for sample in samples}) > 1:
             raise with_parts(

@@ -208,6 +208,11 @@ def test_operands_of_any_layout(data, dense):
         assert_allclose(data["x"] @ operand, dense @ np.asarray(operand), rtol=1e-12)
 
 
+def test_dense_labels_have_no_columns_to_sum():
+    with pytest.raises(ValueError, match="two axes"):
+        field_of(np.ones(2), "dense").column_stats()
+
+
 def test_an_array_times_a_field(data, dense):
     x, matrix = data["x"], np.random.default_rng(0).random((3, 100))
     for operand in (matrix, matrix[0], matrix.tolist()):
@@ -271,7 +276,7 @@ def test_an_operand_must_be_dense_numbers(data, dense):
     ],
 )
 def test_two_axes_are_needed(call):
-    for x in (field_of(np.ones((2, 2, 2))), field_of(np.ones(2), "dense"), field_of(np.ones(2))):
+    for x in (field_of(np.ones((2, 2, 2))), field_of(np.ones(2))):
         with pytest.raises(ValueError, match=r"field 'x': .* two axes, but the shape is \[2"):
             call(x)
     with pytest.raises(TypeError, match="is ragged"):
@@ -330,3 +335,16 @@ def test_long_passes_release_the_gil_and_answer_ctrl_c(tmp_path, endless):
             print("interrupted")
     """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "interrupted\n"
+
+
+def test_other_operands_of_a_dense_field_keep_their_own_product(dense):
+    class Variable:
+        def __rmatmul__(self, other):
+            return "its own"
+
+    data = spmap.restore(spmap.serialize({"e": dense, "y": np.arange(100)}))
+    assert data["e"] @ Variable() == "its own"
+    assert data["y"] @ np.ones(100) == 4950
+    assert_allclose(data["e"] @ np.ones((2, 12, 3)), dense @ np.ones((2, 12, 3)))
+    with pytest.raises(TypeError):
+        np.add.at(data["y"], [0], 1)

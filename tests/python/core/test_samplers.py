@@ -145,3 +145,13 @@ def test_a_position_that_was_pickled_before_the_samplers_loads():
 def test_bad_options_are_refused_before_the_first_batch(labelled, options, error, message):
     with pytest.raises(error, match=message):
         labelled.data.batches(8, **{"shuffle": True, **options})
+
+
+def test_categories_are_no_weights_and_a_bad_one_is_named_as_in_its_file():
+    fields = {"kind": spmap.categorical(list("abab")), "w": [1, 1, 1, -1]}
+    data = spmap.restore(spmap.serialize(fields))
+    for weights in "kind", data["kind"]:
+        with pytest.raises(TypeError, match="balance"):
+            data.batches(2, shuffle=True, weights=weights)
+    with pytest.raises(ValueError, match="sample 3: weights must be finite and not negative"):
+        data.subset([2, 3]).batches(2, shuffle=True, weights="w")

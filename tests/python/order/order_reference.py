@@ -155,10 +155,17 @@ def within(values, seed, epoch, batch_size, ranks, drop_last):
     return batches[: len(batches) // ranks * ranks]
 
 
+def to_64_bits(x):
+    exponent = x.numerator.bit_length() - x.denominator.bit_length()
+    unit = Fraction(2) ** (exponent - (x < Fraction(2) ** exponent) - 63)
+    return round(x / unit) * unit
+
+
 def ends_of(shares, samples):
     *_, total = accumulate(shares)
-    sums = list(accumulate(map(Fraction, shares)))[:-1]
-    ends = [floor(samples * part / Fraction(total) + Fraction(1, 2)) for part in sums]
+    *sums, _ = accumulate(map(Fraction, shares), lambda a, b: to_64_bits(a + b))
+    places = [to_64_bits(to_64_bits(part / Fraction(total)) * samples) for part in sums]
+    ends = [floor(place + Fraction(1, 2)) for place in places]
     return [min(end, samples) for end in ends] + [samples]
 
 
@@ -241,6 +248,17 @@ class GroupDealer:
                 self.lists[b].append(u)
         return self.lists[a] != before
 
+    def replace(self, a, b):
+        gap, before = self.excess(a) - self.excess(b), (list(self.lists[a]), list(self.lists[b]))
+        if len(self.lists[a]) != 1 or gap <= max(1, min(self.size[a], self.size[b]) // 25):
+            return False
+        self.lists[b].append(self.lists[a].pop())
+        self.move(b, a)
+        if self.lists[a] and abs(self.excess(a) - self.excess(b)) < gap:
+            return True
+        self.lists[a], self.lists[b] = before
+        return False
+
     def trade(self, a, b):
         x, y = len(self.lists[a]), len(self.lists[b])
         i = min(x, max(8, 16 - y))
@@ -268,7 +286,11 @@ class GroupDealer:
         changes = [True]
         while any(changes):
             changes = [
-                self.move(a, b) or self.move(b, a) or self.trade(a, b)
+                self.move(a, b)
+                or self.move(b, a)
+                or self.trade(a, b)
+                or self.replace(a, b)
+                or self.replace(b, a)
                 for a, b in combinations(self.parts, 2)
             ]
 

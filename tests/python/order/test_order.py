@@ -125,6 +125,7 @@ def rows_of(parts):
     return [[row for batch in part.batches(999) for row in batch["row"]] for part in parts]
 
 
+@pytest.mark.filterwarnings("ignore:a part is empty")
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("has_seed", [False, True])
 def test_splits(stored, case, has_seed):
@@ -140,3 +141,23 @@ def test_splits(stored, case, has_seed):
     assert rows_of(data.split(shares, seed, stratify="value")) == stratified
     grouped = reference.grouped_split(values, shares, seed)
     assert rows_of(data.split(shares, seed, groups="value")) == grouped
+
+
+def test_ends_near_a_half_are_rounded_as_the_page_says(stored):
+    data = stored(value=np.zeros(60, int))
+    twelfths = [float(np.float32(1 / 12))] * 12
+    assert list(map(len, data.subset(slice(54)).split(twelfths)))[:8] == [5, 4, 5, 4, 5, 4, 4, 5]
+    for parts in range(2, 20):
+        for shares in [1 / parts] * parts, [float(np.float32(1 / parts))] * parts:
+            for samples in range(60):
+                sizes = list(map(len, data.subset(slice(samples)).split(shares, None)))
+                assert sizes == reference.sizes_of(shares, samples)
+
+
+def test_a_large_group_does_not_stay_alone_in_a_small_part(stored):
+    values = [0] * 360 + [1 + sample // 10 for sample in range(1640)]
+    data, shares = stored(value=values), [0.8, 0.1, 0.1]
+    for seed in range(30):
+        parts = data.split(shares, seed, groups="value")
+        assert list(map(len, parts)) == [1600, 200, 200]
+        assert rows_of(parts) == reference.grouped_split(values, shares, seed)
