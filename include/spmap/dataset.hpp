@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -288,6 +289,9 @@ struct ConcatenateOptions {
   std::string source_field{};
   /// What that field calls each part. Default: its file's name.
   std::vector<std::string> part_names{};
+  /// By field, the names with which its aligned categories begin. Those of an earlier result keep
+  /// the codes as they were, though an append has since given a part more categories.
+  std::map<std::string, std::vector<std::string>> category_names{};
 };
 
 /// The samples of each part in turn. Their fields must agree, unless they are aligned. The

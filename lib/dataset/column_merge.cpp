@@ -35,28 +35,20 @@ std::vector<bool> find_missing_items(const Field& entry) {
   return missing;
 }
 
-/// Text is stored as categories where some is missing, so one entry may come in both forms.
-Dataset strings_as_categories(const Field& entry) {
-  const Tensor strings = entry.load(true);
-  Names names;
-  std::unordered_map<std::string_view, std::int32_t> known{{"", -1}};
-  std::vector<std::int32_t> codes;
-  for (std::int64_t i = 0; i < strings.samples(); ++i) {
-    const auto [place, is_new] = known.try_emplace(strings.string_at(i), names.size());
-    if (is_new) names.emplace_back(place->first);
-    codes.push_back(place->second);
-  }
-  if (names.empty()) names.emplace_back();
-  return restore(serialize(Batch{{entry.name(), Tensor::dense({strings.samples()}, codes)}},
-                           {.threads = 1, .category_names = {{entry.name(), names}}}));
+bool holds_integers(const Field& entry) {
+  return entry.kind() == FieldKind::dense && entry.shape().size() == 1 &&
+         (is_signed_integer(entry.dtype()) || is_unsigned_integer(entry.dtype()));
 }
 
-bool can_join(const Field& first, const Field& other) {
-  const auto holds_text = [](const Field& entry) {
-    return entry.schema().content == Content::utf8 ||
-           (holds_codes(entry) && entry.shape().size() == 1);
+bool holds_text(const Field& entry) {
+  return entry.schema().content == Content::utf8 || (holds_codes(entry) && holds_integers(entry));
+}
+
+bool can_join(const Field& first, const Field& other, bool appends) {
+  const auto can_be_text = [appends](const Field& entry) {
+    return holds_text(entry) || (!appends && holds_integers(entry));
   };
-  if (holds_text(first) && holds_text(other)) return true;
+  if (can_be_text(first) && can_be_text(other)) return true;
   return first.kind() == other.kind() && first.schema().content == other.schema().content &&
          first.schema().sample_shape == other.schema().sample_shape &&
          holds_codes(first) == holds_codes(other);
@@ -72,57 +64,61 @@ bool can_join(const Field& first, const Field& other) {
 }
 
 /// A cast to floats rounds in silence, and long integers are often ids.
-void require_exact(const Field& entry, DType dtype) {
+bool would_be_rounded(const Field& entry, DType dtype) {
   if (entry.dtype() >= DType::float16 || size_of(entry.dtype()) < 8 || dtype < DType::float16)
-    return;
+    return false;
   const Array values = entry.load(true).values;
   Array again;
-  if (cast_into(cast(values, dtype), values.dtype(), again) == values.size() &&
-      std::ranges::equal(bytes_of(again), bytes_of(values))) {
-    return;
-  }
-  fail(ErrorCode::invalid_argument,
-       "its integers would be rounded to {}; give an integer for every column", name_of(dtype));
+  return cast_into(cast(values, dtype), values.dtype(), again) != values.size() ||
+         !std::ranges::equal(bytes_of(again), bytes_of(values));
 }
 
 /// The samples of `parts` in turn, each of which has only the entry `name`, and then one that is
 /// missing if there are gaps.
-Dataset join_items(std::vector<Dataset> parts, const std::string& name, bool has_gaps) {
-  const bool has_codes =
-      std::ranges::any_of(parts, [&](const Dataset& part) { return holds_codes(part[name]); });
-  for (Dataset& part : parts) {
-    if (has_codes && !holds_codes(part[name])) part = strings_as_categories(part[name]);
+Dataset join_items(std::vector<Dataset> parts, const std::string& name, bool has_gaps,
+                   bool appends) {
+  const auto count = [&](const auto& holds) {
+    return std::ranges::count_if(parts, [&](const Dataset& part) { return holds(part[name]); });
+  };
+  DType dtype = parts[0][name].dtype();
+  for (const Dataset& part : parts) dtype = promote(dtype, part[name].dtype());
+  if (has_gaps && count(holds_codes) == 0 && dtype < DType::float16) dtype = DType::float64;
+  const bool rounds =
+      count([dtype](const Field& entry) { return would_be_rounded(entry, dtype); }) != 0;
+  if (rounds && (appends || count(holds_integers) != std::ssize(parts))) {
+    fail(ErrorCode::invalid_argument,
+         "its integers would be rounded to {}; give an integer for every column", name_of(dtype));
+  }
+  if (rounds || (count(holds_text) != 0 && count(holds_text) != std::ssize(parts))) {
+    for (Dataset& part : parts) part = as_categories(part[name]);
   }
   if (has_gaps) parts.push_back(sample_without_fields());
-  Dataset all = parts.size() == 1 ? parts[0] : concatenate(parts, {.align = Align::union_});
-  for (const Dataset& part : parts) {
-    if (part.contains(name)) require_exact(part[name], all[name].dtype());
-  }
-  return all;
+  return parts.size() == 1 ? parts[0] : concatenate(parts, {.align = Align::union_});
 }
 
 /// A view with the one entry `name`, which some source has. The first source wins.
 Dataset merge_items(const std::vector<ColumnSource>& sources, const std::string& name,
-                    std::int64_t width, bool refuses_unlike) {
+                    std::int64_t width, bool appends) {
   std::vector<std::int64_t> picks(static_cast<std::size_t>(width),
                                   kNoColumn);  // Among the parts' items.
   std::vector<bool> is_settled(picks.size());
   std::vector<Dataset> parts;
   std::int64_t items = 0;
-  for (const auto& [data, rows] : sources) {
+  for (const auto& [data, columns] : sources) {
     if (!data.contains(name)) continue;
     const std::vector<bool> missing = find_missing_items(data[name]);
     std::vector<std::pair<std::size_t, std::int64_t>> taken;
-    for (std::size_t column = 0; column < picks.size(); ++column) {
-      const std::size_t row = rows ? static_cast<std::size_t>((*rows)[column]) : column;
-      if (row >= missing.size() || (missing[row] ? picks[column] != kNoColumn : is_settled[column]))
-        continue;
-      taken.emplace_back(column, row);
-    }
+    const auto offer = [&](std::size_t column, std::size_t row) {
+      if (row >= missing.size()) return;
+      if (missing[row] ? picks[column] == kNoColumn : !is_settled[column])
+        taken.emplace_back(column, row);
+    };
+    if (columns) columns->for_each(offer);
+    for (std::size_t column = 0; !columns && column < picks.size(); ++column) offer(column, column);
     // A later source that gives nothing has no say in the type.
     if (!parts.empty() && taken.empty()) continue;
-    if (!parts.empty() && !can_join(parts[0][name], data[name])) {
-      if (refuses_unlike) refuse_to_join(parts[0][name], data[name]);
+    if (!parts.empty() && !can_join(parts[0][name], data[name], appends)) {
+      if (appends) refuse_to_join(parts[0][name], data[name]);
       continue;
     }
     for (const auto& [column, row] : taken) {
@@ -133,8 +129,8 @@ Dataset merge_items(const std::vector<ColumnSource>& sources, const std::string&
     items += data.size();
   }
   const bool has_gaps = std::ranges::count(picks, kNoColumn) != 0;
-  std::ranges::replace(picks, kNoColumn, items);
-  return join_items(std::move(parts), name, has_gaps).subset(picks);
+  std::ranges::replace(picks, std::int64_t{kNoColumn}, items);
+  return join_items(std::move(parts), name, has_gaps, appends).subset(picks);
 }
 
 /// The entries are in order of first appearance.
@@ -158,7 +154,7 @@ Dataset merge_entries(const std::vector<ColumnSource>& sources, std::int64_t wid
 
 Dataset view_column_data(const std::vector<ColumnSource>& sources, std::int64_t width) {
   // The usual case takes no time or memory for each column.
-  if (sources.size() == 1 && !sources[0].rows && sources[0].data.size() >= width) {
+  if (sources.size() == 1 && !sources[0].columns && sources[0].data.size() >= width) {
     return sources[0].data.slice(0, width);
   }
   return merge_entries(sources, width, false);
@@ -169,15 +165,54 @@ Dataset merge_column_data(const Dataset& old, const Dataset& added,
   if (added.fields().empty()) return old;
   const std::int64_t width = std::max({least_columns, old.size(), added.size(),
                                        columns.empty() ? 0 : std::ranges::max(columns) + 1});
-  std::shared_ptr<std::vector<std::int64_t>> rows;
-  if (!columns.empty()) rows = std::make_shared<std::vector<std::int64_t>>(width, kNoColumn);
-  for (std::int64_t row = 0; row < std::ssize(columns); ++row) (*rows)[columns[row]] = row;
+  SharedColumnMap map;
+  if (!columns.empty())
+    map = std::make_shared<ColumnMap>(ColumnMap::placing({columns.begin(), columns.end()}, width));
   return in_column_data({}, [&] {
     // A copy, so that many merges in turn make no chain of views.
     const std::string attributes = merge_attributes(old.attributes(), added.attributes());
-    return restore(serialize(merge_entries({{old}, {added, rows}}, width, true),
+    return restore(serialize(merge_entries({{old}, {added, map}}, width, true),
                              {.attributes = attributes, .threads = 1}));
   });
+}
+
+Names read_as_text(const Field& field) {
+  if (!holds_integers(field) && field.schema().content == Content::numbers) {
+    fail(ErrorCode::wrong_type, "it is {}; expected strings, categories or integers",
+         describe(field.schema()));
+  }
+  const Tensor all = field.load(true);
+  Names texts;
+  if (!holds_integers(field)) {
+    for (std::int64_t i = 0; i < all.samples(); ++i) texts.emplace_back(all.string_at(i));
+    return texts;
+  }
+  const Names categories = field.category_names();
+  const bool is_signed = is_signed_integer(field.dtype());
+  const Array numbers = cast(all.values, is_signed ? DType::int64 : DType::uint64);
+  for (const std::uint64_t bits : std::span(data_of<std::uint64_t>(numbers), numbers.size())) {
+    if (categories.empty()) {
+      texts.push_back(is_signed ? std::to_string(static_cast<std::int64_t>(bits))
+                                : std::to_string(bits));
+    } else {
+      texts.push_back(bits < categories.size() ? categories[bits] : "");
+    }
+  }
+  return texts;
+}
+
+Dataset as_categories(const Field& field) {
+  Names names;
+  std::unordered_map<std::string, std::int32_t> known{{"", -1}};
+  std::vector<std::int32_t> codes;
+  for (const std::string& text : read_as_text(field)) {
+    const auto [place, is_new] = known.try_emplace(text, names.size());
+    if (is_new) names.push_back(text);
+    codes.push_back(place->second);
+  }
+  if (names.empty()) names.emplace_back();  // Without any name, -1 would be a number.
+  return restore(serialize(Batch{{field.name(), Tensor::dense({std::ssize(codes)}, codes)}},
+                           {.threads = 1, .category_names = {{field.name(), names}}}));
 }
 
 Dataset sample_without_fields() {

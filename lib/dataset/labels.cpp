@@ -8,6 +8,13 @@
 
 namespace spmap::detail {
 
+NameLists NameLists::of(std::string file, Names names) {
+  NameLists lists;
+  lists.add(std::move(file),
+            [shared = std::make_shared<const Names>(std::move(names))] { return *shared; });
+  return lists;
+}
+
 void NameLists::add(const std::shared_ptr<const FileReader>& file, const FieldInfo& field,
                     BlockNumber block) {
   if (block == kNoBlock) return;

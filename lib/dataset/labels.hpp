@@ -19,6 +19,8 @@ namespace spmap::detail {
 /// longest, since otherwise the same number would mean two things.
 class NameLists {
  public:
+  /// Errors call its origin `file`.
+  static NameLists of(std::string file, Names names);
   void add(const std::shared_ptr<const FileReader>& file, const FieldInfo& field,
            BlockNumber block);
   void add(std::string file, std::function<Names()> read);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <unordered_set>
 
 #include "core/fail.hpp"
 #include "core/layouts.hpp"
@@ -46,16 +47,31 @@ bool gather_stored(const View& view, const ViewField& field, Rows wanted, Tensor
   });
 }
 
+/// Without a mapping, all that a gather reads is in memory at once, however little the steps keep.
+bool read_stored_part(const LocatedRows& located, Tensor& group,
+                      const std::function<bool()>& take) {
+  constexpr double kRoundBytes = 32 << 20;
+  const FieldPart& part = *located.part;
+  const FieldInfo& stored = part.stored().info;
+  const double sample_bytes = static_cast<double>(part.stored().size_bytes + 1) /
+                              static_cast<double>(part.end - part.first + 1);
+  const auto round = static_cast<std::size_t>(std::clamp(kRoundBytes / sample_bytes, 1.0, 0x1p40));
+  for (std::size_t first = 0; first < located.samples.size(); first += round) {
+    const SampleRefs samples =
+        located.samples.subspan(first, std::min(round, located.samples.size() - first));
+    const SampleNumbers numbers{0, located.numbers.rows.subspan(first, samples.size())};
+    const auto gather = [&] {
+      return gather_in_groups(samples, stored.schema, stored.index_dtype, numbers, group, take);
+    };
+    if (!part.set->disk_waits(part.position).watch(samples, gather)) return false;
+  }
+  return true;
+}
+
 /// Passes the samples of one part to `take`, a few at a time, until it returns false.
 bool read_part(const LocatedRows& located, Tensor& group, const std::function<bool()>& take) {
   const FieldPart& part = *located.part;
-  if (part.set) {
-    const FieldInfo& stored = part.stored().info;
-    return part.set->disk_waits(part.position).watch(located.samples, [&] {
-      return gather_in_groups(located.samples, stored.schema, stored.index_dtype, located.numbers,
-                              group, take);
-    });
-  }
+  if (part.set) return read_stored_part(located, group, take);
   const FieldSchema schema = FieldSchema::of("", *part.filler);
   const std::int64_t at_once = kGroupValues / (std::ssize(part.filler->values) + 1) + 1;
   for (std::int64_t left = located.size(); left > 0; left -= at_once) {
@@ -210,9 +226,10 @@ void View::for_each_stretch(
 
 std::vector<std::shared_ptr<const ShardSet>> View::sets() const {
   std::vector all{set};
+  std::unordered_set<const ShardSet*> known{nullptr, set.get()};
   for (const ViewField& field : fields) {
     for (const FieldPart& part : field.parts) {
-      if (part.set && std::ranges::find(all, part.set) == all.end()) all.push_back(part.set);
+      if (known.insert(part.set.get()).second) all.push_back(part.set);
     }
   }
   return all;

@@ -409,6 +409,9 @@ class SampleWriter {
 namespace {
 
 WriteSummary save_dataset(WritePlan plan, const Dataset& data) {
+  if (data.fields().empty() && data.size() != 0) {
+    fail(ErrorCode::invalid_argument, {.file = plan.path.string()}, "there are no fields to save");
+  }
   WriteOptions& options = plan.options;
   plan.has_sample_axis = data.has_sample_axis();
   options.unordered_fields.clear();

@@ -1,5 +1,6 @@
 core_parts += {'steps': files(
   'arithmetic.cpp',
+  'column_map.cpp',
   'recode.cpp',
   'sample_buffer.cpp',
   'select_columns.cpp',

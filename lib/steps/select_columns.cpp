@@ -1,7 +1,7 @@
 // Choosing, reordering and repeating the columns of samples. Aligning parts by name does the same.
 
 #include <algorithm>
-#include <unordered_map>
+#include <numeric>
 
 #include "core/schema.hpp"
 #include "steps/kernels.hpp"
@@ -12,10 +12,15 @@ namespace {
 
 class SelectDenseColumns final : public Step {
  public:
-  SelectDenseColumns(const FieldSchema& field, std::vector<std::int64_t> columns)
-      : columns_(std::move(columns)),
+  SelectDenseColumns(const FieldSchema& field, const ColumnMap& map, bool negative_gaps)
+      : columns_(static_cast<std::size_t>(map.new_width()), kNoColumn),
         column_size_(product(inner_sizes(field.sample_shape))),
-        sample_size_(unit_size(field)) {}
+        sample_size_(unit_size(field)),
+        gap_byte_(negative_gaps ? ~std::byte{} : std::byte{}) {
+    map.for_each([this](std::size_t column, std::size_t old_column) {
+      columns_[column] = static_cast<std::int64_t>(old_column);
+    });
+  }
 
   Reach reach() const noexcept override { return Reach::entries; }
 
@@ -24,12 +29,14 @@ class SelectDenseColumns final : public Step {
         samples.dtype(), static_cast<std::size_t>(product(
                              Shape{samples.samples(), std::ssize(columns_), column_size_})));
     visit_value_size(samples.dtype(), [&]<class Value>(Value) {
+      Value gap{};
+      gap.bytes.fill(gap_byte_);
       auto* out = mutable_data_of<Value>(context.spare_values);
       for (std::int64_t row = 0; row < samples.samples(); ++row) {
         const Value* sample = data_of<Value>(samples.values) + row * sample_size_;
         for (const std::int64_t column : columns_) {
           for (std::int64_t i = 0; i < column_size_; ++i) {
-            *out++ = column == kNoColumn ? Value{} : sample[column * column_size_ + i];
+            *out++ = column == kNoColumn ? gap : sample[column * column_size_ + i];
           }
         }
       }
@@ -41,6 +48,7 @@ class SelectDenseColumns final : public Step {
   std::vector<std::int64_t> columns_;
   std::int64_t column_size_;
   std::int64_t sample_size_;
+  std::byte gap_byte_;
 };
 
 /// Puts the entries of one sample after another in the order of their indices, which are distinct.
@@ -85,51 +93,40 @@ class EntrySorter {
 /// values. So only that short loop depends on their type.
 class SelectSparseColumns final : public Step {
  public:
-  SelectSparseColumns(const FieldSchema& field, const std::vector<std::int64_t>& columns)
-      : column_size_(product(inner_sizes(field.sample_shape))), next_copy_(columns.size(), kNone) {
-    // Hashed features may have far too many columns for a table.
-    constexpr std::int64_t kSmallTable = 1 << 22;
-    if (width_of(field) <= std::max(kSmallTable, 16 * std::ssize(columns))) {
-      table_.assign(static_cast<std::size_t>(width_of(field)), kNone);
-    }
-    std::int64_t later_column = kInt64Max;
-    for (auto target = static_cast<std::int32_t>(columns.size()); target-- > 0;) {
-      const std::int64_t column = columns[static_cast<std::size_t>(target)];
-      if (column == kNoColumn) continue;
-      std::int32_t& first = table_.empty() ? hashed_.try_emplace(column, kNone).first->second
-                                           : table_[static_cast<std::size_t>(column)];
-      repeats_ += first != kNone ? 1 : 0;
-      next_copy_[static_cast<std::size_t>(target)] = std::exchange(first, target);
-      keeps_order_ = keeps_order_ && column < later_column;
-      later_column = column;
-    }
-    is_chosen_.reserve(table_.size());
-    for (const std::int32_t target : table_) is_chosen_.push_back(target != kNone ? 1 : 0);
-    keeps_all_ = std::ranges::count(is_chosen_, 0) == 0;
-  }
+  SelectSparseColumns(const FieldSchema& field, SharedColumnMap map)
+      : column_size_(product(inner_sizes(field.sample_shape))), map_(std::move(map)) {}
 
   Reach reach() const noexcept override { return Reach::entries; }
 
   void apply(Tensor& samples, StepContext& context) const override {
-    const std::size_t room =
-        samples.values.size() + kKeepSlack + repeats_ * static_cast<std::size_t>(samples.samples());
-    const bool is_usual = column_size_ == 1 && !table_.empty() &&
-                          samples.indices.dtype() == DType::int32 && room <= 1 << 26;
-    if (is_usual) {
-      select_through_table(samples, room, context);
-    } else {
-      select_any(samples, context);
+    const std::size_t room = samples.values.size() + kKeepSlack +
+                             static_cast<std::size_t>(map_->repeats() * samples.samples());
+    if (column_size_ != 1 || map_->table().empty() || std::ssize(map_->table()) > kInt32Max ||
+        room > 1 << 26) {
+      return select_any(samples, context);
     }
+    samples.indices = cast(samples.indices, DType::int32);
+    select_through_table(samples, room, context);
   }
 
  private:
-  static constexpr std::int32_t kNone = -1;
+  /// Lists the positions of the entries that stay, and after them one that is past all.
+  void list_staying(std::span<const std::int32_t> indices, std::int32_t* positions) const {
+    std::size_t count = indices.size();
+    if (map_->stays().empty()) {
+      std::iota(positions, positions + count, 0);
+    } else {
+      count = find_flagged(indices, map_->stays().data(), positions);
+    }
+    positions[count] = kInt32Max;
+  }
 
   void select_through_table(Tensor& samples, std::size_t room, StepContext& context) const {
     const std::span<std::int32_t> old_indices = samples.indices.as_mutable<std::int32_t>();
-    const std::int32_t* const table = table_.data();
-    const bool sorts = !keeps_order_ && context.needs_order;
-    if (keeps_all_ && repeats_ == 0 && !sorts) {
+    const std::int32_t* const table = map_->table().data();
+    const auto repeats = static_cast<std::size_t>(map_->repeats());
+    const bool sorts = !map_->keeps_order() && context.needs_order;
+    if (map_->stays().empty() && repeats == 0 && !sorts) {
       for (std::int32_t& index : old_indices) index = table[index];
       return;
     }
@@ -140,8 +137,8 @@ class SelectSparseColumns final : public Step {
     auto* const indices = mutable_data_of<std::int32_t>(context.spare_indices);
     auto* const positions = mutable_data_of<std::int32_t>(context.spare_positions);
     std::int32_t* next = positions + room;
-    next[find_flagged(old_indices, is_chosen_.data(), next)] = kInt32Max;
-    EntrySorter sorter(next_copy_.size());
+    list_staying(old_indices, next);
+    EntrySorter sorter(static_cast<std::size_t>(map_->new_width()));
     std::size_t kept = 0;
     for (std::int64_t row = 0; row < samples.samples(); ++row) {
       const std::size_t first = kept;
@@ -150,9 +147,9 @@ class SelectSparseColumns final : public Step {
         positions[kept++] = *next;
       }
       // The bound matters only if a crafted file has repeated an index.
-      for (std::size_t i = first, most = kept + repeats_; i < kept && kept < most; ++i) {
-        const std::int32_t copy = next_copy_[static_cast<std::size_t>(indices[i])];
-        if (copy == kNone) continue;
+      for (std::size_t i = first, most = kept + repeats; i < kept && kept < most; ++i) {
+        const std::int32_t copy = map_->next_copy(indices[i]);
+        if (copy == kNoColumn) continue;
         indices[kept] = copy;
         positions[kept++] = positions[i];
       }
@@ -172,12 +169,12 @@ class SelectSparseColumns final : public Step {
       const std::int64_t first = std::ssize(kept);
       for (; entry < pointers[row + 1]; ++entry) {
         const std::int64_t index = integer_at(samples.indices, entry);
-        for (std::int32_t target = first_copy_of(index / column_size_); target != kNone;
-             target = next_copy_[static_cast<std::size_t>(target)]) {
+        for (std::int32_t target = map_->first_copy(index / column_size_); target != kNoColumn;
+             target = map_->next_copy(target)) {
           kept.emplace_back(target * column_size_ + index % column_size_, entry);
         }
       }
-      if (!keeps_order_) std::sort(kept.begin() + first, kept.end());
+      if (!map_->keeps_order()) std::sort(kept.begin() + first, kept.end());
       pointers[row + 1] = std::ssize(kept);
     }
     samples.indices.reallocate(DType::int64, kept.size());
@@ -189,30 +186,16 @@ class SelectSparseColumns final : public Step {
                    context.spare_values);
   }
 
-  std::int32_t first_copy_of(std::int64_t column) const {
-    if (!table_.empty()) return table_[static_cast<std::size_t>(column)];
-    const auto found = hashed_.find(column);
-    return found == hashed_.end() ? kNone : found->second;
-  }
-
   std::int64_t column_size_;
-  // The first new column that each old one becomes. Only one of the two is in use.
-  std::vector<std::int32_t> table_;
-  std::unordered_map<std::int64_t, std::int32_t> hashed_;
-  /// Beside the table, and far more likely to stay in the first-level cache.
-  std::vector<std::uint8_t> is_chosen_;
-  /// For each new column, the next that is a copy of the same old one.
-  std::vector<std::int32_t> next_copy_;
-  std::size_t repeats_ = 0;  // The most entries that a sample can gain.
-  bool keeps_order_ = true;
-  bool keeps_all_ = false;
+  SharedColumnMap map_;
 };
 
 }  // namespace
 
-SharedStep select_columns_step(const FieldSchema& field, std::vector<std::int64_t> columns) {
-  if (field.kind == FieldKind::sparse) return std::make_shared<SelectSparseColumns>(field, columns);
-  return std::make_shared<SelectDenseColumns>(field, std::move(columns));
+SharedStep select_columns_step(const FieldSchema& field, SharedColumnMap map, bool negative_gaps) {
+  if (field.kind == FieldKind::sparse)
+    return std::make_shared<SelectSparseColumns>(field, std::move(map));
+  return std::make_shared<SelectDenseColumns>(field, *map, negative_gaps);
 }
 
 }  // namespace spmap::detail

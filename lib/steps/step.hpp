@@ -9,6 +9,7 @@
 
 #include "core/structure.hpp"
 #include "spmap/dataset.hpp"
+#include "steps/column_map.hpp"
 
 namespace spmap::detail {
 
@@ -40,13 +41,11 @@ class Step {
 
 using SharedStep = std::shared_ptr<const Step>;
 
-/// In a list of columns, one that the field lacks, and that is zero.
-inline constexpr std::int64_t kNoColumn = -1;
-
 // Each `field` describes the samples before the step. The callers have checked the arguments.
 
-/// Column i of the result is `columns[i]` of a sparse or dense field.
-SharedStep select_columns_step(const FieldSchema& field, std::vector<std::int64_t> columns);
+/// For a sparse or dense field. Gaps are zero, or with `negative_gaps`, -1 in a dense field of
+/// signed integers.
+SharedStep select_columns_step(const FieldSchema& field, SharedColumnMap map, bool negative_gaps);
 SharedStep top_k_step(std::int64_t k);
 
 /// `dtype` must have room for every value, though it may round them.

@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
+#include <map>
 #include <unordered_map>
 
 #include "core/fail.hpp"
 #include "core/schema.hpp"
+#include "dataset/column_merge.hpp"
 #include "view/column_labels.hpp"
 
 namespace spmap::detail {
@@ -18,6 +19,7 @@ namespace {
 struct Member {
   Field given;
   ViewField* aligned;
+  SharedColumnMap columns{};  ///< Null unless its columns are matched.
 
   ErrorPlace place() const { return ViewAccess::view(given).place(ViewAccess::field(given)); }
 };
@@ -38,20 +40,43 @@ class Numbering {
   Names names_;
 };
 
-NameLists list_of(const Members& members, Names names) {
-  NameLists lists;
-  lists.add(members[0].place().file,
-            [shared = std::make_shared<const Names>(std::move(names))] { return *shared; });
-  return lists;
+template <class Number>
+bool is_identity(std::span<const Number> numbers) {
+  Number next = 0;
+  return std::ranges::all_of(numbers, [&next](Number number) { return number == next++; });
 }
 
-bool is_identity(const std::vector<std::int64_t>& numbers) {
-  std::int64_t next = 0;
-  return std::ranges::all_of(numbers, [&next](std::int64_t number) { return number == next++; });
+bool has_categories(const Field& field) {
+  return !ViewAccess::field(field).labels.categories.empty();
 }
 
-void require_alike(const Members& members) {
-  const ViewField& first = *members[0].aligned;
+bool has_column_names(const Member& member) {
+  return member.aligned->keeps_first_axis() && !member.aligned->labels.columns.empty();
+}
+
+/// Categories of which all are missing have no names, and so look like numbers.
+bool is_all_missing(const Field& field) {
+  if (field.kind() != FieldKind::dense || !is_signed_integer(field.dtype())) return false;
+  const Array codes = cast(field.load(true).values, DType::int64);
+  return std::ranges::all_of(codes.as<std::int64_t>(),
+                             [](std::int64_t code) { return code == -1; });
+}
+
+/// AnnData stores text as categories only if some repeats, so the parts may differ in that.
+void make_strings_categories(const std::string& name, std::vector<Dataset>& parts) {
+  const auto has_codes = [&](const Dataset& part) {
+    return part.contains(name) && has_categories(part[name]);
+  };
+  if (std::ranges::none_of(parts, has_codes)) return;
+  for (Dataset& part : parts) {
+    if (!part.contains(name) || part[name].schema().content != Content::utf8) continue;
+    part = part.assign({{name, as_categories(part[name])[name]}});
+  }
+}
+
+/// `model` has categories if any member has.
+void require_alike(const Members& members, const Member& model) {
+  const ViewField& first = *model.aligned;
   const auto text = [](const ViewField& field) {
     return describe(field.schema) + (field.labels.categories.empty() ? "" : " with categories");
   };
@@ -59,14 +84,15 @@ void require_alike(const Members& members) {
     const ViewField& own = *member.aligned;
     const Shape& shape = own.schema.sample_shape;
     if (own.schema.kind == first.schema.kind && own.schema.content == first.schema.content &&
-        own.labels.categories.empty() == first.labels.categories.empty() &&
+        (has_categories(member.given) == has_categories(model.given) ||
+         is_all_missing(member.given)) &&
         shape.size() == first.schema.sample_shape.size() &&
         std::ranges::equal(inner_sizes(shape), inner_sizes(first.schema.sample_shape))) {
       continue;
     }
     fail(ErrorCode::invalid_argument, member.place(),
          "it is {}, which cannot be aligned with {} in {}; drop the field, or assign another",
-         text(own), text(first), escaped(members[0].place().file));
+         text(own), text(first), escaped(model.place().file));
   }
 }
 
@@ -94,81 +120,74 @@ Names keys_of(const Field& field, const std::string& key) {
   return keys;
 }
 
-/// For each member, the column that has each key of any member.
-std::vector<std::vector<std::int64_t>> match_columns(const Members& members,
-                                                     const std::string& key) {
+/// For each column of a field, the number that `all` gives its key.
+std::vector<std::int32_t> number_keys(const Field& field, const std::string& key, Numbering& all) {
+  const Names keys = keys_of(field, key);
+  std::vector<std::int32_t> numbers;
+  numbers.reserve(keys.size());
+  std::vector<bool> is_taken(all.names().size() + keys.size());
+  for (const std::string& name : keys) {
+    numbers.push_back(static_cast<std::int32_t>(all.add(name)));
+    if (is_taken[static_cast<std::size_t>(numbers.back())]) {
+      fail(ErrorCode::invalid_argument,
+           "the columns {} and {} both have the {} {}, so they cannot be matched; choose one of "
+           "them, or give align_on an entry of the column data that tells them apart",
+           std::ranges::find(keys, name) - keys.begin(), numbers.size() - 1,
+           key.empty() ? "name" : escaped(key), in_quotes(name));
+    }
+    is_taken[static_cast<std::size_t>(numbers.back())] = true;
+  }
+  return numbers;
+}
+
+/// Sets the members' `columns`. Those with the same keys, as most files of one origin have, share
+/// them.
+void match_columns(Members& members, Align align, const std::string& key) {
   Numbering all;
-  std::vector<std::vector<std::int64_t>> matches;
+  std::map<std::vector<std::int32_t>, std::vector<Member*>> by_numbers;
+  for (Member& member : members) {
+    at_place(member.place(),
+             [&] { by_numbers[number_keys(member.given, key, all)].push_back(&member); });
+  }
+  std::vector<std::size_t> carriers(all.names().size());
+  for (const auto& each : by_numbers) {
+    for (const std::int32_t number : each.first) ++carriers[static_cast<std::size_t>(number)];
+  }
+  std::vector<std::int32_t> columns;
+  columns.reserve(carriers.size());
+  std::int32_t width = 0;
+  for (const std::size_t count : carriers) {
+    columns.push_back(align == Align::union_ || count == by_numbers.size() ? width++ : kNoColumn);
+  }
+  while (!by_numbers.empty()) {
+    auto alike = by_numbers.extract(by_numbers.begin());
+    for (std::int32_t& number : alike.key()) number = columns[static_cast<std::size_t>(number)];
+    const auto map =
+        std::make_shared<const ColumnMap>(ColumnMap::placing(std::move(alike.key()), width));
+    for (Member* member : alike.mapped()) member->columns = map;
+  }
+}
+
+void align_columns(const Members& members, bool negative_gaps) {
+  std::vector<MappedLabels> sources;
   for (const Member& member : members) {
-    std::vector<std::int64_t>& columns = matches.emplace_back();
-    at_place(member.place(), [&] {
-      std::int64_t column = 0;
-      for (const std::string& name : keys_of(member.given, key)) {
-        const auto number = static_cast<std::size_t>(all.add(name));
-        columns.resize(all.names().size(), kNoColumn);
-        if (columns[number] != kNoColumn) {
-          fail(ErrorCode::invalid_argument,
-               "the columns {} and {} both have the {} {}, so they cannot be matched; choose one "
-               "of them, or give align_on an entry of the column data that tells them apart",
-               columns[number], column, key.empty() ? "name" : escaped(key), in_quotes(name));
-        }
-        columns[number] = column++;
-      }
-    });
-  }
-  for (auto& columns : matches) columns.resize(all.names().size(), kNoColumn);
-  return matches;
-}
-
-void keep_common_columns(std::vector<std::vector<std::int64_t>>& matches) {
-  std::size_t kept = 0;
-  for (std::size_t i = 0; i < matches[0].size(); ++i) {
-    if (std::ranges::any_of(matches, [i](const auto& own) { return own[i] == kNoColumn; }))
-      continue;
-    for (auto& columns : matches) columns[kept] = columns[i];
-    ++kept;
-  }
-  for (auto& columns : matches) columns.resize(kept);
-}
-
-/// Each column has its name from the first member that gives it one.
-Names chosen_names(const std::vector<ChosenColumns>& sources) {
-  Names names;
-  for (const ChosenColumns& source : sources) {
-    const Names own = source.field.column_names();
-    if (!own.empty()) names.resize(source.columns->size());
-    for (std::size_t i = 0; i < names.size(); ++i) {
-      const auto column = static_cast<std::size_t>((*source.columns)[i]);
-      if (names[i].empty() && column < own.size()) names[i] = own[column];
+    const ColumnMap& map = *member.columns;
+    ViewField& field = *member.aligned;
+    sources.emplace_back(ViewAccess::view(member.given), ViewAccess::field(member.given),
+                         member.columns);
+    if (map.has_gaps() || !is_identity(map.table())) {
+      at_place(member.place(), [&] { map_columns(field, member.columns, negative_gaps); });
     }
+    field.labels = {.width = map.new_width(), .categories = std::move(field.labels.categories)};
   }
-  return names;
-}
-
-void align_columns(const Members& members, Align align, const std::string& key) {
-  std::vector<std::vector<std::int64_t>> matches = match_columns(members, key);
-  if (align == Align::intersection) keep_common_columns(matches);
-  std::vector<ChosenColumns> sources;
-  for (std::size_t i = 0; i < members.size(); ++i) {
-    ViewField& field = *members[i].aligned;
-    const std::int64_t width = std::ssize(matches[i]);
-    if (width != width_of(field.schema) || !is_identity(matches[i])) {
-      at_place(members[i].place(), [&] { choose_columns(field, matches[i]); });
-    }
-    field.labels = {.width = width, .categories = std::move(field.labels.categories)};
-    sources.push_back({members[i].given,
-                       std::make_shared<const std::vector<std::int64_t>>(std::move(matches[i]))});
-  }
-  Labels& labels = members[0].aligned->labels;
-  if (Names names = chosen_names(sources); !names.empty()) {
-    labels.columns = list_of(members, std::move(names));
-  }
-  labels.column_data = {chosen_column_data(std::move(sources))};
+  inherit_labels(std::move(sources), members[0].aligned->labels);
 }
 
 /// Returns the type of the codes, which has room for them all and for -1.
-DType align_categories(const Members& members, DType dtype, bool has_gaps) {
+DType align_categories(const Members& members, const Names& first_names, DType dtype,
+                       bool has_gaps) {
   Numbering all;
+  for (const std::string& name : first_names) all.add(name);
   std::vector<std::vector<std::int64_t>> codes;
   for (const Member& member : members) {
     codes.emplace_back();
@@ -183,8 +202,9 @@ DType align_categories(const Members& members, DType dtype, bool has_gaps) {
   }
   for (std::size_t i = 0; i < members.size(); ++i) {
     ViewField& field = *members[i].aligned;
-    field.labels.categories = i == 0 ? list_of(members, all.names()) : NameLists();
-    if (is_identity(codes[i])) continue;
+    field.labels.categories =
+        i == 0 ? NameLists::of(members[0].place().file, all.names()) : NameLists();
+    if (is_identity<std::int64_t>(codes[i])) continue;
     if (field.schema.kind == FieldKind::sparse && codes[i][0] != 0) {
       fail(ErrorCode::invalid_argument, members[i].place(),
            "what a sparse field leaves out is its first category, which differs between the parts");
@@ -211,13 +231,20 @@ Tensor missing_sample(const FieldSchema& field, bool has_categories) {
   return Tensor::dense(shape, cast(std::move(values), field.dtype));
 }
 
-void align_types(const Members& members, bool is_lacked) {
-  const ViewField& first = *members[0].aligned;
-  const bool has_gaps = is_lacked && first.schema.kind == FieldKind::dense;
-  DType dtype = first.schema.dtype;
+void align_types(const Members& members, const Member& model, bool is_lacked,
+                 const ConcatenateOptions& options) {
+  const bool is_dense = model.given.kind() == FieldKind::dense;
+  const bool has_gaps = is_lacked && is_dense;
+  DType dtype = model.given.dtype();
   for (const Member& member : members) dtype = promote(dtype, member.given.dtype());
-  if (!first.labels.categories.empty()) {
-    dtype = align_categories(members, dtype, has_gaps);
+  if (has_categories(model.given)) {
+    const bool lacks_columns = is_dense && std::ranges::any_of(members, [](const Member& member) {
+                                 return member.columns && member.columns->has_gaps();
+                               });
+    const auto first_names = options.category_names.find(model.given.name());
+    dtype = align_categories(
+        members, first_names == options.category_names.end() ? Names() : first_names->second, dtype,
+        has_gaps || lacks_columns);
   } else if (has_gaps && !is_float(dtype) && !is_complex(dtype)) {
     dtype = DType::float64;
   }
@@ -235,23 +262,24 @@ bool align_field(const std::string& name, const std::vector<Dataset>& parts,
     if (!parts[i].contains(name)) continue;
     members.push_back({parts[i][name], &views[i].fields[views[i].position_of(name)]});
   }
-  require_alike(members);
+  const auto with_codes = std::ranges::find_if(members, has_categories, &Member::given);
+  const Member& model = with_codes == members.end() ? members[0] : *with_codes;
+  require_alike(members, model);
   const bool has_key =
       !options.align_on.empty() && std::ranges::any_of(members, [&](const Member& member) {
         return member.given.column_data().contains(options.align_on);
       });
-  const bool has_names = std::ranges::any_of(members, [](const Member& member) {
-    return member.aligned->keeps_first_axis() && !member.aligned->labels.columns.empty();
-  });
-  if (has_key || has_names) align_columns(members, options.align, has_key ? options.align_on : "");
-  align_types(members, members.size() < parts.size());
+  const bool matches = has_key || std::ranges::any_of(members, has_column_names);
+  if (matches) match_columns(members, options.align, has_key ? options.align_on : "");
+  align_types(members, model, members.size() < parts.size(), options);
+  if (matches) align_columns(members, has_categories(model.given));
 
-  const ViewField& model = *members[0].aligned;
+  const ViewField& first = *members[0].aligned;
   for (std::size_t i = 0; i < parts.size(); ++i) {
     if (parts[i].contains(name)) continue;
     ViewField filled = constant_field(
-        views[i], model.schema, missing_sample(model.schema, !model.labels.categories.empty()));
-    filled.labels.has_open_width = model.has_open_width();
+        views[i], first.schema, missing_sample(first.schema, !first.labels.categories.empty()));
+    filled.labels.has_open_width = first.has_open_width();
     views[i].fields.push_back(std::move(filled));
   }
   return has_key;
@@ -269,14 +297,15 @@ ViewField constant_field(const View& view, FieldSchema schema, Tensor filler) {
   return field;
 }
 
-std::vector<View> align_parts(const std::vector<Dataset>& parts,
-                              const ConcatenateOptions& options) {
-  std::vector<View> views;
+std::vector<View> align_parts(std::vector<Dataset> parts, const ConcatenateOptions& options) {
   Numbering fields;
   for (const Dataset& part : parts) {
-    views.push_back(ViewAccess::view(part));
-    for (const ViewField& field : views.back().fields) fields.add(field.schema.name);
+    for (const FieldSchema& field : part.schema()) fields.add(field.name);
   }
+  for (const std::string& name : fields.names()) make_strings_categories(name, parts);
+  std::vector<View> views;
+  views.reserve(parts.size());
+  for (const Dataset& part : parts) views.push_back(ViewAccess::view(part));
   bool has_key = false;
   for (const std::string& name : fields.names()) {
     has_key = align_field(name, parts, options, views) || has_key;

@@ -8,7 +8,7 @@ namespace spmap::detail {
 
 /// The parts, with the same fields in each: columns and categories are matched by name, types are
 /// promoted, and a field that a part lacks is filled in.
-std::vector<View> align_parts(const std::vector<Dataset>& parts, const ConcatenateOptions& options);
+std::vector<View> align_parts(std::vector<Dataset> parts, const ConcatenateOptions& options);
 
 /// A field of the view in which every sample is the one sample of `filler`.
 ViewField constant_field(const View& view, FieldSchema schema, Tensor filler);

@@ -5,89 +5,80 @@
 #include "core/fail.hpp"
 #include "core/schema.hpp"
 #include "dataset/column_data.hpp"
+#include "dataset/column_merge.hpp"
 
 namespace spmap {
 namespace detail {
 namespace {
 
-/// Not yet filled up to the field's width, which would turn integers into floats.
-void add_sources(const Field& field, const SharedColumns& columns,
-                 std::vector<ColumnSource>& sources) {
-  const ViewField& own = ViewAccess::field(field);
-  if (!own.keeps_first_axis()) return;
-  for (const auto& read : own.labels.column_data) {
-    if (std::optional<Dataset> data = read()) sources.push_back({*std::move(data), columns});
+Names inherited_names(const std::vector<MappedLabels>& sources, std::int64_t width) {
+  Names names(static_cast<std::size_t>(width));
+  for (const MappedLabels& source : sources) {
+    const Names own = source.labels.columns.read(source.place.field, "column");
+    source.columns->for_each([&](std::size_t column, std::size_t old_column) {
+      if (names[column].empty() && old_column < own.size()) names[column] = own[old_column];
+    });
   }
+  return names;
+}
+
+/// Each source is taken before it is filled up to its own width, which would turn integers into
+/// floats.
+Dataset inherited_column_data(const std::vector<MappedLabels>& sources, std::int64_t width) {
+  std::vector<ColumnSource> all;
+  for (const MappedLabels& source : sources) {
+    for (const auto& read : source.labels.column_data) {
+      if (std::optional<Dataset> data = read()) all.push_back({*std::move(data), source.columns});
+    }
+  }
+  return in_column_data(sources[0].place, [&] { return view_column_data(all, width); });
 }
 
 }  // namespace
 
-std::function<Dataset()> chosen_column_data(std::vector<ChosenColumns> sources) {
-  return [chosen = std::move(sources)] {
-    std::vector<ColumnSource> all;
-    for (const ChosenColumns& each : chosen) add_sources(each.field, each.columns, all);
-    const Field& first = chosen.front().field;
-    return in_column_data({ViewAccess::view(first).set->name(), first.name()}, [&] {
-      return view_column_data(all, std::ssize(*chosen.front().columns));
-    });
-  };
+MappedLabels::MappedLabels(const View& view, const ViewField& field, SharedColumnMap map)
+    : place(view.place(field)),
+      labels(field.keeps_first_axis() ? field.labels : Labels()),
+      columns(std::move(map)) {}
+
+void inherit_labels(std::vector<MappedLabels> sources, Labels& labels) {
+  const auto shared = std::make_shared<const std::vector<MappedLabels>>(std::move(sources));
+  const std::int64_t width = labels.width;
+  if (std::ranges::any_of(*shared, [](const auto& each) { return !each.labels.columns.empty(); })) {
+    labels.columns.add(shared->front().place.file,
+                       [shared, width] { return inherited_names(*shared, width); });
+  }
+  if (std::ranges::any_of(*shared,
+                          [](const auto& each) { return !each.labels.column_data.empty(); })) {
+    labels.column_data = {[shared, width] { return inherited_column_data(*shared, width); }};
+  }
 }
 
-Names read_as_text(const Field& field) {
-  const bool are_integers =
-      field.shape().size() == 1 && field.kind() == FieldKind::dense &&
-      (is_signed_integer(field.dtype()) || is_unsigned_integer(field.dtype()));
-  if (!are_integers && field.schema().content == Content::numbers) {
-    fail(ErrorCode::wrong_type, "it is {}; expected strings, categories or integers",
-         describe(field.schema()));
-  }
-  const Tensor all = field.load(true);
-  Names texts;
-  if (!are_integers) {
-    for (std::int64_t i = 0; i < all.samples(); ++i) texts.emplace_back(all.string_at(i));
-    return texts;
-  }
-  const Names categories = field.category_names();
-  const Array numbers = cast(all.values, DType::int64);
-  for (const std::int64_t number : numbers.as<std::int64_t>()) {
-    const bool is_named = number >= 0 && number < std::ssize(categories);
-    texts.push_back(categories.empty() ? std::to_string(number)
-                    : is_named         ? categories[static_cast<std::size_t>(number)]
-                                       : "");
-  }
-  return texts;
-}
-
-void choose_columns(ViewField& field, std::vector<std::int64_t> columns) {
-  const std::int64_t width = std::ssize(columns);
-  if (width > kInt32Max) {
-    fail(ErrorCode::invalid_argument, "at most {} columns can be chosen, not {}", kInt32Max, width);
-  }
-  FieldSchema chosen = field.schema;
-  chosen.sample_shape[0] = width;
-  check_schema({chosen});
-  const SharedStep step = select_columns_step(field.schema, std::move(columns));
+void map_columns(ViewField& field, const SharedColumnMap& map, bool negative_gaps) {
+  FieldSchema mapped = field.schema;
+  mapped.sample_shape[0] = map->new_width();
+  check_schema({mapped});
+  const SharedStep step = select_columns_step(field.schema, map, negative_gaps);
   for (FieldPart& part : field.parts) {
     // What changes each value by itself gives the same afterwards, and has fewer values to change.
     auto place = part.steps.end();
-    while (place != part.steps.begin() && place[-1]->reach() == Step::Reach::value) --place;
+    while (!negative_gaps && place != part.steps.begin() &&
+           place[-1]->reach() == Step::Reach::value)
+      --place;
     part.steps.insert(place, step);
   }
-  field.schema = std::move(chosen);
+  field.schema = std::move(mapped);
   if (field.schema.kind == FieldKind::sparse) {
     field.index_dtype = index_dtype_for(unit_size(field.schema));
   }
-  field.labels = {.width = width, .categories = std::move(field.labels.categories)};
+  field.labels = {.width = map->new_width(), .categories = std::move(field.labels.categories)};
 }
 
 }  // namespace detail
 
 Dataset Field::column_data() const {
-  std::vector<detail::ColumnSource> sources;
-  detail::add_sources(*this, nullptr, sources);
-  return detail::in_column_data({view_->set->name(), name()}, [&] {
-    return detail::view_column_data(sources, detail::width_of(schema()));
-  });
+  return detail::inherited_column_data({{*view_, view_->fields[position_], nullptr}},
+                                       detail::width_of(schema()));
 }
 
 }  // namespace spmap

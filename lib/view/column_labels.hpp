@@ -1,28 +1,27 @@
 #pragma once
 
-// What becomes of the names and the data of columns when columns are chosen or matched.
+// What becomes of a field, its names and its column data when columns are chosen or matched.
 
-#include <memory>
-#include <string>
+#include <functional>
 #include <vector>
 
-#include "dataset/column_merge.hpp"
 #include "dataset/view.hpp"
 
 namespace spmap::detail {
 
-struct ChosenColumns {
-  Field field;
-  SharedColumns columns;
+/// The labels that a field had, and what has become of its columns.
+struct MappedLabels {
+  MappedLabels(const View& view, const ViewField& field, SharedColumnMap map);
+
+  ErrorPlace place;
+  Labels labels;
+  SharedColumnMap columns;
 };
 
-/// Column data for a view. Each column has the item of the first field that gives it one.
-std::function<Dataset()> chosen_column_data(std::vector<ChosenColumns> sources);
+/// Gives each column of `labels` the name and the data of the first source that has any.
+void inherit_labels(std::vector<MappedLabels> sources, Labels& labels);
 
-/// Each sample of a field of strings, categories or integers, as text. Empty where it is missing.
-SPMAP_PRIVATE_API Names read_as_text(const Field& field);
-
-/// Makes `field` these columns of itself, without names or column data.
-void choose_columns(ViewField& field, std::vector<std::int64_t> columns);
+/// Adds the step, and leaves the field without names and column data. See select_columns_step().
+void map_columns(ViewField& field, const SharedColumnMap& map, bool negative_gaps = false);
 
 }  // namespace spmap::detail

@@ -29,9 +29,11 @@ void suggesting_align(const ConcatenateOptions& options, const Check& check) {
   try {
     check();
   } catch (const Error& error) {
-    if (error.code() != ErrorCode::invalid_argument || options.align != Align::none) throw;
+    if (error.code() != ErrorCode::invalid_argument) throw;
     throw Error(error.code(), error.place(),
-                error.cause() + "; concatenate and convert can align parts that differ");
+                error.cause() + (options.align == Align::none
+                                     ? "; concatenate and convert can align parts that differ"
+                                     : "; its columns have no names to align them by"));
   }
 }
 
@@ -169,8 +171,7 @@ void add_source_field(const ConcatenateOptions& options, std::vector<View>& view
     views[i].fields.push_back(constant_field(
         views[i], schema, Tensor::dense({1}, std::vector{static_cast<std::int32_t>(code)})));
   }
-  views[0].fields.back().labels.categories.add(views[0].set->name(),
-                                               [distinct] { return distinct; });
+  views[0].fields.back().labels.categories = NameLists::of(views[0].set->name(), distinct);
 }
 
 }  // namespace

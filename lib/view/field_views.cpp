@@ -52,19 +52,11 @@ void add_scale(ViewField& field, std::span<const double> factors) {
   add_arithmetic(field, "scale", scale_step(field.schema, {factors.begin(), factors.end()}));
 }
 
-/// `names` is asked for the names of the result, if the field has any.
-void select(const Field& source, std::vector<std::int64_t> numbers, ViewField& field,
-            const std::function<Names(const std::vector<std::int64_t>&)>& names) {
-  const Labels before = field.keeps_first_axis() ? field.labels : Labels();
-  const auto columns = std::make_shared<const std::vector<std::int64_t>>(std::move(numbers));
-  choose_columns(field, *columns);
-  if (!before.columns.empty()) {
-    field.labels.columns.add(ViewAccess::view(source).set->name(),
-                             [names, columns] { return names(*columns); });
-  }
-  if (!before.column_data.empty()) {
-    field.labels.column_data = {chosen_column_data({{source, columns}})};
-  }
+void select(const Field& source, std::span<const std::int64_t> columns, ViewField& field) {
+  const auto map =
+      std::make_shared<const ColumnMap>(ColumnMap::choosing(columns, width_of(field.schema)));
+  map_columns(field, map);
+  inherit_labels({{ViewAccess::view(source), ViewAccess::field(source), map}}, field.labels);
 }
 
 std::vector<std::int64_t> find_columns(const Names& known, const Names& wanted, Missing missing) {
@@ -111,15 +103,7 @@ Field Field::select_columns(std::span<const std::int64_t> columns, Missing missi
       }
       numbers.push_back(column < 0 ? column + width : column < width ? column : kNoColumn);
     }
-    select(*this, std::move(numbers), field, [source = *this](const auto& chosen) {
-      const Names all = source.column_names();
-      Names names;
-      for (const std::int64_t column : chosen) {
-        const auto place = static_cast<std::size_t>(column);
-        names.push_back(place < all.size() ? all[place] : "");
-      }
-      return names;
-    });
+    select(*this, numbers, field);
   });
 }
 
@@ -127,9 +111,8 @@ Field Field::select_columns(const std::vector<std::string>& names, Missing missi
   using namespace detail;
   return changed(*this, [&](ViewField& field) {
     require_columns(field.schema);
-    select(
-        *this, find_columns(column_names(), names, missing), field,
-        [given = std::make_shared<const Names>(names)](const auto& /*chosen*/) { return *given; });
+    select(*this, find_columns(column_names(), names, missing), field);
+    field.labels.columns = NameLists::of(view_->set->name(), names);  // Those of the gaps too.
   });
 }
 

@@ -3,6 +3,7 @@
 #include "spmap/dataset.hpp"
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -288,12 +289,15 @@ BoundDataset restore_buffer(nb::handle object, bool verify) {
       without_gil([&] { return restore(buffer->bytes(), {.verify = verify}, buffer); }));
 }
 
-BoundDataset concatenate_datasets(const std::vector<const BoundDataset*>& datasets,
-                                  std::optional<std::string_view> align,
-                                  const std::string& align_on, const std::string& source_field,
-                                  const std::vector<std::string>& part_names) {
-  ConcatenateOptions options{
-      .align_on = align_on, .source_field = source_field, .part_names = part_names};
+BoundDataset concatenate_datasets(
+    const std::vector<const BoundDataset*>& datasets, std::optional<std::string_view> align,
+    const std::string& align_on, const std::string& source_field,
+    const std::vector<std::string>& part_names,
+    const std::map<std::string, std::vector<std::string>>& category_names) {
+  ConcatenateOptions options{.align_on = align_on,
+                             .source_field = source_field,
+                             .part_names = part_names,
+                             .category_names = category_names};
   if (align) {
     options.align = choose<Align>(
         "align", *align, {{"union", Align::union_}, {"intersection", Align::intersection}});
@@ -316,7 +320,7 @@ void bind_dataset(nb::module_& module) {
   def_open("open_all", open_paths<std::vector<std::filesystem::path>>);
   module.def("restore", restore_buffer, nb::arg().none(), nb::arg());
   module.def("concatenate", concatenate_datasets, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
-             nb::arg());
+             nb::arg(), nb::arg());
 }
 
 }  // namespace spmap::python

@@ -309,6 +309,7 @@ void bind_inputs(nb::module_& module) {
           },
           "kind"_a, "value"_a.none())
       .def_ro("value", &Marked::value)
+      .def_prop_ro("kind", [](const Marked& self) { return name_of(self.kind); })
       .def("__reduce__",
            [](const Marked& self) {
              return nb::make_tuple(nb::type<Marked>(),

@@ -87,7 +87,7 @@ def _by_field(option: str, given: Mapping[str, Any] | None) -> Mapping[str, Any]
 
 def as_names(names: Iterable[str] | None, file: StrPath | None, field: str) -> list[str]:
     try:
-        if not isinstance(names, str):
+        if not isinstance(names, str | set | frozenset):
             strings = [] if names is None else list(decoded(names))
             "".join(strings).encode()
             return strings

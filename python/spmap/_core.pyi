@@ -96,6 +96,8 @@ class Marked:
     def __init__(self, kind: Kind, value: Any) -> None: ...
     @property
     def value(self) -> Any: ...
+    @property
+    def kind(self) -> Kind: ...
 
 class FieldSchema:
     def __init__(
@@ -182,6 +184,7 @@ def concatenate(
     align_on: str,
     source_field: str,
     part_names: list[str],
+    category_names: dict[str, list[str]],
     /,
 ) -> Dataset: ...
 def column_stats(field: Field, /) -> tuple[Array, Array, Array, Array]: ...

@@ -17,6 +17,7 @@ from ._recipe import (
     FromBuffer,
     Made,
     Recipe,
+    assigning,
     join,
     join_with,
     make,
@@ -188,17 +189,17 @@ class Dataset:
             raise make_error(TypeError, f"fields must be a dict, not {type(fields).__name__}")
         names: dict[str, str] = {}
         sources: list[_core.Dataset | bytes] = []
-        recipes: list[Recipe | bytes] = []
+        recipes: dict[str, tuple[str, Recipe | bytes]] = {}
         for name, value in {**(fields or {}), **more}.items():
             if isinstance(value, Field) and isinstance(name, str):
                 names[name] = value.name
                 sources.append(value._data)
-                recipes.append(value._recipe)
+                recipes[name] = value.name, value._recipe
             else:
                 names[name] = name
                 sources.append(content := as_file_content({name: value}))
-                recipes.append(content)
-        recipe = Recipe(with_fields, (self._recipe, names, *recipes))
+                recipes[name] = name, content
+        recipe = assigning(self._recipe, recipes)
         return Dataset(with_fields(self._native, names, *sources), recipe, self._source)
 
     def reshape(self, name: str, shape: Sequence[int]) -> "Dataset":
@@ -521,8 +522,15 @@ def concatenate(
         None if align is None else str(align),
         _field_name("align_on", align_on),
         _field_name("source_field", source_field),
-        [str(key) for key in datasets] if is_named else [],
     )
-    native = join_with(options, *(part._native for part in parts))
-    recipe = Recipe(join_with, (options, *(part._recipe for part in parts)))
+    names = [str(key) for key in datasets] if is_named else []
+    native = join_with((*options, names, {}), *(part._native for part in parts))
+    # Another process may find the files by other paths, and with more categories.
+    found = {
+        name: _core.Field(native, name)._category_names()
+        for name in (native.names if align else ())
+    }
+    if source_field and not is_named:
+        names = _core.Field(native, source_field)._category_names()
+    recipe = Recipe(join_with, ((*options, names, found), *(part._recipe for part in parts)))
     return Dataset(native, recipe, f"{len(parts)} datasets")

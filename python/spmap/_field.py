@@ -103,7 +103,7 @@ class Field(_core.Field):
         """A view with the `k` largest magnitudes of each sample; of equals, the lower index."""
         if not hasattr(k, "__index__"):
             raise refusal(self, TypeError, f"k must be an integer, not {k!r}")
-        return self._view("_top_k", min(operator.index(k), 2**63 - 1))
+        return self._view("_top_k", max(-(2**63), min(operator.index(k), 2**63 - 1)))
 
     def sum(self) -> Any:
         """The sum over all samples, streamed, in the shape of one sample.

@@ -67,7 +67,7 @@ def streams(field: Any, operand: Any) -> bool:
     """Whether their product is ours. NumPy and the frameworks can read a dense field themselves."""
     if not isinstance(field, _core.Field):
         return False
-    if field.kind == "sparse":
+    if field.kind == "sparse" or field.content != "numbers":
         return True
     if len(field.shape) != 2 or field.kind != "dense" or type(operand) not in _PLAIN_OPERANDS:
         return False

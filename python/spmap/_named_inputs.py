@@ -50,6 +50,9 @@ def names_in(data: Any) -> dict[NameKey, list[str]]:
             names[name, "category"] = value.category_names or []
         elif is_frame(value) and not isinstance(value.columns, sys.modules["pandas"].RangeIndex):
             names[name, "column"] = [str(column) for column in value.columns]
+        given = as_fields(data)[name]
+        if isinstance(given, _core.Marked) and given.kind == "ragged":
+            names.pop((name, "column"), None)
     return {key: listed for key, listed in names.items() if listed}
 
 
@@ -73,6 +76,7 @@ class BroughtNames:
         self._names: dict[NameKey, list[str]] = {}
         self._samples: Counter[NameKey] = Counter()
         self._column_data: dict[str, _core.Dataset | None] = {}  # None if it cannot be merged.
+        self._last_column_data: dict[str, bytes] = {}
         #: By field, of those that have come as a categorical.
         self.categories: dict[str, list[str]] = {}
         #: What the user has set.
@@ -174,15 +178,22 @@ class BroughtNames:
                 self._samples[key] += samples
         for name, field in stored_fields_in(data).items():
             if name not in self.given_column_data and (own := field._column_data()).names:
-                self._add_column_data(name, own)
+                self._add_column_data(name, own, bool(field.column_names))
 
-    def _add_column_data(self, field: str, own: _core.Dataset) -> None:
+    def _add_column_data(self, field: str, own: _core.Dataset, is_named: bool) -> None:
+        """Without names, only equal data shows that it is about the same columns."""
+        content = _core.encode_column_data(own)
+        before = self._last_column_data.get(field)
+        if before is None and not is_named and field in (stored := self._earlier_fields()):
+            before = _core.encode_column_data(stored[field]._column_data())
+        self._last_column_data[field] = content
         known = self._column_data.setdefault(field, own)
-        if known is not None and known is not own:
-            try:
-                self._column_data[field] = _core.merge_column_data(known, own)
-            except ValueError:
-                self._column_data[field] = None
+        if known is None or not before or before == content:
+            return
+        try:
+            self._column_data[field] = _core.merge_column_data(known, own) if is_named else None
+        except ValueError:
+            self._column_data[field] = None
 
     def settle(
         self, samples: int

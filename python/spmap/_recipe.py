@@ -108,6 +108,15 @@ def with_fields(
     return data.assign(list(names), fields)
 
 
+def assigning(data: Recipe, sources: dict[str, tuple[str, Recipe | bytes]]) -> Recipe:
+    """The recipe of `with_fields`. It forgets the last assigned arrays that it replaces."""
+    if data.function is with_fields:
+        data, names, *earlier = data.arguments
+        sources = dict(zip(names, zip(names.values(), earlier, strict=True), strict=True)) | sources
+    names = {name: own for name, (own, _) in sources.items()}
+    return Recipe(with_fields, (data, names, *(source for _, source in sources.values())))
+
+
 def split_part(
     data: _core.Dataset,
     shares: list[float],
@@ -120,11 +129,11 @@ def split_part(
 
 
 def join(*parts: _core.Dataset) -> _core.Dataset:
-    return join_with((None, "", "", []), *parts)
+    return join_with((None, "", "", [], {}), *parts)
 
 
 def join_with(
-    options: tuple[str | None, str, str, list[str]], *parts: _core.Dataset
+    options: tuple[str | None, str, str, list[str], dict[str, list[str]]], *parts: _core.Dataset
 ) -> _core.Dataset:
-    """The options are align, align_on, source_field and the names of the parts."""
+    """The options are align, align_on, source_field, and the names of parts and categories."""
     return _core.concatenate(parts, *options)

@@ -104,6 +104,10 @@ def options_for(tensors: Any, options: Mapping[str, Any]) -> _core.WriteOptions:
 def as_file_content(fields: Mapping[str, Any]) -> bytes:
     """`serialize` for whole tensors and no options."""
     stored = stored_fields_in(fields)
-    options: dict[str, Any] = {"column_data": {name: stored[name].column_data for name in stored}}
+    options: dict[str, Any] = {"column_data": {}, "column_names": {}}
+    for name, field in stored.items():
+        options["column_data"][name] = field.column_data
+        if names := field.column_names:  # An append may have added columns without names.
+            options["column_names"][name] = names + [""] * (field.shape[1] - len(names))
     tensors = with_codes(fields, options, None)
     return _core.serialize(tensors, options_for(tensors, options))

@@ -13,7 +13,8 @@
 #include "convert/driver/name_merger.hpp"
 #include "core/fail.hpp"
 #include "core/schema.hpp"
-#include "view/column_labels.hpp"
+#include "core/values.hpp"
+#include "dataset/column_merge.hpp"
 #include "view/concatenate.hpp"
 
 namespace spmap::detail {
@@ -215,6 +216,12 @@ Dataset Joiner::fit_to_earlier(Dataset data) const {
     const bool has_keys =
         !keys_of(field, options_.align_on).empty() || !field.column_names().empty();
     if (data.contains(field_name) ? has_keys : appends) wanted.push_back(field_name);
+    if (appends && !data.contains(field_name) && field.kind() == FieldKind::dense &&
+        field.dtype() < DType::float16 && field.category_names().empty()) {
+      fail(ErrorCode::format, {.file = name()},
+           "lacks the field {} of {}, whose {} values cannot be missing", in_quotes(field_name),
+           escaped(earlier_name()), name_of(field.dtype()));
+    }
     if (data.contains(field_name) && has_keys) shared.push_back(field_name);
   }
   const Dataset fitted =

@@ -215,7 +215,10 @@ void write_annotations(ZipWriter& zip, const ExportJob& job, const Field& field,
       note_lacking(job, what, field.name());
     }
   };
-  write_names(prefix + kNpzColumnNames, "column names", field.column_names());
+  std::vector<std::string> columns = field.column_names();
+  // An import knows them by their number, and an append may have added columns without names.
+  if (!columns.empty()) columns.resize(static_cast<std::size_t>(field.schema().sample_shape[0]));
+  write_names(prefix + kNpzColumnNames, "column names", columns);
   // Other programs know y_names. Alone, it makes an import give int32 with one label for a sample.
   const bool is_label = prefix == std::string(kLabelField) + '/';
   if (is_label) write_names("y_names", "category names", field.category_names());

@@ -137,3 +137,8 @@ def test_an_open_schema_still_reshapes(named, dense, path):
     with spmap.Writer(path, schema=named.select("x").schema) as writer:
         writer.extend(dense.reshape(100, 3, 4))
     assert_array_equal(spmap.open(path)["x"].dense(), dense)
+
+
+def test_the_rows_of_a_ragged_frame_have_no_columns(path):
+    spmap.save(path, spmap.ragged(pd.DataFrame({"a": [1, 2], "b": [3, 4]})))
+    assert spmap.open(path)["x"].column_names is None

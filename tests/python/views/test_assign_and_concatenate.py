@@ -167,3 +167,95 @@ def test_too_few_groups_for_a_split_are_a_warning(first):
 def test_convert_does_not_take_the_keys_of_parts_for_paths(first, tmp_path):
     with pytest.raises(TypeError, match="give a list of inputs"):
         spmap.convert({"one": first}, tmp_path / "out.spmap")
+
+
+def test_a_pickle_keeps_its_codes_and_names_after_an_append(stored, tmp_path, monkeypatch):
+    def append(kinds):
+        with spmap.Writer("grows", append=True) as writer:
+            writer.extend({"kind": spmap.categorical(kinds)})
+
+    monkeypatch.chdir(tmp_path)
+    append(["a", "b"])
+    (tmp_path / "other").mkdir()
+    spmap.save("other/grows", {"kind": spmap.categorical(["c", "a"])})
+    parts = [spmap.open("grows"), spmap.open("other/grows")]
+    joined = spmap.concatenate(parts, align="union", source_field="from")
+    pickled = pickle.dumps(joined)
+    append(["z"])
+    copy = pickle.loads(pickled)
+    assert copy["kind"][:].tolist() == joined["kind"][:].tolist() == [0, 1, 2, 0]
+    assert decoded(copy["kind"]) == list("abca")
+    assert copy["from"].category_names == ["grows", "other/grows"]
+
+
+def test_categories_meet_strings_and_nothing(stored):
+    kinds = [spmap.categorical([None]), ["b", "", "a"], spmap.categorical(["a"])]
+    joined = spmap.concatenate([stored({"k": each}) for each in kinds], align="union")
+    assert decoded(joined["k"]) == [None, "b", None, "a", "a"]
+
+
+def test_a_column_of_categories_that_a_part_lacks_is_missing(stored):
+    def genotypes(codes, sites, names):
+        options = {"column_names": {"x": sites}, "category_names": {"x": names}}
+        return stored(np.array([codes], np.uint8), **options)
+
+    parts = [
+        genotypes([0, 1], ["s", "t"], ["AA", "AB"]),
+        genotypes([1, 0], ["s", "u"], ["BB", "AB"]),
+    ]
+    x = spmap.concatenate(parts, align="union")["x"]
+    assert (x[:].tolist(), x.category_names) == ([[0, 1, -1], [1, -1, 2]], ["AA", "AB", "BB"])
+
+
+def test_ids_are_never_rounded_or_lost(stored):
+    def with_ids(ids):
+        return stored(csr_array(np.ones((1, 2))), column_data={"x": {"id": ids}})
+
+    large = with_ids(np.array([2**63 + 1, 2], np.uint64))
+    with_gap = stored(large["x"].select_columns([0, 5], missing="zero"))["x"]
+    assert with_gap.column_data["id"].tolist() == [str(2**63 + 1), None]
+    x = spmap.concatenate([large, with_ids(["2", "nine"])], align="union", align_on="id")["x"]
+    assert x.column_data["id"].tolist() == [str(2**63 + 1), "2", "nine"]
+    assert x.dense().tolist() == [[1, 1, 0], [0, 1, 1]]
+
+
+def test_assigning_again_forgets_the_array_before(first):
+    data = first.assign(w=np.zeros((2, 10_000)), v=[1, 2])
+    size = len(pickle.dumps(data))
+    for number in range(5):
+        data = data.assign(w=np.full((2, 10_000), float(number)))
+    assert len(pickle.dumps(data)) == size
+    copy = pickle.loads(pickle.dumps(data))
+    assert (list(copy.fields)[-2:], copy["w"][1][0], copy["v"][1]) == (["w", "v"], 4, 2)
+
+
+def test_samples_without_fields_cannot_be_saved(first):
+    with pytest.raises(ValueError, match="no fields to save"):
+        spmap.serialize(first.drop(first.fields))
+
+
+def test_column_data_of_other_unnamed_columns_is_not_taken(stored, tmp_path):
+    x = stored(csr_array(np.eye(4)), column_data={"x": {"id": np.arange(4)}})["x"]
+    with spmap.Writer(tmp_path / "all", append=True) as writer:
+        writer.extend(x.select_columns([0, 1]))
+    with (
+        pytest.warns(UserWarning, match="column data"),
+        spmap.Writer(tmp_path / "all", append=True) as writer,
+    ):
+        writer.extend(x.select_columns([2, 3]))
+    assert spmap.open(tmp_path / "all")["x"].column_data["id"].tolist() == [0, 1]
+
+
+def test_a_partly_named_field_keeps_its_names(tmp_path):
+    schema = {"x": spmap.FieldSchema("sparse", (None,), "f8")}
+    with spmap.Writer(
+        tmp_path / "d", schema=schema, append=True, column_names={"x": ["a", "b"]}
+    ) as w:
+        w.extend(csr_array(np.ones((1, 2))))
+    with spmap.Writer(tmp_path / "d", append=True) as writer:
+        writer.extend(csr_array(np.ones((1, 3))))
+    data = spmap.open(tmp_path / "d")
+    spmap.convert(data, tmp_path / "d.npz")
+    spmap.convert(tmp_path / "d.npz", tmp_path / "back.spmap")
+    for copy in spmap.open(tmp_path / "back.spmap"), data.assign(x=spmap.sparse(data["x"])):
+        assert (list(copy.fields), copy["x"].column_names) == (["x"], ["a", "b", ""])
