@@ -56,7 +56,7 @@ void expect_stratified(const Numbers& sizes, const Shares& shares,
 Parts split_by_groups(const Numbers& sizes, const Shares& shares,
                       std::optional<std::uint64_t> seed) {
   const Numbers values = values_of_sizes(sizes);
-  const Parts parts = rows_of(with_values(values).split(shares, seed, {.groups = "value"}));
+  Parts parts = rows_of(with_values(values).split(shares, seed, {.groups = "value"}));
   expect_partition(parts, std::ssize(values));
   std::map<std::int64_t, const Numbers*> part_of_group;
   for (const Numbers& part : parts) {

@@ -37,6 +37,7 @@ Dataset with_values(const Numbers& values, Batch more) {
 
 std::vector<Numbers> rows_of(const std::vector<Dataset>& parts) {
   std::vector<Numbers> rows;
+  rows.reserve(parts.size());
   for (const Dataset& part : parts) rows.push_back(numbers_of(part["y"].load().values));
   return rows;
 }
