@@ -43,6 +43,11 @@ bool RowMap::is_same_as(const RowMap& other) const noexcept {
 }
 
 void RowMap::translate(Rows rows, std::int64_t* out) const {
+  if (segments_.size() == 1 && segments_[0].rows.empty()) {
+    const std::int64_t shift = segments_[0].shift;
+    std::ranges::transform(rows, out, [shift](std::int64_t row) { return row + shift; });
+    return;
+  }
   for (const std::int64_t row : rows) {
     const Segment& segment = *segment_of(row);
     *out++ = segment.at(row - segment.start);
