@@ -28,8 +28,11 @@ decltype(auto) in_column_data(ErrorPlace place, const Step& step) {
     place.part = "its column data";
     if (!error.field().empty()) place.part += ", entry " + in_quotes(error.field());
     if (error.place().sample) place.part += fmt::format(", column {}", *error.place().sample);
-    throw Error(error.code() == ErrorCode::format ? ErrorCode::corrupt : error.code(),
-                std::move(place), error.cause(), error.system_error_number());
+    // The outer file would name whatever the inner one needs.
+    const bool is_damage =
+        error.code() == ErrorCode::format || error.code() == ErrorCode::unsupported;
+    throw Error(is_damage ? ErrorCode::corrupt : error.code(), std::move(place), error.cause(),
+                error.system_error_number());
   }
 }
 
