@@ -30,6 +30,11 @@ bool is_canonical(const Tensor& tensor);
 /// index out of range is an error. Rows that are in order already are not copied.
 SPMAP_PRIVATE_API void make_canonical(Tensor& tensor, Duplicates duplicates, SampleNumbers numbers);
 
+/// Makes `out` a tensor in the field's own layout. Its arrays hold the samples already: sample i is
+/// the units `starts[i]` to `starts[i + 1]`.
+void finish_tensor(std::span<const std::int64_t> starts, const FieldSchema& schema,
+                   DType index_dtype, DType pointer_dtype, Tensor& out);
+
 // The forms that a batch is returned in. Inputs are checked and canonical; `out` is another tensor,
 // whose memory is reused.
 

@@ -32,6 +32,12 @@ inline std::int64_t width_of(const FieldSchema& field) {
 /// The positions in a sample; for a ragged field, in an item.
 std::int64_t unit_size(const FieldSchema& field);
 
+/// The values in each of the units that a field's pointers count: entries, items, or for a dense
+/// field, samples.
+inline std::int64_t values_per_unit(const FieldSchema& schema) {
+  return schema.kind == FieldKind::sparse ? 1 : unit_size(schema);
+}
+
 /// The least first size that lets a field that grows hold every index below `index_end`.
 std::int64_t least_width(const FieldSchema& field, std::int64_t index_end);
 

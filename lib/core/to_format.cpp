@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "core/fail.hpp"
+#include "core/schema.hpp"
 #include "core/structure.hpp"
 #include "core/values.hpp"
 #include "spmap/schema.hpp"
@@ -207,7 +208,37 @@ Tensor coo_in_input_order(const Tensor& csr) {
   return Tensor::coo({csr.samples(), sample_size}, std::move(coordinates), csr.values);
 }
 
+void store_pointers(std::span<const std::int64_t> starts, DType index_dtype, Array& out) {
+  out.reallocate(index_dtype, starts.size());
+  visit_index_dtype(index_dtype, [&]<class Pointer>(Pointer) {
+    std::ranges::transform(starts, mutable_data_of<Pointer>(out),
+                           [](std::int64_t start) { return static_cast<Pointer>(start); });
+  });
+}
+
 }  // namespace
+
+void finish_tensor(std::span<const std::int64_t> starts, const FieldSchema& schema,
+                   DType index_dtype, DType pointer_dtype, Tensor& out) {
+  const auto count = static_cast<std::size_t>(starts.back() * values_per_unit(schema));
+  const bool sparse = schema.kind == FieldKind::sparse;
+  out.values.reallocate(schema.dtype, count);
+  if (sparse) {
+    out.indices.reallocate(index_dtype, count);
+  } else {
+    out.indices = Array();
+  }
+  if (schema.kind == FieldKind::dense) {
+    out.layout = Layout::dense;
+    out.indptr = Array();
+  } else {
+    out.layout = sparse ? Layout::csr : Layout::ragged;
+    store_pointers(starts, pointer_dtype, out.indptr);
+  }
+  out.shape.resize(schema.sample_shape.size() + 1);
+  out.shape[0] = std::ssize(starts) - 1;
+  std::ranges::copy(schema.sample_shape, out.shape.begin() + 1);
+}
 
 void csr_to_coo(const Tensor& csr, Tensor& out) {
   out.indices.reallocate(DType::int64, csr.values.size() * csr.shape.size());

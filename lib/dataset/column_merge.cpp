@@ -13,12 +13,10 @@
 namespace spmap::detail {
 namespace {
 
-bool holds_codes(const Field& entry) { return !ViewAccess::field(entry).labels.categories.empty(); }
-
 std::vector<bool> find_missing_items(const Field& entry) {
   std::vector<bool> missing(static_cast<std::size_t>(entry.shape()[0]));
   const bool dense = entry.kind() == FieldKind::dense;
-  const bool codes = holds_codes(entry);
+  const bool codes = has_categories(entry);
   if (dense && !codes && entry.dtype() < DType::float16) return missing;
   const Tensor items = entry.load(true);
   const Array wide = dense ? cast(items.values, DType::complex128) : Array();
@@ -41,7 +39,8 @@ bool holds_integers(const Field& entry) {
 }
 
 bool holds_text(const Field& entry) {
-  return entry.schema().content == Content::utf8 || (holds_codes(entry) && holds_integers(entry));
+  return entry.schema().content == Content::utf8 ||
+         (has_categories(entry) && holds_integers(entry));
 }
 
 bool can_join(const Field& first, const Field& other, bool appends) {
@@ -51,12 +50,12 @@ bool can_join(const Field& first, const Field& other, bool appends) {
   if (can_be_text(first) && can_be_text(other)) return true;
   return first.kind() == other.kind() && first.schema().content == other.schema().content &&
          first.schema().sample_shape == other.schema().sample_shape &&
-         holds_codes(first) == holds_codes(other);
+         has_categories(first) == has_categories(other);
 }
 
 [[noreturn]] void refuse_to_join(const Field& added, const Field& old) {
   const auto text = [](const Field& entry) {
-    return holds_codes(entry) ? "categories" : describe(entry.schema());
+    return has_categories(entry) ? "categories" : describe(entry.schema());
   };
   fail(ErrorCode::invalid_argument,
        "it is {}, but {} for the columns that keep their items; give an item for every column",
@@ -82,7 +81,7 @@ Dataset join_items(std::vector<Dataset> parts, const std::string& name, bool has
   };
   DType dtype = parts[0][name].dtype();
   for (const Dataset& part : parts) dtype = promote(dtype, part[name].dtype());
-  if (has_gaps && count(holds_codes) == 0 && dtype < DType::float16) dtype = DType::float64;
+  if (has_gaps && count(has_categories) == 0 && dtype < DType::float16) dtype = DType::float64;
   const bool rounds =
       count([dtype](const Field& entry) { return would_be_rounded(entry, dtype); }) != 0;
   if (rounds && (appends || count(holds_integers) != std::ssize(parts))) {

@@ -85,10 +85,7 @@ bool read_part(const LocatedRows& located, Tensor& group, const std::function<bo
 
 void run_steps(std::span<const SharedStep> steps, bool needs_order, Tensor& samples,
                StepContext& context) {
-  // Those from here on change each value by itself, in any order.
-  std::size_t end_of_ordered = steps.size();
-  while (end_of_ordered > 0 && steps[end_of_ordered - 1]->reach() == Step::Reach::value)
-    --end_of_ordered;
+  const std::size_t end_of_ordered = start_of_value_steps(steps);
   for (std::size_t i = 0; i < steps.size(); ++i) {
     context.needs_order = needs_order || i + 1 < end_of_ordered;
     steps[i]->apply(samples, context);
@@ -109,7 +106,7 @@ void put_in_places(const ViewField& field, const std::vector<std::int64_t>& plac
   ordered.finish();
 }
 
-/// Each part is read in one go, so that a slow source has all its reads in flight together.
+/// It reads part by part, so that a slow source has many reads in flight together.
 bool gather_through_steps(const View& view, const ViewField& field, Rows wanted, bool needs_order,
                           Tensor& out, std::int64_t most_values) {
   SampleBuffer result(field.schema, field.index_dtype, std::ssize(wanted), out);

@@ -110,6 +110,11 @@ struct ViewAccess {
   }
 };
 
+/// Reads no name.
+inline bool has_categories(const Field& field) noexcept {
+  return !ViewAccess::field(field).labels.categories.empty();
+}
+
 /// A dataset of the view's samples, with this one field.
 inline Dataset only_field(const View& view, ViewField field) {
   return ViewAccess::dataset({view.set, view.rows, {std::move(field)}});

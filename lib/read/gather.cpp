@@ -9,6 +9,7 @@
 
 #include "codec/packed.hpp"
 #include "core/fail.hpp"
+#include "core/layouts.hpp"
 #include "core/prefetch.hpp"
 #include "core/schema.hpp"
 #include "read/copy_rows.hpp"
@@ -192,11 +193,6 @@ class Plan {
   std::size_t fetched_ = 0;
 };
 
-/// The values in each of a field's units.
-std::int64_t values_per_unit(const FieldSchema& schema) {
-  return schema.kind == FieldKind::sparse ? 1 : unit_size(schema);
-}
-
 DecodeTarget make_target(const FieldSchema& schema, DType index_dtype, std::int64_t units,
                          Tensor& out) {
   const bool sparse = schema.kind == FieldKind::sparse;
@@ -271,37 +267,6 @@ void copy_counted(Plan& plan, std::size_t first, std::size_t last_end, const Dec
     const bool packed = plan.samples()[first].field->form == Form::packed;
     (packed ? decode_counted : copy_plain)(plan, first, end, target);
   }
-}
-
-void store_pointers(std::span<const std::int64_t> starts, DType index_dtype, Array& out) {
-  out.reallocate(index_dtype, starts.size());
-  visit_index_dtype(index_dtype, [&]<class Pointer>(Pointer) {
-    std::ranges::transform(starts, mutable_data_of<Pointer>(out),
-                           [](std::int64_t start) { return static_cast<Pointer>(start); });
-  });
-}
-
-/// Makes a tensor of the samples that have been copied to `starts`.
-void finish_tensor(std::span<const std::int64_t> starts, const FieldSchema& schema,
-                   DType index_dtype, DType pointer_dtype, Tensor& out) {
-  const auto count = static_cast<std::size_t>(starts.back() * values_per_unit(schema));
-  const bool sparse = schema.kind == FieldKind::sparse;
-  out.values.reallocate(schema.dtype, count);
-  if (sparse) {
-    out.indices.reallocate(index_dtype, count);
-  } else {
-    out.indices = Array();
-  }
-  if (schema.kind == FieldKind::dense) {
-    out.layout = Layout::dense;
-    out.indptr = Array();
-  } else {
-    out.layout = sparse ? Layout::csr : Layout::ragged;
-    store_pointers(starts, pointer_dtype, out.indptr);
-  }
-  out.shape.resize(schema.sample_shape.size() + 1);
-  out.shape[0] = std::ssize(starts) - 1;
-  std::ranges::copy(schema.sample_shape, out.shape.begin() + 1);
 }
 
 void check_index_range(const std::byte* stored, std::uint64_t count, DType index_dtype,

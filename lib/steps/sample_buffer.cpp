@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/layouts.hpp"
 #include "core/schema.hpp"
 
 namespace spmap::detail {
@@ -22,7 +23,7 @@ SampleBuffer::SampleBuffer(const FieldSchema& field, DType index_dtype, std::int
     : field_(field),
       index_dtype_(index_dtype),
       samples_(samples),
-      values_per_unit_(field.kind == FieldKind::sparse ? 1 : unit_size(field)),
+      values_per_unit_(values_per_unit(field)),
       out_(out) {
   pointers_.reserve(static_cast<std::size_t>(samples) + 1);
   if (field.kind == FieldKind::dense) reserve(product(Shape{samples, values_per_unit_}));
@@ -68,20 +69,9 @@ void SampleBuffer::append(const Tensor& samples, std::int64_t first, std::int64_
 
 void SampleBuffer::finish() {
   reserve(0);
-  const bool is_sparse = field_.kind == FieldKind::sparse;
-  const DType index_dtype = pointers_.back() > kInt32Max ? DType::int64 : index_dtype_;
-  const auto count = static_cast<std::size_t>(values());
-  out_.shape = with_sample_axis(samples_, field_.sample_shape);
-  out_.values.reallocate(field_.dtype, count);
-  if (is_sparse) out_.indices.reallocate(index_dtype_, count);
-  out_.indices = is_sparse ? cast(out_.indices, index_dtype) : Array();
-  if (field_.kind == FieldKind::dense) {
-    out_.layout = Layout::dense;
-    out_.indptr = Array();
-  } else {
-    out_.layout = is_sparse ? Layout::csr : Layout::ragged;
-    cast_into(pointers_, index_dtype, out_.indptr);
-  }
+  const DType final_dtype = pointers_.back() > kInt32Max ? DType::int64 : index_dtype_;
+  finish_tensor(pointers_, field_, index_dtype_, final_dtype, out_);
+  if (field_.kind == FieldKind::sparse) out_.indices = cast(out_.indices, final_dtype);
 }
 
 }  // namespace spmap::detail

@@ -41,6 +41,14 @@ class Step {
 
 using SharedStep = std::shared_ptr<const Step>;
 
+/// Where the last steps begin that change each value by itself. They give the same in any order of
+/// the entries, and before or after a choice of columns.
+inline std::size_t start_of_value_steps(std::span<const SharedStep> steps) noexcept {
+  std::size_t start = steps.size();
+  while (start > 0 && steps[start - 1]->reach() == Step::Reach::value) --start;
+  return start;
+}
+
 // Each `field` describes the samples before the step. The callers have checked the arguments.
 
 /// For a sparse or dense field. Gaps are zero, or with `negative_gaps`, -1 in a dense field of

@@ -46,10 +46,6 @@ bool is_identity(std::span<const Number> numbers) {
   return std::ranges::all_of(numbers, [&next](Number number) { return number == next++; });
 }
 
-bool has_categories(const Field& field) {
-  return !ViewAccess::field(field).labels.categories.empty();
-}
-
 bool has_column_names(const Member& member) {
   return member.aligned->keeps_first_axis() && !member.aligned->labels.columns.empty();
 }

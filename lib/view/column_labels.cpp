@@ -60,12 +60,9 @@ void map_columns(ViewField& field, const SharedColumnMap& map, bool negative_gap
   check_schema({mapped});
   const SharedStep step = select_columns_step(field.schema, map, negative_gaps);
   for (FieldPart& part : field.parts) {
-    // What changes each value by itself gives the same afterwards, and has fewer values to change.
-    auto place = part.steps.end();
-    while (!negative_gaps && place != part.steps.begin() &&
-           place[-1]->reach() == Step::Reach::value)
-      --place;
-    part.steps.insert(place, step);
+    // Those steps then have fewer values to change. A cast would spoil a negative gap.
+    const std::size_t place = negative_gaps ? part.steps.size() : start_of_value_steps(part.steps);
+    part.steps.insert(part.steps.begin() + static_cast<std::ptrdiff_t>(place), step);
   }
   field.schema = std::move(mapped);
   if (field.schema.kind == FieldKind::sparse) {
