@@ -9,7 +9,7 @@
 
 namespace spmap::detail {
 
-/// To within two units in the last place. A result does not depend on the other values, or on its
+/// To within three units in the last place. A result does not depend on the other values, or on its
 /// place among them.
 void log1p_in_place(std::span<float> values) noexcept;
 void log1p_in_place(std::span<double> values) noexcept;
