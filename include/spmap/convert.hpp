@@ -96,6 +96,10 @@ struct ConvertOptions {
   std::optional<std::string> align_on{};
   /// Adds a field of categories that tells each sample's input, by its file name.
   std::optional<std::string> source_field{};
+
+  /// More of an AnnData, 10x, Parquet, Arrow or table input, as fields and column data: names of
+  /// its columns and elements, or "all".
+  std::vector<std::string> keep{};
 };
 
 /// What the lines of text input were taken for. Each line is counted once.
@@ -110,7 +114,7 @@ struct LineCounts {
 
 struct ConvertSummary {
   std::string format;         ///< Of the input; if they differ, a list: "h5ad, 10x".
-  std::string target_format;  ///< "spmap", "mtx", "libsvm", "tns" or "npz".
+  std::string target_format;  ///< "spmap", or that of an export: "mtx".
   std::int64_t samples = 0;   ///< Written by this call.
   std::uint64_t size_bytes = 0;
   /// What was detected rather than declared, one phrase each: "indices start at 1".
@@ -125,7 +129,7 @@ struct ConvertSummary {
 
 /// Imports, exports, packs, merges or reshards, within options.memory_bytes. An input "-" is
 /// standard input. The target's extension picks its format, and it appears whole or not at all.
-/// HDF5 and Parquet need the Python package.
+/// HDF5, zarr, Parquet and Arrow need the Python package.
 ///
 /// ErrorCode::invalid_argument means that the options are wrong in themselves or do not apply;
 /// faults in the data have other codes. An existing target is ErrorCode::io with EEXIST.

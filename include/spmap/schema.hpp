@@ -39,6 +39,9 @@ struct SPMAP_API FieldSchema {
   /// The format of that text, if the user gave the number against its rule. It plays no part in
   /// equality.
   std::string index_base_given_for{};
+  /// What the values were in pandas, AnnData or Arrow, as the JSON object of format/HINTS.md, or
+  /// empty. It plays no part in equality.
+  std::string hints{};
 
   /// The kind, type and sample shape that `tensor` has.
   static FieldSchema of(std::string name, const Tensor& tensor);

@@ -65,6 +65,8 @@ struct WriteOptions {
   std::map<std::string, std::vector<std::string>> column_names{};
   std::map<std::string, std::vector<std::string>> category_names{};
   std::map<std::string, Dataset> column_data{};
+  /// By field name, in place of FieldSchema::hints, for a schema that the first batch fixes.
+  std::map<std::string, std::string> hints{};
 };
 
 struct WriteSummary {

@@ -43,6 +43,7 @@ enum FormatOption : std::uint32_t {
   kLabelWeightsOption = 1U << 17U,
   kDecimalOption = 1U << 18U,
   kCommentsOption = 1U << 19U,
+  kKeepOption = 1U << 20U,
 };
 
 inline constexpr unsigned kTextOptions = kSkipLinesOption | kCharsetOption | kDecimalOption;
@@ -117,6 +118,8 @@ inline constexpr OptionInfo kOptions[] = {
     {"label", &ConvertOptions::label, kLabelOption, "--label L",
      "A table column (name, or number from 0), TFRecord feature, npz member or h5ad obs column",
      "What to take"},
+    {"keep", &ConvertOptions::keep, kKeepOption, "--keep all|A,B",
+     "More of an AnnData, 10x, Parquet, Arrow or table input, as fields and column data"},
     {"matrix", &ConvertOptions::matrix, kMatrixOption, "--matrix M",
      "An h5ad layer or raw, a 10x genome, an npz key prefix or an spmap field"},
     {"indices", &ConvertOptions::indices, kIndicesOption, "--indices F",

@@ -51,12 +51,14 @@ flatbuffers::Offset<fb::Field> encode_field(Builder& builder, const FieldInfo& f
   if (schema.index_base && !schema.index_base_given_for.empty()) {
     given_for = builder.CreateString(schema.index_base_given_for);
   }
+  const auto hints = schema.hints.empty() ? 0 : builder.CreateString(schema.hints);
   return fb::CreateField(
       builder, name, to_byte(schema.kind), to_byte(schema.dtype), shape, to_byte(schema.content),
       to_byte(field.encoding), field.entries, to_byte(size_of(field.pointer_dtype)),
       to_byte(size_of(field.index_dtype)), field.pointers, field.indices, field.values,
       field.column_names, field.category_names, field.open_width,
-      static_cast<std::int8_t>(schema.index_base.value_or(-1)), given_for, field.column_data);
+      static_cast<std::int8_t>(schema.index_base.value_or(-1)), given_for, field.column_data,
+      hints);
 }
 
 flatbuffers::Offset<fb::Shard> encode_shard(Builder& builder, const ShardEntry& shard) {
@@ -152,6 +154,7 @@ class MetadataDecoder {
     if (field.index_base() != -1) schema.index_base = field.index_base();
     if (const auto* format = field.index_base_given_for())
       schema.index_base_given_for = text(*format);
+    if (field.hints() != nullptr) schema.hints = text(*field.hints());
     return {.schema = std::move(schema),
             .open_width = field.open_width(),
             .encoding = static_cast<Encoding>(field.encoding()),

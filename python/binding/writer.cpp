@@ -204,6 +204,7 @@ void init_write_options(WriteOptions* self, const Schema& schema, std::string_vi
 void bind_options(nb::module_& module) {
   nb::class_<FieldSchema>(module, "FieldSchema")
       .def("__init__", init_field_schema)
+      .def_rw("hints", &FieldSchema::hints)
       .def_prop_ro("dtype", [](const FieldSchema& self) { return name_of(self.dtype); })
       .def_prop_ro("sample_shape",
                    [](const FieldSchema& self) { return to_shape_tuple(self.sample_shape); });

@@ -103,6 +103,7 @@ class FieldSchema:
     def __init__(
         self, name: str, kind: str, dtype: str, sample_shape: Sequence[int], content: str, /
     ) -> None: ...
+    hints: str
     @property
     def dtype(self) -> str: ...
     @property
@@ -300,6 +301,7 @@ class ConvertOptions:
     values: str | None
     id_column: str | None
     drop_columns: list[str]
+    keep: list[str]
     ids: bool
     samples: int | None
     memory_bytes: int

@@ -67,7 +67,12 @@ class Dataset:
         """What `Writer` takes to write samples like these."""
         return {
             name: FieldSchema(
-                f.kind, f._schema.sample_shape, f._schema.dtype, f.content, f._has_open_width
+                f.kind,
+                f._schema.sample_shape,
+                f._schema.dtype,
+                f.content,
+                f._has_open_width,
+                f._schema.hints,
             )
             for name, f in self.fields.items()
         }

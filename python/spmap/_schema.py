@@ -39,6 +39,8 @@ class FieldSchema:
         content: "utf8" or "bytes" if the samples of a ragged uint8 field are strings.
         open_width: The first size of a sparse field may grow beyond the one that is given. It
             plays no part in equality.
+        hints: What the values were in pandas, AnnData or Arrow, as JSON. spmap sets them, and they
+            play no part in equality.
     """
 
     kind: Kind
@@ -46,6 +48,7 @@ class FieldSchema:
     dtype: DTypeLike
     content: Content = "numbers"
     open_width: bool = field(default=False, compare=False, repr=False)
+    hints: str = field(default="", compare=False, repr=False)
 
     def __post_init__(self) -> None:
         shape = tuple(None if size is None else operator.index(size) for size in self.sample_shape)
@@ -62,10 +65,14 @@ def native_schema(schema: Mapping[str, FieldSchema] | None) -> list[_core.FieldS
         raise make_error(
             TypeError, f"schema must be a dict from field name to FieldSchema, not {schema!r}"
         )
-    return [
-        _core.FieldSchema(name, each.kind, str(each.dtype), _native_shape(each), each.content)
-        for name, each in schema.items()
-    ]
+    return [_native_field(name, each) for name, each in schema.items()]
+
+
+def _native_field(name: str, schema: FieldSchema) -> _core.FieldSchema:
+    shape = _native_shape(schema)
+    native = _core.FieldSchema(name, schema.kind, str(schema.dtype), shape, schema.content)
+    native.hints = schema.hints
+    return native
 
 
 def _native_shape(schema: FieldSchema) -> list[int]:

@@ -87,6 +87,7 @@ def convert(
     align: Literal["union", "intersection"] | None = None,
     align_on: str | None = None,
     source_field: str | None = None,
+    keep: str | int | Iterable[str | int] = (),
 ) -> ConvertSummary:
     """Imports, exports, packs, merges or reshards, as `spmap convert` does, in bounded memory.
 
@@ -137,6 +138,8 @@ def convert(
         align_on: Match them by this instead: an h5ad var column, "gene_ids" of 10x, or an entry
             of `column_data`.
         source_field: Add a field of categories that tells each sample's input, by its file name.
+        keep: More of an AnnData, 10x, Parquet, Arrow or table input, as fields and column data:
+            "all", or names of its columns and elements. One string may list several, with commas.
     """
     options = _core.ConvertOptions()
     options.set_named(
@@ -167,6 +170,7 @@ def convert(
         "charset": _text("charset", charset),
         "id_column": None if id_column is None else _column(id_column),
         "drop_columns": _columns(drop_columns),
+        "keep": _columns(keep),
         "ids": bool(ids),
         "samples": _count("samples", samples, 0),
         "label_weights": bool(label_weights),
