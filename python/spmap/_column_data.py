@@ -7,6 +7,7 @@ import numpy as np
 
 from . import _core
 from ._errors import CorruptError, make_error, with_parts
+from ._scalars import Scalars, hints_of, is_scalar
 from ._types import Array
 
 
@@ -55,6 +56,8 @@ def _restore(encoded: bytes) -> ColumnData:
 
 
 def _read(entry: _core.Field) -> Array:
+    if hints_of(entry) and is_scalar(entry):
+        return _read_with_hints(Scalars(entry))
     if entry.kind == "ragged":
         return np.fromiter(entry[:].tolist(), object, len(entry))
     values: Array = entry.dense()
@@ -66,6 +69,17 @@ def _read(entry: _core.Field) -> Array:
             CorruptError, f"the code {codes.max()} has no name", part=f"entry {entry.name!r}"
         )
     return np.array([*names, None], object)[codes]
+
+
+def _read_with_hints(entry: Scalars) -> Array:
+    values, missing = entry.read()
+    if entry.categories is not None:
+        return np.array([*entry.categories, None], object)[values]
+    if missing is None or not missing.any():
+        return values
+    if entry.field.kind == "dense" and values.dtype != object:
+        return entry.field.dense()  # With NaN, as in an entry that has no hints.
+    return np.where(missing, np.array(None), values.astype(object))
 
 
 def _describe(entry: _core.Field) -> str:

@@ -343,6 +343,26 @@ class Dataset:
 
         return Batches(self, batch_size, x, y, sample_weight, layout=layout, **loader_options)
 
+    def to_pandas(self) -> Any:
+        """A DataFrame of the fields with one value for each sample, with categories decoded.
+
+        Its index counts the samples from 0, and `sample_name` is a column like any other.
+        """
+        from ._to_pandas import to_pandas
+
+        return to_pandas(self._native)
+
+    def to_anndata(self, lazy: bool = False) -> Any:
+        """An AnnData of all fields. What has no place in it is named in a warning.
+
+        Args:
+            lazy: Give the matrices as Dask arrays, whose sparse chunks are CSR. Otherwise the
+                result is a copy in memory, which needs the files no more.
+        """
+        from ._to_anndata import to_anndata
+
+        return to_anndata(self._native, self.fields, bool(lazy))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _remake_last, (steps_of(self._recipe), self._source)
 

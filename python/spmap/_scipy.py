@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import coo_array, csr_array, csr_matrix
 
 from ._core import SparseBatch, as_matrix, has_sample_axis, to_coo
 from ._errors import make_error
@@ -64,6 +64,12 @@ def from_canonical_csr(shape: tuple[int, ...], indptr: Array, indices: Array, va
     matrix.__dict__ = _CSR_STATE.copy()
     matrix._shape, matrix.indptr, matrix.indices, matrix.data = shape, indptr, indices, values
     return matrix
+
+
+def to_csr_matrix(batch: SparseBatch) -> Any:
+    """The samples, flattened, as the older class, which is the only one that scanpy 1.11 takes."""
+    shape = len(batch), math.prod(batch.shape[1:])
+    return csr_matrix((_values(batch.values), batch.indices, batch.indptr), shape=shape)
 
 
 def from_coo(entries: Coo) -> Any:

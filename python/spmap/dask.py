@@ -6,18 +6,15 @@ The client and all workers must see the directory at the same path.
 import functools
 import itertools
 import os
-import pickle
 import uuid
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core, _dataset, _types
-from ._errors import make_error, with_parts
-from ._field import Field, has_sample_axis, read_chunk
-from ._loader import as_integer
+from ._errors import make_error
 from ._schema import FieldSchema
 from ._write_options import write_options
 from ._writer import make_parents, write_job_part
@@ -25,13 +22,14 @@ from ._writer import make_parents, write_job_part
 try:
     import dask.array
     import dask.bag
-    import dask.base
     import dask.highlevelgraph
-    import dask.utils
 
     import dask
 except ImportError as error:
     raise make_error(ImportError, "spmap.dask needs Dask: pip install 'spmap[dask]'") from error
+
+from ._dask_arrays import CHUNK_TYPES, to_dask
+from ._dask_arrays import _ChunkReader as _ChunkReader  # Older pickles look for it here.
 
 __all__ = ["load", "save"]
 
@@ -128,8 +126,9 @@ def load(
     chunks: int | None = None,
     verify: bool = True,
     io: _types.Io = _types.UNCHOSEN_IO,
+    chunk_type: Literal["coo", "csr"] = "coo",
 ) -> Any:
-    """One field as a lazy Dask array, of `sparse.COO` chunks or, for a dense field, ndarrays.
+    """One field as a lazy Dask array, of sparse chunks or, for a dense field, ndarrays.
 
     It keeps the samples that were there at this call, whatever is appended later.
 
@@ -138,57 +137,12 @@ def load(
         field: Default: the only field, or else "x".
         chunks: The samples in a chunk. Default: about Dask's "array.chunk-size" in bytes.
         verify, io: As for `spmap.open`.
+        chunk_type: "coo" gives pydata's `sparse.COO`, of any rank. "csr" gives what scanpy takes:
+            SciPy's `csr_matrix`, without stored zeros, and with 16-bit floats as float32.
     """
+    if chunk_type not in CHUNK_TYPES:
+        raise make_error(ValueError, f"chunk_type must be 'coo' or 'csr', not {chunk_type!r}")
     data = path if isinstance(path, _dataset.Dataset) else _dataset.open(path, verify=verify, io=io)
     if field is None:
         field = next(iter(data.fields)) if len(data.fields) == 1 else "x"
-    source = data[field]
-    if source.kind == "ragged":
-        raise with_parts(
-            TypeError(f"field {field!r} is ragged, which a Dask array cannot hold"), field=field
-        )
-    if chunks is None:
-        chunks = _samples_in(source, dask.utils.parse_bytes(dask.config.get("array.chunk-size")))
-    step = as_integer("chunks", chunks, 1) if has_sample_axis(source) else source.shape[0] or 1
-    length, *sample_shape = source.shape
-    rows = tuple(min(step, length - first) for first in range(0, length, step)) or (0,)
-    meta = np.empty((0,) * len(source.shape), source.dtype)
-    return dask.array.map_blocks(
-        _ChunkReader(source, step),
-        chunks=(rows, *((size,) for size in sample_shape)),
-        dtype=source.dtype,
-        meta=meta if source.kind == "dense" else _pydata().COO.from_numpy(meta),
-        name=f"spmap-load-{dask.base.tokenize(pickle.dumps(source), step)}",
-    )
-
-
-def _samples_in(field: Field, size_bytes: int) -> int:
-    """How many average samples fill a chunk of `size_bytes` in memory; at least 1."""
-    coordinate_bytes = 8 * len(field.shape) if field.kind == "sparse" else 0
-    total_bytes = 1 + field.nnz * (field.dtype.itemsize + coordinate_bytes) + 8 * len(field)
-    return max(1, size_bytes * len(field) // total_bytes)
-
-
-def _pydata() -> Any:
-    try:
-        import sparse
-    except ImportError as error:
-        raise make_error(
-            ImportError, "sparse chunks need pydata sparse: pip install 'spmap[dask]'"
-        ) from error
-    return sparse
-
-
-class _ChunkReader:
-    def __init__(self, field: Field, step: int) -> None:
-        self._field = field
-        self._step = step
-
-    def __call__(self, block_id: tuple[int, ...] = ()) -> Any:
-        field, first = self._field, block_id[0] * self._step
-        chunk = read_chunk(field, first, first + self._step)
-        if field.kind == "dense":
-            return chunk
-        coordinates, values, shape = _core.to_coo(chunk)
-        columns = np.ascontiguousarray(coordinates.T)
-        return _pydata().COO(columns, values, shape, has_duplicates=False, sorted=True)
+    return to_dask(data[field], chunks, chunk_type)
