@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "convert/format.hpp"
-#include "convert/input/input.hpp"
 #include "convert/text/numbers.hpp"
 
 namespace spmap::detail {
@@ -35,7 +34,7 @@ constexpr Signature kSignatures[] = {
     {0, "\x80\x05", "a Python pickle", kSaveFromPython},
     {0, "X\n\0\0"sv, "an RDS file of R", kSaveFromR},
     {0, "RDX", "an RData file of R", kSaveFromR},
-    {0, "ARROW1", "an Arrow or Feather file", kSaveAsParquet},
+    {0, "FEA1\0\0"sv, "a Feather file of version 1", "save it as version 2, or as Parquet"},
     {0, "Obj\x01", "an Avro file", kSaveAsParquet},
     {0, "ORC\n", "an ORC file", kSaveAsParquet},
     {0, "SQLite format 3", "an SQLite database", kSaveAsCsv},
@@ -78,15 +77,7 @@ std::optional<std::string> describe_line(std::string_view line) {
 
 }  // namespace
 
-std::optional<std::string> describe_foreign_format(const Input& input, std::string_view head) {
-  if (input.is_directory()) {
-    const auto holds = [&](const char* name) {
-      return kind_of(input.path() / name) != PathKind::missing;
-    };
-    if (holds(".zgroup") || holds(".zarray") || holds("zarr.json"))
-      return phrase("zarr", kSaveFromPython);
-    return std::nullopt;
-  }
+std::optional<std::string> describe_foreign_format(std::string_view head) {
   for (const Signature& signature : kSignatures) {
     if (head.substr(std::min(signature.offset, head.size())).starts_with(signature.bytes)) {
       return phrase(signature.name, signature.advice);

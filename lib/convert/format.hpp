@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -62,7 +63,12 @@ struct ImportPlan {
   bool names_columns_last = false;
   /// The position of the tensor in `schema`.
   std::size_t tensor = 0;
+  /// As WriteOptions::least_widths.
+  std::map<std::string, std::int64_t> least_widths{};
 };
+
+/// The position of the field that counts as the tensor: "x", else the first sparse one, else 0.
+SPMAP_PRIVATE_API std::size_t tensor_position(const Schema& schema);
 
 /// The line of text on which an entry of the current call stands.
 using LineOfEntry = std::function<std::int64_t(std::size_t entry)>;
@@ -150,7 +156,7 @@ struct ImportJob {
 
 struct ExportJob {
   /// Verified as it is read. Shape, dtype, transpose and matrix are already applied; the tensor is
-  /// the field `tensor`, which may be of any kind.
+  /// the field `tensor`, which may be of any kind. That name is empty if there are no fields.
   const Dataset& data;
   std::string_view tensor;
   /// An exporter applies index_base, index_dtype, threads and memory_bytes.
@@ -189,6 +195,8 @@ struct Format {
   std::string extensions{};
   /// Data that the format cannot hold is ErrorCode::wrong_type. Null for spmap itself.
   std::function<void(const ExportJob& job)> write{};
+  /// If set, it is called before any input is read, and throws if `write` lacks a library.
+  std::function<void(const std::filesystem::path& target)> check_can_write{};
   /// The FormatOption bits that it takes as the target.
   unsigned output_options = 0;
 
@@ -211,7 +219,7 @@ SPMAP_PRIVATE_API ConvertSummary run_conversion(const std::vector<ConvertSource>
                                                 const ConvertOptions& options);
 
 /// Adds `phrase` to a list of the summary, unless it is there or the list is too long to be read.
-void add_phrase(std::vector<std::string>& phrases, std::string phrase);
+SPMAP_PRIVATE_API void add_phrase(std::vector<std::string>& phrases, std::string phrase);
 
 /// Column data of one entry, which has a string for each column.
 SPMAP_PRIVATE_API Dataset text_column_data(const std::string& name,
@@ -235,10 +243,12 @@ const Format& detect_text_format(const Input& input, const ConvertOptions& optio
 
 /// If the input looks like a format that spmap does not read: which, and what to do. It is added to
 /// an error, and never refuses an input by itself. `head` is as for Format::detect.
-std::optional<std::string> describe_foreign_format(const Input& input, std::string_view head);
+std::optional<std::string> describe_foreign_format(std::string_view head);
 
 /// In lower case, and before that of any compression: ".mtx" for "A.MTX.gz".
 std::string format_extension(const std::filesystem::path& path);
+/// A name for a temporary file in the directory that holds `target`.
+SPMAP_PRIVATE_API std::filesystem::path temporary_path_beside(const std::filesystem::path& target);
 /// ".gz", ".bz2", ".xz" or ".zst"; otherwise empty.
 std::string compression_extension(const std::filesystem::path& path);
 

@@ -15,12 +15,14 @@
 #define SPMAP_BUILT_IN_FORMATS(X) \
   X(spmap)                        \
   X(npy)                          \
+  X(zarr)                         \
   X(npz)                          \
   X(tfrecord)                     \
   X(tenx)                         \
   X(hdf5)                         \
   X(h5ad)                         \
   X(parquet)                      \
+  X(arrow)                        \
   X(matrix_market)                \
   X(libsvm)                       \
   X(tns)                          \
@@ -36,8 +38,8 @@ namespace {
 
 // Whoever names such a target does not want an spmap file in it.
 constexpr std::string_view kForeignExtensions =
-    ".csv .tsv .txt .json .jsonl .ndjson .npy .h5 .hdf5 .h5ad .loom .zarr .parquet .pq .arrow "
-    ".feather .ipc .avro .orc .tfrecord .tfrecords .mat .rds .rdata .pkl .pickle .pt .safetensors "
+    ".csv .tsv .txt .json .jsonl .ndjson .npy .h5 .hdf5 .loom .zarr "
+    ".ipc .avro .orc .tfrecord .tfrecords .mat .rds .rdata .pkl .pickle .pt .safetensors "
     ".arff .xlsx .xls .sqlite .zip .tar .tgz .7z";
 
 /// Guarded by its process_mutex.

@@ -24,7 +24,30 @@ void check_column_count(const FieldSchema& field, std::int64_t count, std::strin
        "{} {} do not suit samples of the shape {}", count, what, shape_text(field.sample_shape));
 }
 
+void check_hints(const std::string& field, const std::string& json) {
+  try {
+    check_attributes(json);
+  } catch (const Error&) {
+    fail(ErrorCode::invalid_argument, {.field = field}, "the hints must be a JSON object, not {}",
+         in_quotes(json));
+  }
+}
+
 }  // namespace
+
+void put_hints(Schema& schema, const std::string& field, const std::string& json) {
+  const std::size_t position = position_to_annotate(schema, field, "hints");
+  check_hints(field, json);
+  schema[position].hints = json == "{}" ? "" : json;
+}
+
+void put_hints(Schema& schema, const WriteOptions& options) {
+  for (const auto& [field, json] : options.hints) put_hints(schema, field, json);
+  for (FieldSchema& field : schema) {
+    check_hints(field.name, field.hints);
+    if (field.hints == "{}") field.hints.clear();
+  }
+}
 
 void put_names(Annotations& annotations, const Schema& schema, std::string_view field,
                Names FieldNames::*list, Names names) {

@@ -85,9 +85,12 @@ Tensor as_single_sample(const Tensor& given) {
 class SampleWriter {
  public:
   explicit SampleWriter(WritePlan plan) : plan_(std::move(plan)) {
-    naming_the_file([&] { check_write_options(plan_.options); });
-    plan_.options.threads = thread_count(plan_.options.threads);
     const bool had_schema = !schema().empty();
+    naming_the_file([&] {
+      check_write_options(plan_.options);
+      if (had_schema) put_hints(plan_.options.schema, plan_.options);
+    });
+    plan_.options.threads = thread_count(plan_.options.threads);
     destination_ = make_destination(plan_);
     naming_the_file([&] {
       if (!had_schema) check_fields_to_write(plan_.options);  // It may now be a dataset's.
@@ -111,6 +114,7 @@ class SampleWriter {
       if (batch.fields.empty()) fail(ErrorCode::invalid_argument, "the batch has no fields");
       if (schema().empty()) {
         inferred = infer_schema(batch);
+        put_hints(inferred, plan_.options);
         annotations = annotations_in(plan_.options, inferred);
       }
       parts = encode_batch(batch, schema().empty() ? inferred : batch_fields(), plan_.options,
@@ -145,6 +149,11 @@ class SampleWriter {
 
   void set_column_data(std::string_view field, const Dataset& data) {
     refusable([&] { put_column_data(annotations_, schema(), field, data); });
+  }
+
+  void set_hints(const std::string& field, const std::string& json) {
+    refusable([&] { put_hints(plan_.options.schema, field, json); });
+    plan_.options.hints.erase(field);
   }
 
   void set_attributes(std::string json) {
@@ -259,7 +268,8 @@ class SampleWriter {
     }
   }
 
-  void fix_schema(const Schema& fields) {
+  void fix_schema(Schema fields) {
+    put_hints(fields, plan_.options);
     fix_schema(fields, annotations_in(plan_.options, fields));
   }
   void fix_schema(Schema fields, Annotations annotations) {
@@ -463,6 +473,10 @@ struct detail::WriterAccess {
 
 Dataset detail::open_unpublished(Writer& writer, std::int64_t& duplicates_summed) {
   return WriterAccess::impl(writer).open_unpublished(duplicates_summed);
+}
+
+void detail::set_hints(Writer& writer, const std::string& field, const std::string& json) {
+  WriterAccess::impl(writer).set_hints(field, json);
 }
 
 Writer::Writer(const std::filesystem::path& path, WriteOptions options)

@@ -193,6 +193,19 @@ Names distinct_file_names(std::vector<std::filesystem::path> paths) {
   return names;
 }
 
+Dataset with_attributes(const Dataset& data, std::string attributes) {
+  View view = ViewAccess::view(data);
+  ShardSet::Contents files = view.set->contents();
+  files.attributes = std::move(attributes);
+  const auto old = std::exchange(view.set, std::make_shared<const ShardSet>(std::move(files)));
+  for (ViewField& field : view.fields) {
+    for (FieldPart& part : field.parts) {
+      if (part.set == old) part.set = view.set;
+    }
+  }
+  return ViewAccess::dataset(std::move(view));
+}
+
 }  // namespace detail
 
 Dataset concatenate(const std::vector<Dataset>& parts, const ConcatenateOptions& options) {

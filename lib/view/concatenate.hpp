@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "spmap/export.hpp"
+#include "spmap/dataset.hpp"
 
 namespace spmap::detail {
 
@@ -12,5 +12,8 @@ namespace spmap::detail {
 /// file that comes again gets a number.
 SPMAP_PRIVATE_API std::vector<std::string> distinct_file_names(
     std::vector<std::filesystem::path> paths);
+
+/// The same samples and fields, with these attributes.
+SPMAP_PRIVATE_API Dataset with_attributes(const Dataset& data, std::string attributes);
 
 }  // namespace spmap::detail

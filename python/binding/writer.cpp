@@ -13,12 +13,16 @@
 #include <mutex>
 
 #include "batches.hpp"
+#include "convert/format.hpp"
+#include "dataset/annotations.hpp"
 #include "dataset/column_data.hpp"
 #include "dataset/column_merge.hpp"
+#include "dataset/destination.hpp"
 #include "gil.hpp"
 #include "input.hpp"
 #include "io/file.hpp"
 #include "module.hpp"
+#include "numpy_array.hpp"
 #include "spmap/dataset_job.hpp"
 
 namespace spmap::python {
@@ -28,6 +32,11 @@ using namespace nb::literals;
 using Path = std::filesystem::path;
 using Names = std::vector<std::string>;
 using NamesByField = std::map<std::string, Names>;
+
+Duplicates parse_duplicates(std::string_view name) {
+  return choose<Duplicates>("duplicates", name,
+                            {{"sum", Duplicates::sum}, {"error", Duplicates::error}});
+}
 
 /// A Writer that Python threads may share, and whose first batch may hold strings.
 class BoundWriter {
@@ -182,13 +191,12 @@ void init_write_options(WriteOptions* self, const Schema& schema, std::string_vi
                         const std::map<std::string, std::int64_t>& least_widths,
                         NamesByField column_names,
                         const std::map<std::string, const BoundDataset*>& column_data,
-                        NamesByField category_names) {
+                        NamesByField category_names, std::map<std::string, std::string> hints) {
   new (self) WriteOptions{
       .schema = schema,
       .encoding = choose<Encoding>("encoding", encoding,
                                    {{"plain", Encoding::plain}, {"packed", Encoding::packed}}),
-      .duplicates = choose<Duplicates>("duplicates", duplicates,
-                                       {{"sum", Duplicates::sum}, {"error", Duplicates::error}}),
+      .duplicates = parse_duplicates(duplicates),
       .index_dtype = index_dtype ? std::optional(parse_dtype(*index_dtype)) : std::nullopt,
       .attributes = attributes,
       .sync = sync,
@@ -197,7 +205,8 @@ void init_write_options(WriteOptions* self, const Schema& schema, std::string_vi
       .job_part = job_part,
       .least_widths = least_widths,
       .column_names = std::move(column_names),
-      .category_names = std::move(category_names)};
+      .category_names = std::move(category_names),
+      .hints = std::move(hints)};
   for (const auto& [field, data] : column_data) self->column_data.emplace(field, data->data);
 }
 
@@ -212,7 +221,7 @@ void bind_options(nb::module_& module) {
       .def("__init__", init_write_options, nb::kw_only(), "schema"_a, "encoding"_a, "duplicates"_a,
            "index_dtype"_a.none(), "attributes"_a, "sync"_a, "shard_size_bytes"_a, "append"_a,
            "job_part"_a.none(), "least_widths"_a, "column_names"_a, "column_data"_a,
-           "category_names"_a);
+           "category_names"_a, "hints"_a = std::map<std::string, std::string>());
 }
 
 void bind_writer_class(nb::module_& module) {
@@ -242,12 +251,76 @@ void bind_writer_class(nb::module_& module) {
                writer.set_column_data(field, data);
              });
            })
+      .def("_set_hints",
+           [](BoundWriter& self, const std::string& field, const std::string& json) {
+             self.configure([=](Writer& writer) { detail::set_hints(writer, field, json); });
+           })
       .def("_set_attributes",
            [](BoundWriter& self, const std::string& json) {
              self.configure([=](Writer& writer) { writer.set_attributes(json); });
            })
       .def("_finish", &BoundWriter::finish)
       .def("_abandon", &BoundWriter::abandon);
+}
+
+/// Sorts the entries of one sparse field on disk, for a caller that needs them as rows.
+class EntrySorter {
+ public:
+  /// The scratch files go beside `near`, and errors name it.
+  EntrySorter(const FieldSchema& field, std::int64_t samples, const Path& near,
+              std::size_t memory_bytes, std::string_view duplicates)
+      : near_(near), field_(field.name) {
+    const WriteOptions options{.schema = {field},
+                               .duplicates = parse_duplicates(duplicates),
+                               .sync = false,
+                               .unordered_fields = {field.name},
+                               .samples = samples,
+                               .memory_bytes = memory_bytes};
+    naming_near([&] { writer_.emplace(detail::temporary_path_beside(near), options); });
+  }
+
+  void add(nb::handle coordinate_array, nb::handle value_array) {
+    const NumpyArray coordinates = from_numpy(coordinate_array);
+    const NumpyArray values = from_numpy(value_array);
+    naming_near([&] { writer_.value().add_entries(field_, coordinates.values, values.values); });
+  }
+
+  /// The field, in a file that never gets a name.
+  BoundDataset finish() {
+    std::optional<Dataset> sorted;
+    naming_near([&] {
+      sorted = detail::open_unpublished(writer_.value(), duplicates_summed_);
+      writer_.reset();
+    });
+    return BoundDataset(std::move(sorted).value());
+  }
+
+  std::int64_t duplicates_summed() const noexcept { return duplicates_summed_; }
+
+ private:
+  template <class Step>
+  void naming_near(const Step& step) const {
+    try {
+      without_gil(step);
+    } catch (const Error& error) {
+      ErrorPlace place = error.place();
+      place.file = near_.string();
+      throw Error(error.code(), std::move(place), error.cause(), error.system_error_number());
+    }
+  }
+
+  Path near_;
+  std::string field_;
+  std::optional<Writer> writer_;
+  std::int64_t duplicates_summed_ = 0;
+};
+
+void bind_entry_sorter(nb::module_& module) {
+  nb::class_<EntrySorter>(module, "EntrySorter")
+      .def(nb::init<const FieldSchema&, std::int64_t, const Path&, std::size_t, std::string_view>())
+      .def("add", &EntrySorter::add)
+      .def("finish", &EntrySorter::finish)
+      .def_prop_ro("duplicates_summed", &EntrySorter::duplicates_summed);
 }
 
 /// Can be ended without waiting for Python to collect it.
@@ -286,6 +359,7 @@ void bind_column_data(nb::module_& module) {
 void bind_writer(nb::module_& module) {
   bind_options(module);
   bind_writer_class(module);
+  bind_entry_sorter(module);
   bind_job(module);
   bind_column_data(module);
   module.def("save", save_tensors);

@@ -1,10 +1,12 @@
 // The formats that need a Python library. Here they are only recognised; the Python package
-// registers their importers.
+// registers their importers and exporters.
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <system_error>
 
+#include "convert/binary/zip.hpp"
 #include "convert/format.hpp"
 #include "convert/input/input.hpp"
 #include "core/fail.hpp"
@@ -12,15 +14,40 @@
 namespace spmap::detail {
 namespace {
 
-/// The importer of a format that needs a Python library, until the Python package replaces it.
-ImportFunction needs_python(const char* format, const char* library, const char* extra) {
+struct PythonLibrary {
+  const char* package;
+  const char* extra;
+};
+constexpr PythonLibrary kH5py{"h5py", "hdf5"};
+constexpr PythonLibrary kPyarrow{"pyarrow", "parquet"};
+
+[[noreturn]] void refuse_without_python(const std::string& file, const std::string& action,
+                                        PythonLibrary library) {
+  fail(ErrorCode::format, {.file = file},
+       "{} needs the spmap command of the Python package, with {}: pip install 'spmap[{}]'", action,
+       library.package, library.extra);
+}
+
+// These two stand in until the Python package replaces them.
+
+ImportFunction needs_python(const std::string& format, PythonLibrary library) {
   return [=](const ImportJob& job) {
-    fail(ErrorCode::format, {.file = job.input.name()},
-         "reading {} needs the spmap command of the Python package, with {}: pip install "
-         "'spmap[{}]'",
-         format, library, extra);
+    refuse_without_python(job.input.name(), "reading " + format, library);
   };
 }
+
+Format written_by_python(Format format, const std::string& title, PythonLibrary library) {
+  format.check_can_write = [=](const std::filesystem::path& target) {
+    refuse_without_python(target, "writing " + title, library);
+  };
+  format.write = [check = format.check_can_write](const ExportJob& job) { check(job.file.name()); };
+  return format;
+}
+
+constexpr unsigned kAnnDataOptions = kLabelOption | kMatrixOption | kKeepOption;
+constexpr unsigned kArrowOptions = kIndexBaseOption | kLabelOption | kIndicesOption |
+                                   kValuesOption | kIdsOption | kSamplesOption | kColumnOptions |
+                                   kKeepOption;
 
 constexpr std::string_view kHdf5Magic = "\x89HDF\r\n\x1a\n";
 constexpr std::string_view kParquetMagic = "PAR1";
@@ -68,19 +95,67 @@ bool holds_parquet(const std::filesystem::path& directory, int depth = 0) {
   return false;
 }
 
+/// The files that describe a group or an array, in versions 2 and 3.
+constexpr std::string_view kZarrMarks[] = {".zgroup", ".zarray", "zarr.json"};
+
+/// A zip file may hold the store's files, or the folder that holds them.
+bool is_zipped_zarr(const Input& input, std::string_view head) {
+  // Listing the members of a pipe takes a copy, which an npz file is spared.
+  constexpr std::size_t kNameLengthOffset = 26;
+  constexpr std::size_t kNameOffset = 30;
+  if (!starts_as_zip(head) || head.size() < kNameOffset) return false;
+  const auto length = static_cast<unsigned char>(head[kNameLengthOffset]);
+  if (head.substr(kNameOffset, length).ends_with(".npy")) return false;
+  const auto is_mark = [](const ZipMember& member) {
+    const std::string_view name = std::string_view(member.name).substr(member.name.rfind('/') + 1);
+    return std::ranges::count(kZarrMarks, name) != 0;
+  };
+  return std::ranges::any_of(read_zip_directory(input.open_seekable(), {.file = input.name()}),
+                             is_mark);
+}
+
+Evidence detect_zarr(const Input& input, std::string_view head) {
+  const auto holds = [&](std::string_view name) {
+    return kind_of(input.path() / name) == PathKind::regular;
+  };
+  return certain_if(input.is_directory() ? std::ranges::any_of(kZarrMarks, holds)
+                                         : is_zipped_zarr(input, head));
+}
+
+// A stream has no magic. It starts with four bytes of 0xff, and then the size of its schema, which
+// is padded to a multiple of 8.
+Evidence detect_arrow(const Input& /*input*/, std::string_view head) {
+  using namespace std::string_view_literals;
+  if (head.starts_with("ARROW1\0\0"sv)) return Evidence::certain;
+  const bool is_stream =
+      head.size() > 8 && head.starts_with("\xff\xff\xff\xff") && head[4] % 8 == 0 && head[7] == 0;
+  return is_stream ? Evidence::likely : Evidence::none;
+}
+
 }  // namespace
 
 // Which of "10x" and "h5ad" an HDF5 file holds, only its importer can tell.
 Format hdf5_format() {
   return {.name = "HDF5",
           .detect = detect_hdf5,
-          .import = needs_python("HDF5 (10x .h5, .h5ad)", "h5py", "hdf5"),
-          .input_options = kLabelOption | kMatrixOption | kFeatureTypeOption,
+          .import = needs_python("HDF5 (10x .h5, .h5ad)", kH5py),
+          .input_options = kAnnDataOptions | kFeatureTypeOption,
           .is_listed = false};
 }
 
 Format h5ad_format() {
-  return {.name = "h5ad", .input_options = kLabelOption | kMatrixOption, .container = "HDF5"};
+  return written_by_python({.name = "h5ad",
+                            .input_options = kAnnDataOptions,
+                            .extensions = ".h5ad",
+                            .container = "HDF5"},
+                           ".h5ad", kH5py);
+}
+
+Format zarr_format() {
+  return {.name = "zarr",
+          .detect = detect_zarr,
+          .import = needs_python("zarr", {"zarr", "zarr"}),
+          .input_options = kAnnDataOptions};
 }
 
 Format parquet_format() {
@@ -89,11 +164,21 @@ Format parquet_format() {
     return certain_if(head.starts_with(kParquetMagic) && head.size() > 4 &&
                       (head[4] < '\t' || head[4] == '\x15'));
   };
-  return {.name = "parquet",
-          .detect = detect,
-          .import = needs_python("Parquet", "pyarrow", "parquet"),
-          .input_options = kIndexBaseOption | kLabelOption | kIndicesOption | kValuesOption |
-                           kIdsOption | kSamplesOption | kColumnOptions};
+  return written_by_python({.name = "parquet",
+                            .detect = detect,
+                            .import = needs_python("Parquet", kPyarrow),
+                            .input_options = kArrowOptions,
+                            .extensions = ".parquet .pq"},
+                           "Parquet", kPyarrow);
+}
+
+Format arrow_format() {
+  return written_by_python({.name = "arrow",
+                            .detect = detect_arrow,
+                            .import = needs_python("Arrow", kPyarrow),
+                            .input_options = kArrowOptions,
+                            .extensions = ".arrow .feather"},
+                           "Arrow", kPyarrow);
 }
 
 }  // namespace spmap::detail

@@ -293,7 +293,7 @@ Format tenx_format() {
   return {.name = "10x",
           .detect = detect_10x_folder,
           .import = import_10x_folder,
-          .input_options = kFeatureTypeOption | kMatrixOption | kCharsetOption,
+          .input_options = kFeatureTypeOption | kMatrixOption | kCharsetOption | kKeepOption,
           .container = "HDF5"};
 }
 

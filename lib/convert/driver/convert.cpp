@@ -12,6 +12,7 @@
 #include "core/fail.hpp"
 #include "io/file.hpp"
 #include "io/pending_file.hpp"
+#include "view/concatenate.hpp"
 
 namespace spmap {
 namespace detail {
@@ -112,8 +113,8 @@ const Format& format_of_content(const Conversion& conversion) {
   }
   if (format == nullptr && first.is_directory()) {
     fail(ErrorCode::format, {.file = first.name()},
-         "the directory is no spmap dataset, 10x folder or Parquet dataset; to convert the files "
-         "in it, name them");
+         "the directory is no spmap dataset, 10x folder, zarr store or Parquet dataset; to convert "
+         "the files in it, name them");
   }
   return format != nullptr ? *format : detect_text_format(first, conversion.options);
 }
@@ -148,10 +149,13 @@ void run_export(const Conversion& conversion, const Format& output, ConvertOptio
   PendingFile target(conversion.target);
   const ImportedData imported = open_or_import(conversion, summary);
   naming_file(imported.temporary, conversion.target, [&] {
-    const Field tensor = tensor_field(imported.data, options.matrix);
-    output.write({imported.data, tensor.name(), options, target.file(), summary});
+    const Dataset data = conversion.attributes.empty()
+                             ? imported.data
+                             : with_attributes(imported.data, conversion.attributes);
+    const bool has_tensor = options.matrix || !data.fields().empty();
+    const std::string tensor = has_tensor ? tensor_field(data, options.matrix).name() : "";
+    output.write({data, tensor, options, target.file(), summary});
   });
-  if (!conversion.attributes.empty()) add_phrase(summary.left_out, "the attributes");
   summary.samples = imported.data.size();
   summary.size_bytes = target.file().regular_size().value_or(0);
   target.publish(options.sync);
@@ -202,6 +206,11 @@ void inherit_index_base(Conversion& conversion) {
   }
 }
 
+// A dataset directory may not exist yet.
+std::filesystem::path temporary_path_beside(const std::filesystem::path& target) {
+  return temporary_path(directory_of(target.has_filename() ? target : target.parent_path()));
+}
+
 ImportedData open_or_import(Conversion conversion, ConvertSummary& summary) {
   ConvertOptions& options = conversion.options;
   if (conversion.format->open && conversion.inputs.size() == 1 && !options.shape &&
@@ -210,9 +219,7 @@ ImportedData open_or_import(Conversion conversion, ConvertSummary& summary) {
     if (data.has_sample_axis() || !conversion.is_part) return {data, {data.size()}};
   }
   const std::filesystem::path target = conversion.target;
-  // A dataset directory may not exist yet.
-  const std::filesystem::path path =
-      temporary_path(directory_of(target.has_filename() ? target : target.parent_path()));
+  const std::filesystem::path path = temporary_path_beside(target);
   conversion.target = path;
   options.sync = false;
   options.index_dtype.reset();
@@ -231,7 +238,7 @@ ImportedData open_or_import(Conversion conversion, ConvertSummary& summary) {
 
 void explaining_foreign_format(const Input& input, const std::function<void()>& step) {
   const std::optional<std::string> foreign =
-      input.data() ? std::nullopt : describe_foreign_format(input, head_of(input));
+      input.data() ? std::nullopt : describe_foreign_format(head_of(input));
   try {
     step();
   } catch (const Error& error) {
@@ -245,6 +252,7 @@ ConvertSummary run_conversion(const std::vector<ConvertSource>& sources,
   const Format& output = find_output_format(target);
   check_options(options, output);
   refuse_url(target);
+  if (output.check_can_write) output.check_can_write(target);
   const auto is_standard_input = [](const ConvertSource& source) {
     const auto* path = std::get_if<std::filesystem::path>(&source);
     return path != nullptr && *path == "-";

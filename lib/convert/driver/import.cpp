@@ -280,6 +280,9 @@ void ImportWriter::begin_first(Schema schema) {
                        schema.size() == 1 && schema[0].sample_shape.size() == 1 &&
                        !options.append && options.shard_size_bytes == 0 && !conversion_.is_part;
   output_.options().schema = std::move(schema);
+  output_.options().least_widths = plan_.least_widths;
+  // That of the tensor counts columns of the input's shape.
+  if (options.shape) output_.options().least_widths.erase(given_tensor().name);
   if (drops_sample_axis_) start_sorting();
 }
 

@@ -108,12 +108,17 @@ Format spmap_format() {
           .open = open_spmap};
 }
 
+std::size_t tensor_position(const Schema& schema) {
+  auto found = std::ranges::find(schema, kTensorField, &FieldSchema::name);
+  if (found == schema.end())
+    found = std::ranges::find(schema, FieldKind::sparse, &FieldSchema::kind);
+  return found == schema.end() ? 0 : static_cast<std::size_t>(found - schema.begin());
+}
+
 Field tensor_field(const Dataset& data, const std::optional<std::string>& matrix) {
   if (matrix) return data[*matrix];
-  const std::vector<Field> fields = data.fields();
-  if (data.contains(kTensorField) || fields.empty()) return data[kTensorField];
-  const auto sparse = std::ranges::find(fields, FieldKind::sparse, &Field::kind);
-  return sparse != fields.end() ? *sparse : fields.front();
+  const Schema schema = data.schema();
+  return data[schema.empty() ? kTensorField : schema[tensor_position(schema)].name];
 }
 
 Field earlier_tensor(const Dataset& data, const ConvertOptions& options) {

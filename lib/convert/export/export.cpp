@@ -25,7 +25,9 @@ void scan_fields(const ExportJob& job, const std::vector<std::string>& names,
 }
 
 ExportSource::ExportSource(const ExportJob& job)
-    : job_(job), field_(job.data[job.tensor]), shape_(field_.shape()) {
+    : job_(job),
+      field_(job.data[job.tensor.empty() ? kTensorField : job.tensor]),
+      shape_(field_.shape()) {
   if (field_.kind() == FieldKind::ragged) {
     fail(ErrorCode::wrong_type, {.file = job.file.name()},
          "cannot hold the ragged field {} as its tensor; choose another with --matrix",

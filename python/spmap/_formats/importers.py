@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .. import _core
-from .._errors import make_error, with_parts
-from .job import Job
+from .._errors import with_parts
+from .job import Job, require_library
 
 # How h5py and pyarrow answer a damaged file, or one that is not laid out as its format says.
 _LIBRARY_ERRORS = (OSError, LookupError, ValueError, TypeError, RuntimeError, AttributeError)
@@ -42,13 +42,7 @@ def import_parquet(path: Path, options: _core.ConvertOptions, sink: _core.Import
 
 
 def _require(job: Job, package: str, extra: str) -> None:
-    try:
-        importlib.import_module(package)
-    except ImportError as error:
-        advice = f"reading it needs {package}: pip install 'spmap[{extra}]'"
-        missing = make_error(ImportError, advice, file=job.path)
-        missing.name = package
-        raise missing from error
+    require_library(job.path, "reading", package, extra)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """What the importers that are written in Python share."""
 
+import importlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from .. import _core
 from .._errors import FormatError, make_error
-from .._schema import FieldSchema, native_schema
+from .._schema import FieldSchema, least_widths, native_schema
 from .._types import Array
 
 TENSOR = "x"
@@ -27,6 +28,17 @@ def name_list(names: Iterable[str]) -> str:
     more = len(quoted) - _MAX_LISTED_NAMES
     listed = ", ".join(quoted[:_MAX_LISTED_NAMES]) or "none"
     return f"{listed} and {more} more" if more > 0 else listed
+
+
+def require_library(file: Path, action: str, package: str, extra: str) -> None:
+    """`action` is "reading" or "writing"."""
+    try:
+        importlib.import_module(package)
+    except ImportError as error:
+        advice = f"{action} it needs {package}: pip install 'spmap[{extra}]'"
+        missing = make_error(ImportError, advice, file=file)
+        missing.name = package
+        raise missing from error
 
 
 def spans(count: int, step: int) -> Iterator[tuple[int, int]]:
@@ -55,12 +67,24 @@ class Job:
         self,
         format: str,
         fields: Mapping[str, FieldSchema],
-        samples: int,
+        samples: int | None,
         *,
         unordered: bool = False,
         index_base: int | None = None,
+        tensor: str | None = None,
+        has_sample_axis: bool = True,
     ) -> None:
-        self.sink.begin(format, native_schema(fields), samples, unordered, index_base)
+        """The tensor is by default "x", else the first sparse field, else the first."""
+        self.sink.begin(
+            format,
+            native_schema(fields),
+            samples,
+            unordered,
+            index_base,
+            None if tensor is None else list(fields).index(tensor),
+            has_sample_axis,
+            least_widths(fields),
+        )
 
     def note_left_out(self, what: str, names: Sequence[str]) -> None:
         if names:

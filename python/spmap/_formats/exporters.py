@@ -1,0 +1,30 @@
+"""What the C++ driver calls for h5ad, Parquet and Arrow targets."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from .. import _core
+from .._errors import with_parts
+from .job import require_library
+
+
+def require_h5py(target: Path) -> None:
+    require_library(target, "writing", "h5py", "hdf5")
+
+
+def require_pyarrow(target: Path) -> None:
+    require_library(target, "writing", "pyarrow", "parquet")
+
+
+@contextlib.contextmanager
+def _pending_file(job: _core.ExportJob) -> Iterator[BinaryIO]:
+    """The empty file that the driver publishes afterwards. It has no name that a library opens."""
+    try:
+        with open(job.descriptor, "r+b", closefd=False) as file:
+            yield file
+    except OSError as error:
+        if error.errno and error.filename is None:
+            with_parts(error, file=job.target)
+        raise
