@@ -550,6 +550,11 @@ def concatenate(
     )
     names = [str(key) for key in datasets] if is_named else []
     native = join_with((*options, names, {}), *(part._native for part in parts))
+    kept = set(native.names)
+    if lost := [name for part in parts for name in part._native.names if name not in kept]:
+        listed = ", ".join(map(repr, dict.fromkeys(lost)))
+        message = f"the concatenation leaves out {listed}, whose columns the parts do not share"
+        warnings.warn(message, stacklevel=2)
     # Another process may find the files by other paths, and with more categories.
     found = {
         name: _core.Field(native, name)._category_names()

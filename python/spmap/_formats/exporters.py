@@ -14,6 +14,13 @@ def require_h5py(target: Path) -> None:
     require_library(target, "writing", "h5py", "hdf5")
 
 
+def export_h5ad(job: _core.ExportJob) -> None:
+    from .h5ad_export import write_h5ad
+
+    with _pending_file(job) as file:
+        write_h5ad(job, file)
+
+
 def require_pyarrow(target: Path) -> None:
     require_library(target, "writing", "pyarrow", "parquet")
 

@@ -97,6 +97,36 @@ def test_load_is_lazy_and_keeps_its_view(path, tmp_path):
     assert_array_equal(spmap.open(path)["x"].dense(), np.concatenate([cube, cube]))
 
 
+@pytest.mark.parametrize("scheduler", [None, "threads"], ids=["cluster", "threads"])
+def test_csr_chunks_may_be_changed_in_place(path, scheduler):
+    def doubled(chunk):
+        assert type(chunk) is sp.csr_matrix
+        assert chunk.indices.flags.writeable and chunk.indptr.flags.writeable
+        chunk.data *= 2
+        return chunk
+
+    spmap.save(path, sp.csr_array(DENSE))
+    data = spmap.open(path)
+    rows, columns = [40, 3, 3, 17], [5, 0]
+    view = spmap.concatenate([data, data.subset(rows)])
+    view = view.assign(x=view["x"].select_columns(columns).scale(3))
+    for source, expected in ((path, DENSE), (view, DENSE[[*range(50), *rows]][:, columns] * 3)):
+        x = spmap.dask.load(source, chunks=20, chunk_type="csr")
+        assert x.name != spmap.dask.load(source, chunks=20).name
+        for _ in range(2):
+            result = x.map_blocks(doubled, meta=x._meta).compute(scheduler=scheduler)
+            assert_array_equal(result.toarray(), expected * 2, strict=True)
+
+
+def test_csr_chunks_are_for_sparse_matrices(path):
+    spmap.save(path, {"x": spmap.sparse(DENSE.reshape(50, 3, 4)), "dense": DENSE})
+    assert_array_equal(spmap.dask.load(path, "dense", chunk_type="csr").compute(), DENSE)
+    with pytest.raises(ValueError, match=r"'x'.*two axes"):
+        spmap.dask.load(path, chunk_type="csr")
+    with pytest.raises(ValueError, match="'coo' or 'csr', not 'csc'"):
+        spmap.dask.load(path, chunk_type="csc")
+
+
 def test_a_bag_with_empty_partitions_appended_twice(path):
     bag = samples().filter(lambda sample: sample["y"] >= 25)
     spmap.dask.save(path, bag, append=True)
