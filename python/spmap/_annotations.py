@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from . import _core
+from ._brought_hints import FieldPart
 from ._categorical import Categorical, categorical, decoded, is_missing, is_pandas_categorical
 from ._column_data import ColumnData
 from ._columns import check_index
 from ._errors import make_error
-from ._inputs import is_frame, numbers_in_frame
+from ._inputs import is_frame
 from ._named_inputs import names_in
+from ._pandas_columns import column_field, needs_hints
 from ._types import StrPath
 from ._write_options import as_file_content
 
@@ -121,14 +123,12 @@ def _as_entry(items: Any) -> Any:
         if dtype.categories.dtype.kind in "biufc" and len(dtype.categories):
             return np.asarray(items)
         items = categorical(items)
+    elif needs_hints(items):
+        return FieldPart(column_field(items, keeps_type=True, is_entry=True), 0, len(items))
     elif isinstance(items, list | tuple) or (
         getattr(dtype, "kind", "") in ("O", "T") and items.ndim == 1
     ):
         items = _from_objects(items)
-    elif hasattr(dtype, "numpy_dtype") and hasattr(items, "to_frame"):
-        # One of pandas' nullable types, of which NumPy would make objects.
-        numbers = numbers_in_frame(items.to_frame())
-        return items if numbers is None else numbers[:, 0]
     if isinstance(items, Categorical) and not items.names:
         return Categorical(items.codes, [""])  # Without any name, -1 would be a number.
     return items

@@ -1,13 +1,14 @@
 """Strings as codes with names."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from ._errors import make_error
+from ._hinted_columns import category_hints
 from ._types import Array
 
 
@@ -17,6 +18,8 @@ class Categorical:
 
     codes: Array
     names: list[str]
+    #: As in format/HINTS.md.
+    hints: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -30,7 +33,7 @@ def categorical(values: Any) -> Categorical:
 
     None and NaN are missing, and become -1. The names are in the order of the pandas categories,
     or else sorted. A Writer merges them by name over its calls of `extend`, and with those of the
-    dataset that it appends to.
+    dataset that it appends to. Whether pandas categories are ordered, and their type, is kept too.
     """
     if isinstance(values, Categorical):
         return values
@@ -60,7 +63,10 @@ def _from_pandas(values: Any) -> Categorical:
     if len(set(names)) != len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise make_error(ValueError, f"two categories are both called {twice!r}")
-    return Categorical(values.codes.astype(np.int32), names)
+    dtype = getattr(values.categories.dtype, "numpy_dtype", values.categories.dtype)
+    dtype = dtype if isinstance(dtype, np.dtype) else np.dtype(object)
+    hints = category_hints(dtype, len(names), values.ordered)
+    return Categorical(values.codes.astype(np.int32), names, hints)
 
 
 def is_pandas_categorical(values: object) -> bool:

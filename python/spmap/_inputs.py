@@ -216,7 +216,7 @@ def join_ragged(samples: Any) -> Any:
     """Many samples of a ragged field as one tensor."""
     if _library_of(samples) == "tensorflow":
         samples = simplify(samples)
-    if isinstance(samples, _core.RaggedBatch):
+    if isinstance(samples, _core.RaggedBatch | _core.Input):
         return samples
     samples = list(samples)
     if any(isinstance(sample, str | bytes) for sample in samples):

@@ -13,6 +13,7 @@ from ._categorical import Categorical
 from ._errors import make_error
 from ._field import Field, has_sample_axis
 from ._inputs import is_frame
+from ._sample_fields import SampleField
 from ._types import Array, StrPath
 
 #: A field, and which of its lists of names.
@@ -48,12 +49,18 @@ def names_in(data: Any) -> dict[NameKey, list[str]]:
         if isinstance(value, Field) and has_sample_axis(value):
             names[name, "column"] = value.column_names or []
             names[name, "category"] = value.category_names or []
+        elif isinstance(value, SampleField):
+            names[name, "column"] = value.column_names
         elif is_frame(value) and not isinstance(value.columns, sys.modules["pandas"].RangeIndex):
             names[name, "column"] = [str(column) for column in value.columns]
         given = as_fields(data)[name]
         if isinstance(given, _core.Marked) and given.kind == "ragged":
             names.pop((name, "column"), None)
     return {key: listed for key, listed in names.items() if listed}
+
+
+def categories_among(names: Mapping[NameKey, list[str]]) -> dict[str, list[str]]:
+    return {field: listed for (field, kind), listed in names.items() if kind == "category"}
 
 
 class BroughtNames:
@@ -179,6 +186,10 @@ class BroughtNames:
         for name, field in stored_fields_in(data).items():
             if name not in self.given_column_data and (own := field._column_data()).names:
                 self._add_column_data(name, own, bool(field.column_names))
+        for name, value in as_fields(data).items():
+            is_wanted = isinstance(value, SampleField) and name not in self.given_column_data
+            if is_wanted and value.column_data is not None:
+                self._add_column_data(name, value.column_data, bool(value.column_names))
 
     def _add_column_data(self, field: str, own: _core.Dataset, is_named: bool) -> None:
         """Without names, only equal data shows that it is about the same columns."""

@@ -21,7 +21,7 @@ def from_scipy(matrix: Any) -> Input:
     if matrix.format in ("coo", "dok"):
         entries = matrix.tocoo(copy=False)
         return Input.coo(matrix.shape, np.stack(entries.coords, axis=1), entries.data)
-    rows = _to_csr(matrix)
+    rows = to_csr(matrix)
     count = rows.indptr[-1] if len(rows.indptr) else 0  # The arrays may have room to spare.
     return Input.csr(rows.shape, rows.indptr, rows.indices[:count], rows.data[:count])
 
@@ -39,8 +39,11 @@ def from_pydata(tensor: Any) -> Input:
     return Input.coo(entries.shape, entries.coords.T, entries.data)
 
 
-def _to_csr(matrix: Any) -> Any:
-    if matrix.format == "csc":
+def to_csr(matrix: Any, *, checked: bool = False) -> Any:
+    """With `checked`, one that is csr already is safe to slice too."""
+    if checked and matrix.format == "csr":
+        _count_entries(matrix, "row", *matrix.shape)
+    elif matrix.format == "csc":
         _count_entries(matrix, "column", matrix.shape[1], matrix.shape[0])
     elif matrix.format == "bsr":
         _check_blocks(matrix)

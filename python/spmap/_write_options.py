@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core
+from ._brought_hints import BroughtHints
 from ._column_data import ColumnData
 from ._errors import make_error, with_parts
 from ._loader import as_integer
-from ._named_inputs import BroughtNames, names_in, stored_fields_in
+from ._named_inputs import BroughtNames, categories_among, names_in, stored_fields_in
 from ._schema import FieldSchema, dtype_name, least_widths, native_schema
 from ._types import Duplicates, Encoding, StrPath
 
@@ -68,6 +69,7 @@ def write_options(
     column_names: Mapping[str, list[str]] | None = None,
     column_data: Mapping[str, ColumnData] | None = None,
     category_names: Mapping[str, list[str]] | None = None,
+    hints: Mapping[str, str] | None = None,
 ) -> _core.WriteOptions:
     return _core.WriteOptions(
         schema=native_schema(schema),
@@ -83,13 +85,23 @@ def write_options(
         column_names=dict(column_names or {}),
         column_data={field: data._native for field, data in (column_data or {}).items()},
         category_names=dict(category_names or {}),
+        hints=dict(hints or {}),
     )
 
 
 def with_codes(data: Any, options: dict[str, Any], file: StrPath | None) -> Any:
-    """`data` with codes for its categoricals, whose names go into `options`."""
+    """`data` with plain values for categoricals and pandas columns.
+
+    Their names and hints go into `options`.
+    """
+    hints = BroughtHints(file)
+    data, brought = hints.with_plain_values(data, 0)
+    hints.add(brought)
     data, names = BroughtNames(file, options).with_codes(data, 0)
     options["category_names"] = names | options.get("category_names", {})
+    if brought:
+        stored = categories_among(names_in(data))
+        options["hints"] = hints.settle(stored | options["category_names"])
     return data
 
 

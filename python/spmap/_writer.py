@@ -16,7 +16,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core
+from ._anndata_fields import is_anndata
+from ._anndata_input import BATCH_BYTES, AnnDataSeries
 from ._annotations import NamesByField, as_annotations, as_column_data, as_names
+from ._brought_hints import BroughtHints, FieldPart
 from ._dataset import Dataset, native_path
 from ._dataset import open as open_dataset
 from ._errors import make_error, with_parts
@@ -25,11 +28,13 @@ from ._inputs import is_list_of_numbers, is_tensor
 from ._named_inputs import (
     BroughtNames,
     as_fields,
+    categories_among,
     chunks_of,
     has_stored_fields,
     names_in,
     stored_fields_in,
 )
+from ._sample_fields import batch_spans
 from ._schema import FieldSchema
 from ._types import Duplicates, Encoding, StrPath
 from ._write_options import attributes_json, options_for, with_codes, write_options
@@ -111,32 +116,67 @@ class Writer(_core.Writer):
         self._path = os.fsdecode(path)
         _warn_of_other_format(self._path)
         self._lock = threading.RLock()
-        earlier = functools.partial(_fields_stored_in, os.path.abspath(self._path))
-        self._brought = BroughtNames(path, given, earlier if append else dict)
+        directory = os.path.abspath(self._path) if append else None
+        earlier = functools.partial(_fields_stored_in, directory)
+        self._brought = BroughtNames(path, given, earlier)
+        self._hints = BroughtHints(path, schema, earlier)
+        self._anndata = AnnDataSeries(self._path, duplicates, functools.partial(_stored, directory))
+        self._attrs = dict(attrs or {})
+        self._is_cut_short = False
 
     def extend(self, samples: Any) -> None:
-        """Adds many samples: a Dataset, a tensor or a dict of tensors, along their first axis.
+        """Adds many samples: a Dataset, an AnnData, a tensor or a dict of tensors.
 
         The names and the column data of a Field or a pandas frame come with it. Categories are
-        merged with the earlier ones by name.
+        merged with the earlier ones by name. An AnnData is stored as by `save`, in several
+        batches; if one is refused after the first, the writer can no longer publish.
         """
         with self._lock:
-            before = self._samples
-            given = samples.fields if isinstance(samples, Dataset) else samples
-            samples, categories = self._brought.with_codes(given, before)
-            self._brought.check_against_earlier(samples)
-            super().extend(samples)
-            self._brought.categories.update(categories)
-            self._brought.add(samples, self._samples - before)
+            if is_anndata(samples):
+                _warn_of_left_out(self._path, self._extend_by_anndata(samples))
+            else:
+                self._extend(samples.fields if isinstance(samples, Dataset) else samples)
+
+    def _extend(self, given: Any) -> None:
+        before = self._samples
+        plain, hints = self._hints.with_plain_values(given, before)
+        samples, categories = self._brought.with_codes(plain, before)
+        self._brought.check_against_earlier(samples)
+        super().extend(samples)
+        self._hints.add(hints)
+        self._brought.categories.update(categories)
+        self._brought.add(samples, self._samples - before)
+
+    def _extend_by_anndata(self, adata: Any) -> list[str]:
+        """Returns what is left out."""
+        before = self._samples
+        opened = self._anndata.open(adata, before)
+        fields = opened.fields
+        self._brought.check_against_earlier(fields)
+        spans = batch_spans(fields.values(), adata.n_obs, BATCH_BYTES) if adata.n_obs else [(0, 0)]
+        try:
+            for first, end in spans:
+                self._extend({name: FieldPart(each, first, end) for name, each in fields.items()})
+        except BaseException:
+            self._is_cut_short |= self._samples > before
+            raise
+        self._brought.add(fields, adata.n_obs)
+        self._anndata.add(opened)
+        if self._anndata.attributes:
+            self.set_attrs(self._attrs)
+        return opened.left_out
 
     def _store_what_was_brought(self) -> None:
         brought, self._brought = self._brought, BroughtNames(self._path)
+        hints, self._hints = self._hints, BroughtHints(self._path)
         names, column_data = brought.settle(self._samples)
         for (field, kind), listed in names.items():
             setter = self._set_column_names if kind == "column" else self._set_category_names
             self._store_or_warn(setter, field, listed or None, f"{kind} names")
         for field, data in column_data.items():
             self._store_or_warn(self._set_column_data, field, data, "column data")
+        for field, text in hints.settle(categories_among(names | brought.given)).items():
+            self._set_hints(field, text)
 
     def _store_or_warn(
         self, setter: Callable[[str, Any], None], field: str, value: Any, what: str
@@ -171,17 +211,25 @@ class Writer(_core.Writer):
         self._brought.given_column_data.add(field)
 
     def set_attrs(self, attrs: Mapping[str, Any]) -> None:
-        """Replaces `attrs`, for what is known only once the samples are written."""
-        self._set_attributes(attributes_json(attrs))
+        """Replaces `attrs`, for what is known only once the samples are written. `uns` stays."""
+        given = json.loads(attributes_json(attrs) or "{}")
+        self._set_attributes(attributes_json(self._anndata.attributes | given))
+        self._attrs = given
 
     def close(self) -> None:
         """Publishes the samples. Closing again does nothing."""
+        if self._is_cut_short:
+            self.abort()
+            cause = "nothing is published, since only a part of an AnnData was written"
+            raise make_error(ValueError, cause, file=self._path)
         self._store_what_was_brought()
         self._finish()
 
     def abort(self) -> None:
         """Discards the samples, unless they are already published."""
         self._brought = BroughtNames(self._path)
+        self._hints = BroughtHints(self._path)
+        self._is_cut_short = False
         self._abandon()
 
     def __enter__(self) -> Self:
@@ -197,8 +245,17 @@ class Writer(_core.Writer):
         return f"<spmap.Writer of {self._path!r}: {self._samples:,} samples>"
 
 
-def _fields_stored_in(directory: str) -> Mapping[str, Field]:
-    return open_dataset(directory).fields if Path(directory, "MANIFEST").exists() else {}
+def _stored(directory: str | None) -> Dataset | None:
+    return open_dataset(directory) if directory and Path(directory, "MANIFEST").exists() else None
+
+
+def _fields_stored_in(directory: str | None) -> Mapping[str, Field]:
+    return {} if (data := _stored(directory)) is None else data.fields
+
+
+def _warn_of_left_out(target: str, phrases: list[str]) -> None:
+    if phrases:
+        warnings.warn(f"{target} leaves out {'; '.join(phrases)}", stacklevel=3)
 
 
 def _warn_of_other_format(path: str) -> None:
@@ -227,18 +284,20 @@ def save(
 
     Args:
         path: No extension is added.
-        data: One tensor (stored as field "x"), a dict of them, an iterable of samples, or a
-            Dataset. SciPy, TensorFlow, PyTorch and pydata sparse tensors are stored sparse, and
-            arrays dense unless wrapped in `sparse` or `ragged`. A sample is a tensor, a dict, or
-            a tuple (x, y) or (x, y, weight). Fields and pandas frames keep their names and
-            column data, unless `shape` changes their columns.
-            Wrap strings in `categorical` to store them as codes.
+        data: One tensor (stored as field "x"), a dict of them, an iterable of samples, a Dataset
+            or an AnnData. SciPy, TensorFlow, PyTorch and pydata sparse tensors are stored sparse,
+            and arrays dense unless wrapped in `sparse` or `ragged`. A sample is a tensor, a dict,
+            or a tuple (x, y) or (x, y, weight). Fields and pandas frames keep their names and
+            column data, unless `shape` changes their columns. pandas columns of times and of
+            nullable types keep their type. Wrap strings in `categorical` to store them as codes.
+            All of an AnnData is kept, or else named in a warning. It may be backed, a view, or
+            hold Dask arrays.
         shape: Reshapes a lone tensor or the "x" of a dict, and may regroup its rows; one size may
             be -1. A dict of shapes reshapes the fields that it names.
         encoding: Of the sparse fields. "packed" is smaller; "plain" can be loaded without a copy.
         duplicates: Entries with the same coordinates are summed, or refused with "error".
         index_dtype: int32 or int64, for pointers and indices. Default: int32 where it is enough.
-        attrs: A dict that JSON can hold; see `Dataset.attrs`.
+        attrs: A dict that JSON can hold; see `Dataset.attrs`. Its keys override those of `uns`.
         sync: Wait until the file is on the disk.
         column_names: By field, a string for each index of a sample's first axis.
         column_data: By field, a mapping from name to an array with an item for each column, a
@@ -259,12 +318,18 @@ def save(
     if isinstance(data, Dataset | Field) and shape is None:
         _warn_of_other_format(native_path(path))
         return _core.save_dataset(native_path(path), *_copy_arguments(data, options))
+    if is_anndata(data) and shape is None:
+        with Writer(path, **options) as writer:
+            return _warn_of_left_out(writer._path, writer._extend_by_anndata(data))
     data = with_codes(data, options, path)
     tensors = _whole_tensors(data, shape, native_path(path))
     if tensors is not None and not stored_fields_in(tensors):
         _warn_of_other_format(native_path(path))
         return _core.save(native_path(path), tensors, options_for(tensors, options))
+    hints = options.pop("hints", {})
     with Writer(path, **options) as writer:
+        for field, text in hints.items():
+            writer._set_hints(field, text)
         if tensors is None:
             for sample in data:
                 writer.append(sample)
@@ -291,13 +356,18 @@ def serialize(data: Any, *, shape: _Shapes = None, **save_options: Any) -> bytes
     }
     if isinstance(data, Dataset | Field) and shape is None:
         return _core.serialize_dataset(*_copy_arguments(data, options))
-    data = with_codes(data, options, None)
-    tensors = _whole_tensors(data, shape)
-    if tensors is not None and not stored_fields_in(tensors):
-        return _core.serialize(tensors, options_for(tensors, options))
+    whole_options = dict(options)
+    if not is_anndata(data) or shape is not None:
+        tensors = _whole_tensors(with_codes(data, whole_options, None), shape)
+        if tensors is not None and not stored_fields_in(tensors):
+            return _core.serialize(tensors, options_for(tensors, whole_options))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "serialized.spmap")
-        save(path, data if tensors is None else tensors, **options)
+        if is_anndata(data):
+            with Writer(path, **options) as writer:
+                _warn_of_left_out("serialize", writer._extend_by_anndata(data))
+        else:
+            save(path, data, shape=shape, **options)
         return path.read_bytes()
 
 
