@@ -320,6 +320,7 @@ class ConvertOptions:
     memory_bytes: int
     shape: list[int] | None
     align_on: str | None
+    source_field: str | None
     @property
     def duplicates(self) -> str: ...
     @property

@@ -1,25 +1,33 @@
-"""Reading HDF5 datasets, whose sizes and types are only claims."""
+"""Reading the arrays of HDF5 and zarr, whose sizes and types are only claims."""
 
 import math
 from typing import Any, TypeAlias
 
-import h5py
 import numpy as np
 
+from .._hinted_columns import NUMBER_CODES
 from .._types import Array
 from .job import Job
 
-#: An h5py File, Group or Dataset.
+#: An h5py File, Group or Dataset, or what zarr_nodes.py makes look like one.
 Node: TypeAlias = Any
 
-# HDF5 reads what was never written as zeros, so a tiny file can hold an array of any size.
+# What was never written is read as zeros, so a tiny file can hold an array of any size.
 _FREE_BYTES = 256 << 20
 _MAX_COMPRESSION = 100_000
-_NUMBER_CODES = {np.dtype(letter).str[1:] for letter in "?bhiqBHIQefdFD"}
 
 
 def is_group(node: Node) -> bool:
-    return isinstance(node, h5py.Group)
+    return hasattr(node, "keys")
+
+
+def is_array(node: Node) -> bool:
+    return hasattr(node, "shape")
+
+
+def encoding_of(node: Node) -> str:
+    """As anndata marks it, or "" in a file from before it did."""
+    return text_of(node.attrs.get("h5sparse_format", node.attrs.get("encoding-type", "")))
 
 
 def text_of(value: object) -> str:
@@ -31,7 +39,7 @@ def text_of(value: object) -> str:
 
 def open_array(job: Job, group: Node, name: str, rank: int = 1) -> Node:
     node = group.get(name)
-    if not isinstance(node, h5py.Dataset):
+    if not is_array(node):
         raise job.fault(f"has no array {name!r}", group.name)
     return checked_array(job, node, rank)
 
@@ -41,7 +49,8 @@ def checked_array(job: Job, array: Node, rank: int = 1) -> Node:
         raise job.fault(f"has the shape {array.shape}, but should have rank {rank}", array.name)
     size_bytes = math.prod(array.shape) * array.dtype.itemsize
     if size_bytes > _FREE_BYTES and not array.is_virtual:
-        stored_bytes = array.id.get_storage_size()
+        is_hdf5 = hasattr(array, "id")
+        stored_bytes = array.id.get_storage_size() if is_hdf5 else array.store.size_bytes
         if size_bytes > _MAX_COMPRESSION * stored_bytes:
             cause = f"is out of all proportion to the {stored_bytes} bytes that are stored"
             raise job.fault(f"the shape {array.shape} {cause}", array.name)
@@ -49,7 +58,7 @@ def checked_array(job: Job, array: Node, rank: int = 1) -> Node:
 
 
 def number_dtype(job: Job, place: str, dtype: np.dtype[Any]) -> np.dtype[Any]:
-    if dtype.str[1:] not in _NUMBER_CODES:
+    if dtype.str[1:] not in NUMBER_CODES:
         raise job.fault(f"has the type {dtype}, but numbers are needed", place)
     return np.dtype(dtype.str[1:])
 
@@ -62,7 +71,7 @@ def read(job: Job, array: Node, where: slice | tuple[slice, ...]) -> Array:
     try:
         return np.asarray(array[where])
     except OSError as error:
-        first = (where if isinstance(where, slice) else where[0]).start
+        first = where.start if isinstance(where, slice) else where[0].start if where else 0
         hint = " (its compression may need: pip install hdf5plugin)" * ("plugin" in str(error))
         raise job.fault(f"cannot be read from row {first}: {error}{hint}", array.name) from error
 

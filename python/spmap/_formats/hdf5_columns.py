@@ -1,28 +1,21 @@
-"""Columns of names and labels in HDF5, in each encoding that anndata has had."""
+"""Columns in HDF5 or zarr, in each encoding that anndata has had."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .. import _core
+from .. import _hinted_columns as hinted
+from .._hinted_columns import CannotKeep
+from .._sample_fields import SampleField
 from .._schema import FieldSchema
 from .._types import Array
 from . import hdf5_arrays as arrays
 from .hdf5_arrays import Node
-from .job import CODES, LABEL, STRINGS, Job, LabelCodes, name_list, spans
+from .job import CODES, LABEL, Job, LabelCodes, name_list, spans
 
 _PYTHON_STRING_BYTES = 64
-_EXACT_IN_FLOAT64 = 2**53
-
-
-class SampleField(NamedTuple):
-    """A field beside the tensor. `read(first, last)` gives those samples."""
-
-    schema: FieldSchema
-    read: Callable[[int, int], Any]
-    category_names: list[str] | None = None
 
 
 @dataclass
@@ -35,6 +28,9 @@ class Column:
     mask: "Column | None" = None
     #: If the items are numbers of categories.
     categories: "Column | None" = None
+    is_ordered: bool = False
+    #: What pandas calls its type, if it is text with a mask.
+    text_type: str = "string"
 
     @property
     def place(self) -> str:
@@ -75,11 +71,38 @@ class Column:
             raise self.job.fault(f"item {gaps[0]} is missing, and cannot be aligned on", self.place)
         return self.read(0, len(self)).astype(np.int64)
 
+    def items(self) -> list[Any]:
+        """The whole column as Python values, with None for a missing one."""
+        if self.categories is not None:
+            values = [*self.categories.items(), None]
+            return [values[code] for code in self._read_codes(0, len(self))]
+        pairs = zip(self.read(0, len(self)).tolist(), self._missing(0, len(self)), strict=True)
+        return [None if gap else item for item, gap in pairs]
+
     def as_names(self) -> SampleField:
         texts = self._text_reader()
-        return SampleField(
-            STRINGS, lambda first, last: _core.Input.strings([t or "" for t in texts(first, last)])
-        )
+        return hinted.strings(lambda first, last: [text or "" for text in texts(first, last)])
+
+    def as_field(self, *, is_entry: bool = False) -> SampleField:
+        """With all that it takes to restore the column. It may raise CannotKeep."""
+        if self.categories is not None:
+            return hinted.categories(
+                self._read_codes, self.categories.names(), self.category_hints()
+            )
+        is_text = arrays.holds_text(self.dtype)
+        if self.mask is None:
+            item = self.dtype  # A part of a record may be an array.
+            return self.as_names() if is_text else hinted.numbers(self.read, item.base, item.shape)
+        if is_text:
+            return hinted.nullable_strings(
+                self._text_reader(), len(self), self.text_type, gaps_need_codes=is_entry
+            )
+        return hinted.nullable_numbers(self.read, self._missing, len(self), self.dtype)
+
+    def category_hints(self) -> dict[str, Any]:
+        if self.categories is None:
+            return {}
+        return hinted.category_hints(self.categories.dtype, len(self.categories), self.is_ordered)
 
     def as_labels(self) -> SampleField:
         if self.categories is not None:
@@ -102,7 +125,7 @@ class Column:
 
     def _read_with_nan(self, first: int, last: int) -> Array:
         numbers = np.where(self._missing(first, last), np.nan, self.read(first, last))
-        if self.dtype.kind in "iu" and (np.abs(numbers) >= _EXACT_IN_FLOAT64).any():
+        if self.dtype.kind in "iu" and (np.abs(numbers) >= hinted.EXACT_IN_FLOAT64).any():
             raise self.job.fault("has gaps, and labels that float64 cannot hold", self.place)
         return numbers.astype(np.float64)
 
@@ -130,18 +153,32 @@ def open_column(job: Job, node: Node) -> Column:
     if not arrays.is_group(node):
         column = Column(job, arrays.checked_array(job, node))
         if "categories" in node.attrs:  # anndata 0.7
-            column.categories = Column(
-                job, arrays.checked_array(job, node.file[node.attrs["categories"]])
-            )
+            link = node.attrs["categories"]  # A path in zarr, and a reference in HDF5.
+            listed = (node.parent if isinstance(link, str) else node.file)[link]
+            column.categories = Column(job, arrays.checked_array(job, listed))
+            column.is_ordered = _is_ordered(listed)
         return column
     if "codes" in node and "categories" in node:
         categories = open_column(job, node["categories"])
-        return Column(job, arrays.open_array(job, node, "codes"), categories=categories)
+        codes = arrays.open_array(job, node, "codes")
+        return Column(job, codes, categories=categories, is_ordered=_is_ordered(node))
     values = Column(job, arrays.open_array(job, node, "values"))
     values.mask = Column(job, arrays.open_array(job, node, "mask")).require_length(
         len(values), "values"
     )
+    if arrays.text_of(node.attrs.get("na-value")) == "NaN":
+        values.text_type = "str"
     return values
+
+
+def _is_ordered(node: Node) -> bool:
+    return arrays.text_of(node.attrs.get("ordered")).lower() in ("true", "1")
+
+
+def is_column(node: Node) -> bool:
+    if not arrays.is_group(node):
+        return arrays.is_array(node) and len(node.shape or ()) == 1
+    return ("codes" in node and "categories" in node) or ("values" in node and "mask" in node)
 
 
 class Frame:
@@ -153,11 +190,16 @@ class Frame:
         if arrays.is_group(node):
             self._index = arrays.text_of(node.attrs.get("_index", "_index"))
             listed = np.atleast_1d(node.attrs.get("column-order", [])).tolist()
-            names = [arrays.text_of(name) for name in listed] or list(node)
+            listed = [arrays.text_of(name) for name in listed]
+            names = listed or list(node)
         else:
+            listed = []
             names = list(arrays.checked_array(job, node).dtype.names or ())
             self._index = "index" if "index" in names or not names else names[0]
         self.column_names = [name for name in names if name not in (self._index, "__categories")]
+        #: The same, with a column that has the index's name and values.
+        self.all_column_names: list[str] = listed or self.column_names
+        self.index_name = None if self._index == "_index" else self._index
 
     def __contains__(self, name: str) -> bool:
         node = self._node
@@ -165,6 +207,12 @@ class Frame:
 
     def index(self) -> Column:
         return self.column(self._index)
+
+    def field(self, name: str, count: int, what: str, *, is_entry: bool = False) -> SampleField:
+        """A column of `count` rows or columns, as `Column.as_field` gives it."""
+        if arrays.is_group(self._node) and name in self and not is_column(self._node[name]):
+            raise CannotKeep("columns of an unknown encoding")
+        return self.column(name).require_length(count, what).as_field(is_entry=is_entry)
 
     def column(self, name: str) -> Column:
         node = self._node

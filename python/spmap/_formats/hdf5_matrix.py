@@ -1,119 +1,145 @@
-"""Streams a dense, csr or csc matrix in HDF5 to the sink."""
+"""A dense, csr or csc matrix in HDF5 or zarr, as rows or as entries."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from .. import _core
+from .._hinted_columns import numbers
+from .._sample_fields import (
+    Entries,
+    SampleField,
+    Sorting,
+    Strips,
+    entries_in,
+    lines_within,
+    without_zeros,
+)
 from .._schema import FieldSchema
 from .._types import Array
 from . import hdf5_arrays as arrays
 from .hdf5_arrays import Node
-from .hdf5_columns import SampleField
-from .job import TENSOR, Job, spans
+from .job import Job, spans
+
+SPARSE_ENCODINGS = ("csr", "csc", "csr_matrix", "csc_matrix")
 
 
-@dataclass
-class MatrixImport:
-    """A matrix of `shape`, with samples as rows, and what goes with it."""
+class Matrix:
+    """A matrix of `shape`, with samples as rows. `layout` is "dense", "csr" or "csc"."""
 
-    job: Job
-    format: str
-    shape: tuple[int, int]
-    fields: dict[str, SampleField] = field(default_factory=dict)
-    column_names: list[str] = field(default_factory=list)
-    #: For each column, the item that `align_on` names.
-    column_keys: list[str] | Array | None = None
+    def __init__(self, job: Job, node: Node, layout: str, shape: tuple[int, int]) -> None:
+        self._job = job
+        self._node = node
+        self.layout = layout
+        self.shape = shape
+        if layout == "dense":
+            self.dtype = arrays.number_dtype(job, node.name, node.dtype)
+        else:
+            self._lines = _Lines(job, node, *(shape if layout == "csr" else shape[::-1]))
+            self.dtype = self._lines.dtype
 
-    def import_dense(self, array: Node) -> None:
-        rows, columns = self.shape
-        dtype = arrays.number_dtype(self.job, array.name, array.dtype)
-        # Whole chunks at a time, so that none is decompressed twice.
-        chunk_rows = min(array.chunks[0] if array.chunks else 1, max(rows, 1))
-        strip_bytes = chunk_rows * columns * dtype.itemsize
-        if not 0 < strip_bytes <= self.job.batch_bytes:
-            self._begin(dtype, columns, unordered=True)
-            self._add_tiles(array)
-            return self._add_fields()
-        self._begin(dtype, columns)
-        strips = min(self.job.batch_bytes // strip_bytes, self.job.batch_samples // chunk_rows)
-        for first, last in spans(rows, max(strips, 1) * chunk_rows):
-            self._extend(first, last, arrays.read(self.job, array, slice(first, last)))
+    @classmethod
+    def of_anndata(cls, job: Job, node: Node) -> "Matrix":
+        if not arrays.is_group(node):
+            sizes = arrays.checked_array(job, node, rank=2).shape
+            return cls(job, node, "dense", matrix_shape(job, node.name, sizes))
+        encoding = arrays.encoding_of(node)
+        if encoding not in SPARSE_ENCODINGS:
+            raise job.fault(f"its encoding {encoding!r} is not that of a matrix", node.name)
+        sizes = node.attrs.get("shape", node.attrs.get("h5sparse_shape"))
+        return cls(job, node, encoding[:3], matrix_shape(job, node.name, sizes))
 
-    def import_csr(self, group: Node, keep: Array | None = None) -> None:
+    def rows(self) -> SampleField | None:
+        """None if it cannot be read by rows, but only as `entries`."""
+        if self.layout == "csr":
+            return self.columns_of_csr(None)
+        if self.layout == "dense" and self.shape[1] and _strip_height(self._job, self._node):
+            return without_zeros(dense_field(self._job, self._node))
+        return None
+
+    def sorted_rows(self) -> SampleField:
+        """The rows in any case, if need be from a sorted copy on disk."""
+        job = self._job
+
+        def note_summed(count: int) -> None:
+            job.sink.note_assumed(f"the duplicates in {self._node.name} are summed: {count}")
+
+        options = job.options
+        sorting = Sorting(
+            job.sink.target, options.memory_bytes, options.duplicates, job.batch_bytes, note_summed
+        )
+        return self.rows() or sorting.rows(self.entries(), self.shape, self.dtype)
+
+    def columns_of_csr(self, keep: Array | None) -> SampleField:
         """`keep` is true for the columns that are wanted."""
-        lines = _Lines(self.job, group, *self.shape)
+        lines = self._lines
         width = self.shape[1] if keep is None else int(keep.sum())
         new_columns = None if keep is None else np.cumsum(keep) - 1
-        self._begin(lines.dtype, width)
-        for first, pointers in lines.runs():
-            count = int(pointers[-1] - pointers[0])
-            entry_bytes = lines.dtype.itemsize + 8
-            self.job.require_in_memory(f"{group.name}: row {first}", count * entry_bytes)
+
+        def read(first: int, end: int) -> _core.Input:
+            pointers = lines.pointers(first, end)
+            size_bytes = int(pointers[-1] - pointers[0]) * (self.dtype.itemsize + 8)
+            self._job.require_in_memory(f"{self._node.name}: row {first}", size_bytes)
             indices, values = lines.read(int(pointers[0]), int(pointers[-1]))
             indptr = pointers - pointers[0]
             if keep is not None and new_columns is not None:
                 kept = keep[indices]
                 indptr = np.concatenate([[0], np.cumsum(kept)])[indptr]
                 indices, values = new_columns[indices[kept]], values[kept]
-            rows = len(indptr) - 1
-            self._extend(
-                first, first + rows, _core.Input.csr((rows, width), indptr, indices, values)
-            )
+            return _core.Input.csr((end - first, width), indptr, indices, values)
 
-    def import_csc(self, group: Node) -> None:
-        rows, columns = self.shape
-        lines = _Lines(self.job, group, columns, rows)
-        self._begin(lines.dtype, columns, unordered=True)
-        for first, pointers in lines.runs():
+        return SampleField(FieldSchema("sparse", (width,), self.dtype), read, reach=lines.reach)
+
+    def entries(self) -> Iterator[Entries]:
+        return self._entries_of_csc() if self.layout == "csc" else self._entries_of_tiles()
+
+    def _entries_of_csc(self) -> Iterator[Entries]:
+        job, lines, columns, first = self._job, self._lines, self.shape[1], 0
+        while first < columns:
+            last = lines.reach(first, min(first + job.batch_samples, columns), job.batch_bytes)
+            pointers = lines.pointers(first, last)
             start = int(pointers[0])
-            for begin, end in spans(int(pointers[-1]) - start, self.job.batch_entries):
+            for begin, end in spans(int(pointers[-1]) - start, job.batch_entries):
                 indices, values = lines.read(start + begin, start + end)
                 lengths = np.diff(np.clip(pointers - start, begin, end))
                 column_numbers = np.repeat(first + np.arange(len(lengths)), lengths)
-                self.job.sink.add_entries(np.column_stack([indices, column_numbers]), values)
-            self.job.sink.report(first + len(pointers) - 1, columns)
-        self._add_fields()
+                yield np.column_stack([indices, column_numbers]), values
+            job.sink.report(first := last, columns)
 
-    def _begin(self, dtype: np.dtype[Any], width: int, *, unordered: bool = False) -> None:
-        schema = {TENSOR: FieldSchema("sparse", (width,), dtype)}
-        schema |= {name: source.schema for name, source in self.fields.items()}
-        self.job.begin(self.format, schema, self.shape[0], unordered=unordered)
-        if self.column_names:
-            self.job.sink.set_column_names(self.column_names)
-        if self.column_keys is not None and self.job.options.align_on:
-            self.job.sink.set_column_data(self.job.options.align_on, self.column_keys)
-        for name, source in self.fields.items():
-            if source.category_names:
-                self.job.sink.set_category_names(name, source.category_names)
-
-    def _extend(self, first: int, last: int, tensor: object = None) -> None:
-        batch = {} if tensor is None else {TENSOR: tensor}
-        batch |= {name: source.read(first, last) for name, source in self.fields.items()}
-        self.job.sink.extend(batch)
-        self.job.sink.report(last, self.shape[0])
-
-    def _add_fields(self) -> None:
-        for first, last in spans(self.shape[0] if self.fields else 0, self.job.batch_samples):
-            self._extend(first, last)
-
-    def _add_tiles(self, array: Node) -> None:
-        rows, columns = self.shape
+    def _entries_of_tiles(self) -> Iterator[Entries]:
+        job, array, (rows, columns) = self._job, self._node, self.shape
         chunk_height, chunk_width = array.chunks or (1, 1)
-        chunks_across = max(self.job.batch_entries // (chunk_height * chunk_width), 1)
+        chunks_across = max(job.batch_entries // (chunk_height * chunk_width), 1)
         chunk_bytes = chunk_height * chunk_width * array.dtype.itemsize
-        self.job.require_in_memory(f"{array.name}: one chunk", chunk_bytes)
+        job.require_in_memory(f"{array.name}: one chunk", chunk_bytes)
         for top, bottom in spans(rows if columns else 0, chunk_height):
             for left, right in spans(columns, chunks_across * chunk_width):
-                tile = arrays.read(self.job, array, (slice(top, bottom), slice(left, right)))
-                for first, last in spans(tile.size, self.job.batch_entries):
-                    places = first + np.flatnonzero(tile.ravel()[first:last])
-                    down, across = np.divmod(places, right - left)
-                    coordinates = np.column_stack([top + down, left + across])
-                    self.job.sink.add_entries(coordinates, tile.ravel()[places])
-            self.job.sink.report(bottom, rows)
+                tile = arrays.read(job, array, (slice(top, bottom), slice(left, right)))
+                yield from entries_in(tile, top, left, job.batch_entries)
+            job.sink.report(bottom, rows)
+
+
+def _strip_height(job: Job, array: Node) -> int:
+    """Rows of whole chunks, so that none is decompressed twice; 0 if they take too much memory."""
+    chunk_rows = min(array.chunks[0] if array.chunks else 1, max(array.shape[0], 1))
+    chunks_bytes = max(chunk_rows * math.prod(array.shape[1:]) * array.dtype.itemsize, 1)
+    if chunks_bytes > max(job.batch_bytes, job.options.memory_bytes // 8):
+        return 0
+    return int(chunk_rows * max(job.batch_bytes // 4 // chunks_bytes, 1))
+
+
+def dense_field(job: Job, array: Node) -> SampleField:
+    """Of an array of any rank. It may raise CannotKeep."""
+    row_bytes = math.prod(array.shape[1:]) * array.dtype.itemsize
+    job.require_in_memory(f"{array.name}: one row", row_bytes)
+    field = numbers(
+        lambda first, end: arrays.read(job, array, slice(first, end)), array.dtype, array.shape[1:]
+    )
+    if height := _strip_height(job, array):
+        strips = Strips(field.read, range(0, array.shape[0] + height, height), field.reach)
+        field.read, field.reach = strips.read, strips.reach
+    return field
 
 
 class _Lines:
@@ -123,6 +149,7 @@ class _Lines:
         self._job = job
         self._count = count
         self._size = size
+        self._held: tuple[int, Array] = 0, np.empty(0, np.int64)
         self._data = arrays.open_array(job, group, "data")
         self._indices = arrays.open_array(job, group, "indices")
         self._indptr = arrays.open_array(job, group, "indptr")
@@ -138,24 +165,25 @@ class _Lines:
             cause = f"runs from {ends[0]} to {ends[1]}, but there are {len(self._data)} entries"
             raise job.fault(cause, self._indptr.name)
 
-    def runs(self) -> Iterator[tuple[int, Array]]:
-        """The first line and the pointers of runs that fit a batch, or are one line."""
-        for first, last in spans(self._count, self._job.batch_samples):
-            pointers = arrays.read_integers(self._job, self._indptr, first, last + 1)
-            pointers = pointers.astype(np.int64)
-            wrong = np.flatnonzero(
-                (pointers[1:] < pointers[:-1]) | (pointers[1:] > len(self._data))
-            )
-            if wrong.size:
-                low, pointer = pointers[wrong[0] : wrong[0] + 2]
-                cause = f"is {pointer}, but must be from {low} to {len(self._data)}"
-                raise self._job.fault(f"pointer {first + wrong[0] + 1} {cause}", self._indptr.name)
-            start = 0
-            while start < last - first:
-                bound = pointers[start] + self._job.batch_entries
-                stop = max(int(np.searchsorted(pointers, bound, "right")) - 1, start + 1)
-                yield first + start, pointers[start : stop + 1]
-                start = stop
+    def reach(self, first: int, end: int, size_bytes: int) -> int:
+        return first + lines_within(self.pointers(first, end), size_bytes)
+
+    def pointers(self, first: int, end: int) -> Array:
+        """Of those lines, and one more."""
+        start, held = self._held
+        if not start <= first <= end < start + len(held):
+            last = min(max(end, first + 2 * self._job.batch_samples), self._count)
+            start, held = self._held = first, self._checked_pointers(first, last)
+        return held[first - start : end + 1 - start]
+
+    def _checked_pointers(self, first: int, last: int) -> Array:
+        pointers = arrays.read_integers(self._job, self._indptr, first, last + 1).astype(np.int64)
+        wrong = np.flatnonzero((pointers[1:] < pointers[:-1]) | (pointers[1:] > len(self._data)))
+        if wrong.size:
+            low, pointer = pointers[wrong[0] : wrong[0] + 2]
+            cause = f"is {pointer}, but must be from {low} to {len(self._data)}"
+            raise self._job.fault(f"pointer {first + wrong[0] + 1} {cause}", self._indptr.name)
+        return pointers
 
     def read(self, first: int, last: int) -> tuple[Array, Array]:
         indices = arrays.read_integers(self._job, self._indices, first, last)

@@ -25,11 +25,25 @@ def import_hdf5(path: Path, options: _core.ConvertOptions, sink: _core.ImportSin
     with _refusing_damage(job, "HDF5"), contextlib.ExitStack() as stack:
         # HDF5 resolves links, which fails for the unnamed copy of a pipe or a compressed file.
         source = path if path.resolve().exists() else stack.enter_context(path.open("rb"))
+        # Each array has a cache of this size, and --keep may read hundreds side by side.
+        cache_bytes = min(job.batch_bytes, 1 << 20) if options.keep else job.batch_bytes
         file = stack.enter_context(
-            h5py.File(source, "r", locking="best-effort", rdcc_nbytes=job.batch_bytes)
+            h5py.File(source, "r", locking="best-effort", rdcc_nbytes=cache_bytes)
         )
         is_10x = options.format == "10x" if options.format else tenx.is_10x(file)
-        (tenx.import_10x if is_10x else h5ad.import_h5ad)(job, file)
+        if is_10x:
+            tenx.import_10x(job, file)
+        else:
+            h5ad.import_anndata(job, file, "h5ad")
+
+
+def import_zarr(path: Path, options: _core.ConvertOptions, sink: _core.ImportSink) -> None:
+    job = Job(path, options, sink)
+    require_library(path, "reading", "zarr", "zarr")
+    from . import h5ad, zarr_nodes
+
+    with _refusing_damage(job, "zarr"), zarr_nodes.open_store(job) as root:
+        h5ad.import_anndata(job, root, "zarr")
 
 
 def import_parquet(path: Path, options: _core.ConvertOptions, sink: _core.ImportSink) -> None:

@@ -8,7 +8,8 @@ from .._types import Array
 from . import hdf5_arrays as arrays
 from .hdf5_arrays import Node
 from .hdf5_columns import Column
-from .hdf5_matrix import MatrixImport, matrix_shape
+from .hdf5_import import MatrixImport, note_not_kept
+from .hdf5_matrix import Matrix, matrix_shape
 from .job import SAMPLE_NAME, Job, name_list
 
 # Names before ids, each as of Cell Ranger 3 and before it.
@@ -16,6 +17,8 @@ _NAME_PATHS = ("features/name", "gene_names", "features/id", "genes")
 # What `align_on` may name, in scanpy's words and in Cell Ranger's.
 _IDS = ("gene_ids", "id")
 _TYPES = ("feature_types", "feature_type")
+_SCANPY_NAMES = {"id": "gene_ids", "feature_type": "feature_types"}
+_MATRIX_MEMBERS = ("data", "indices", "indptr", "shape", "barcodes", "features", *_NAME_PATHS)
 
 
 def is_10x(file: Node) -> bool:
@@ -36,27 +39,74 @@ def import_10x(job: Job, file: Node) -> None:
     listed = [path for path in _NAME_PATHS if path in group]
     names = feature_column(listed[0]) if listed else []
     key = job.options.align_on
-    if key not in _IDS and any(feature_column(path) != names for path in listed[1:]):
-        job.sink.note_left_out("the feature ids (columns have the features' names)")
+    if (
+        not job.options.keep
+        and key not in _IDS
+        and any(feature_column(path) != names for path in listed[1:])
+    ):
+        job.sink.note_left_out("the feature ids (columns have the features' names; see --keep)")
     keep = np.ones(features, bool)
     types = feature_column("features/feature_type", "Gene Expression")
     if job.options.feature_type is not None:
         keep &= _select(job, "type", types, job.options.feature_type)
-    elif len(set(types)) > 1 and key not in _TYPES:
-        job.sink.note_left_out("which type each feature has")
+    elif len(set(types)) > 1 and key not in _TYPES and not job.options.keep:
+        job.sink.note_left_out("which type each feature has (see --keep)")
     if job.options.matrix not in (None, group.name[1:]):
         keep &= _select(job, "genome", feature_column("features/genome"), str(job.options.matrix))
 
     kept_names = [name for name, wanted in zip(names, keep, strict=False) if wanted]
     job.note_left_out("the groups", [other for other in file if other != group.name[1:]])
-    matrix = MatrixImport(job, "10x", (cells, features), column_names=kept_names)
+    matrix = Matrix(job, group, "csr", (cells, features))
+    target = MatrixImport(job, "10x", (cells, int(keep.sum())), matrix, column_names=kept_names)
+    target.wanted_columns = None if keep.all() else keep
+    for name, path in (_paths_to_keep(job, group) if job.options.keep else {}).items():
+        column = Column(job, group[path]).require_length(features, "features")
+        is_text = arrays.holds_text(column.dtype)
+        items = (
+            list(itertools.compress(column.names(), keep))
+            if is_text
+            else column.read(0, features)[keep]
+        )
+        target.add_entry(name, items)
     if key is not None:
         keys = types if key in _TYPES else feature_column(_key_path(job, group, key))
-        matrix.column_keys = list(itertools.compress(keys, keep))
+        target.add_entry(key, list(itertools.compress(keys, keep)))
     if "barcodes" in group:
         barcodes = Column(job, arrays.open_array(job, group, "barcodes"))
-        matrix.fields[SAMPLE_NAME] = barcodes.require_length(cells, "cells").as_names()
-    matrix.import_csr(group, None if keep.all() else keep)
+        target.fields[SAMPLE_NAME] = barcodes.require_length(cells, "cells").as_names()
+    target.run()
+
+
+def _paths_to_keep(job: Job, group: Node) -> dict[str, str]:
+    """The lists that --keep names, by what scanpy calls them. It notes the rest as left out."""
+    paths = {"gene_ids": "genes"} if "genes" in group else {}
+    unkept = [member for member in group if member not in _MATRIX_MEMBERS]
+    for member, node in group.get("features", {}).items():
+        if member in ("name", "_all_tag_keys"):
+            continue
+        is_list = arrays.is_array(node) and node.shape == (group["shape"][0],)
+        if is_list and (arrays.holds_text(node.dtype) or node.dtype.kind in "biuf"):
+            paths[_SCANPY_NAMES.get(member, member)] = f"features/{member}"
+        else:
+            unkept.append(f"features/{member}")
+    job.note_left_out("the elements", unkept)
+    job.note_left_out("the file's attributes", list(group.file.attrs))
+    wanted: set[str] = set()
+    for given in job.options.keep:
+        name = given.removeprefix("var/")
+        name = _SCANPY_NAMES.get(name, name)
+        if given in ("all", "var"):
+            wanted.update(paths)
+        elif name in paths:
+            wanted.add(name)
+        elif job.options.aligns:
+            job.sink.note_assumed(f"an input has no {given!r} to keep")
+        else:
+            raise job.fault(f"has no {given!r} to keep; its features have {name_list(paths)}")
+    key = job.options.align_on or ""
+    used = {*wanted, _SCANPY_NAMES.get(key, key)}
+    note_not_kept(job, "the features' lists", [name for name in paths if name not in used])
+    return {name: path for name, path in paths.items() if name in wanted}
 
 
 def _key_path(job: Job, group: Node, key: str) -> str:

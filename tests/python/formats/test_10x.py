@@ -203,3 +203,18 @@ def test_h5_without_names(convert, tmp_path):
         data = convert(path)
         assert_holds(data, CELLS)
         assert data["x"].column_names == names
+
+
+def test_keep_gives_the_features_of_an_h5_file_as_column_data(convert, refused, tmp_path):
+    source = write_h5(tmp_path / "cells.h5")
+    data = convert(source, keep="all", feature_type="Gene Expression")
+    assert {name: items.tolist() for name, items in data["x"].column_data.items()} == {
+        "gene_ids": [IDS[gene] for gene in GENES],
+        "feature_types": ["Gene Expression"] * 3,
+        "genome": list("hmm"),
+    }
+    assert list(convert(source, keep="id")["x"].column_data) == ["gene_ids"]
+    assert "'feature_types', 'genome' (see --keep)" in left_out(convert)
+    refused(source, "no 'obs' to keep", "'gene_ids'", keep="obs")
+    old = convert(write_h5(tmp_path / "old.h5", 2, ["hg19"]), keep="all")
+    assert (old["x"].column_data["gene_ids"].tolist(), left_out(convert)) == (IDS, "")

@@ -44,7 +44,7 @@ def test_current_encoding(convert, path, layout):
     annotated(LAYOUTS[layout](DENSE), depth=[1, 2, 3, 4]).write_h5ad(path, compression="lzf")
     assert_is_annotated(convert(path, label="kind"))
     assert convert.summary.format == "h5ad"
-    assert convert.summary.left_out == ["the obs columns 'depth'"]
+    assert convert.summary.left_out == ["the obs columns 'depth' (see --keep)"]
 
 
 def write_old_matrix(file, attributes):
