@@ -7,6 +7,7 @@
 
 #include "core/schema.hpp"
 #include "dataset/column_data.hpp"
+#include "dataset/hints.hpp"
 #include "dataset/view.hpp"
 #include "spmap/writer.hpp"
 
@@ -81,7 +82,11 @@ Dataset join_items(std::vector<Dataset> parts, const std::string& name, bool has
   };
   DType dtype = parts[0][name].dtype();
   for (const Dataset& part : parts) dtype = promote(dtype, part[name].dtype());
-  if (has_gaps && count(has_categories) == 0 && dtype < DType::float16) dtype = DType::float64;
+  const bool are_times =
+      count([](const Field& entry) { return holds_times(entry.schema()); }) == std::ssize(parts);
+  if (has_gaps && count(has_categories) == 0 && dtype < DType::float16 && !are_times) {
+    dtype = DType::float64;
+  }
   const bool rounds =
       count([dtype](const Field& entry) { return would_be_rounded(entry, dtype); }) != 0;
   if (rounds && (appends || count(holds_integers) != std::ssize(parts))) {
@@ -116,6 +121,8 @@ Dataset merge_items(const std::vector<ColumnSource>& sources, const std::string&
     for (std::size_t column = 0; !columns && column < picks.size(); ++column) offer(column, column);
     // A later source that gives nothing has no say in the type.
     if (!parts.empty() && taken.empty()) continue;
+    // The loadings of two studies have no axes in common, so they are not mixed.
+    if (!parts.empty() && !appends && name.starts_with(kVarmPrefix)) continue;
     if (!parts.empty() && !can_join(parts[0][name], data[name], appends)) {
       if (appends) refuse_to_join(parts[0][name], data[name]);
       continue;

@@ -6,6 +6,7 @@ core_parts += {'dataset': files(
   'dataset.cpp',
   'dataset_job.cpp',
   'destination.cpp',
+  'hints.cpp',
   'labels.cpp',
   'load.cpp',
   'lock_notes.cpp',

@@ -14,6 +14,8 @@
 #include "core/threads.hpp"
 #include "dataset/annotations.hpp"
 #include "dataset/destination.hpp"
+#include "dataset/hints.hpp"
+#include "dataset/view.hpp"
 #include "spmap/progress.hpp"
 #include "spmap/scan.hpp"
 #include "write/unordered_samples.hpp"
@@ -434,6 +436,16 @@ WriteSummary save_dataset(WritePlan plan, const Dataset& data) {
       if (!plan.has_sample_axis || !data[field.name].has_open_width()) continue;
       options.least_widths[field.name] = std::exchange(field.sample_shape[0], kAnySize);
     }
+  }
+  for (FieldSchema& field : options.schema) {
+    if (!data.contains(field.name)) continue;
+    const FieldSchema source = data[field.name].schema();
+    if (field.hints.empty() && field.kind == source.kind) field.hints = source.hints;
+    if (field.hints != source.hints) continue;
+    if (field.dtype != source.dtype && !has_categories(data[field.name])) {
+      drop_value_hints(field.hints);
+    }
+    if (options.category_names.contains(field.name)) set_text_hint(field.hints, "categories", "");
   }
   return SampleWriter(std::move(plan)).write_dataset(data);
 }

@@ -10,6 +10,8 @@
 #include "core/fail.hpp"
 #include "core/schema.hpp"
 #include "dataset/column_merge.hpp"
+#include "dataset/hints.hpp"
+#include "view/align_hints.hpp"
 #include "view/column_labels.hpp"
 
 namespace spmap::detail {
@@ -18,7 +20,8 @@ namespace {
 /// One field, in one of the parts that have it.
 struct Member {
   Field given;
-  ViewField* aligned;
+  std::size_t part;
+  ViewField* aligned;         ///< Valid until a field is added to its view.
   SharedColumnMap columns{};  ///< Null unless its columns are matched.
 
   ErrorPlace place() const { return ViewAccess::view(given).place(ViewAccess::field(given)); }
@@ -164,7 +167,26 @@ void match_columns(Members& members, Align align, const std::string& key) {
   }
 }
 
-void align_columns(const Members& members, bool negative_gaps) {
+/// Gives layers the columns that the members of "x" got, whichever parts have the layer and
+/// whatever the key. False unless each has the same columns as the "x" beside it.
+bool match_as_tensor(Members& layers, const Members& tensors) {
+  std::vector<SharedColumnMap> maps;
+  for (const Member& layer : layers) {
+    const auto tensor = std::ranges::find(tensors, layer.part, &Member::part);
+    if (tensor == tensors.end() || !tensor->columns ||
+        layer.given.schema().sample_shape != tensor->given.schema().sample_shape) {
+      return false;
+    }
+    const Names names = layer.given.column_names();
+    if (!names.empty() && names != tensor->given.column_names()) return false;
+    maps.push_back(tensor->columns);
+  }
+  for (std::size_t i = 0; i < layers.size(); ++i) layers[i].columns = maps[i];
+  return true;
+}
+
+/// The columns get their names from `namers` too, but not their data.
+void align_columns(const Members& members, bool negative_gaps, const Members& namers) {
   std::vector<MappedLabels> sources;
   for (const Member& member : members) {
     const ColumnMap& map = *member.columns;
@@ -175,6 +197,11 @@ void align_columns(const Members& members, bool negative_gaps) {
       at_place(member.place(), [&] { map_columns(field, member.columns, negative_gaps); });
     }
     field.labels = {.width = map.new_width(), .categories = std::move(field.labels.categories)};
+  }
+  for (const Member& namer : namers) {
+    sources.emplace_back(ViewAccess::view(namer.given), ViewAccess::field(namer.given),
+                         namer.columns);
+    sources.back().labels.column_data.clear();
   }
   inherit_labels(std::move(sources), members[0].aligned->labels);
 }
@@ -222,6 +249,10 @@ Tensor missing_sample(const FieldSchema& field, bool has_categories) {
   if (field.kind == FieldKind::ragged) {
     return Tensor::ragged(pointers, nothing, Shape(shape.begin() + 2, shape.end()));
   }
+  if (holds_times(field)) {
+    return Tensor::dense(shape,
+                         std::vector(static_cast<std::size_t>(unit_size(field)), kMissingTime));
+  }
   std::vector<double> values(static_cast<std::size_t>(unit_size(field)),
                              has_categories ? -1 : std::numeric_limits<double>::quiet_NaN());
   return Tensor::dense(shape, cast(std::move(values), field.dtype));
@@ -231,6 +262,8 @@ void align_types(const Members& members, const Member& model, bool is_lacked,
                  const ConcatenateOptions& options) {
   const bool is_dense = model.given.kind() == FieldKind::dense;
   const bool has_gaps = is_lacked && is_dense;
+  const bool are_times = std::ranges::all_of(
+      members, [](const Member& member) { return holds_times(member.given.schema()); });
   DType dtype = model.given.dtype();
   for (const Member& member : members) dtype = promote(dtype, member.given.dtype());
   if (has_categories(model.given)) {
@@ -241,7 +274,7 @@ void align_types(const Members& members, const Member& model, bool is_lacked,
     dtype = align_categories(
         members, first_names == options.category_names.end() ? Names() : first_names->second, dtype,
         has_gaps || lacks_columns);
-  } else if (has_gaps && !is_float(dtype) && !is_complex(dtype)) {
+  } else if (has_gaps && !is_float(dtype) && !is_complex(dtype) && !are_times) {
     dtype = DType::float64;
   }
   for (const Member& member : members) {
@@ -250,25 +283,41 @@ void align_types(const Members& members, const Member& model, bool is_lacked,
   }
 }
 
-/// Returns whether it matched the columns by options.align_on.
-bool align_field(const std::string& name, const std::vector<Dataset>& parts,
-                 const ConcatenateOptions& options, std::vector<View>& views) {
+/// Whether the columns are matched by options.align_on.
+bool has_key(const Members& members, const ConcatenateOptions& options) {
+  return !options.align_on.empty() && std::ranges::any_of(members, [&](const Member& member) {
+    return member.given.column_data().contains(options.align_on);
+  });
+}
+
+/// `tensors` are the members of "x", if that has been aligned.
+Members align_field(const std::string& name, const std::vector<Dataset>& parts,
+                    const ConcatenateOptions& options, const Members& tensors,
+                    std::vector<View>& views) {
   Members members;
+  std::vector<Field> given;
   for (std::size_t i = 0; i < parts.size(); ++i) {
     if (!parts[i].contains(name)) continue;
-    members.push_back({parts[i][name], &views[i].fields[views[i].position_of(name)]});
+    members.push_back({parts[i][name], i, &views[i].fields[views[i].position_of(name)]});
+    given.push_back(members.back().given);
   }
   const auto with_codes = std::ranges::find_if(members, has_categories, &Member::given);
   const Member& model = with_codes == members.end() ? members[0] : *with_codes;
   require_alike(members, model);
-  const bool has_key =
-      !options.align_on.empty() && std::ranges::any_of(members, [&](const Member& member) {
-        return member.given.column_data().contains(options.align_on);
-      });
-  const bool matches = has_key || std::ranges::any_of(members, has_column_names);
-  if (matches) match_columns(members, options.align, has_key ? options.align_on : "");
+  const bool follows_tensor = name.starts_with(kLayersPrefix) && match_as_tensor(members, tensors);
+  if (!follows_tensor && has_key(members, options)) {
+    match_columns(members, options.align, options.align_on);
+  } else if (!follows_tensor && std::ranges::any_of(members, has_column_names)) {
+    match_columns(members, options.align, "");
+  }
   align_types(members, model, members.size() < parts.size(), options);
-  if (matches) align_columns(members, has_categories(model.given));
+  // The parts that lack a layer have names for some of its columns.
+  if (members[0].columns) {
+    align_columns(members, has_categories(model.given), follows_tensor ? tensors : Members());
+  }
+  const std::string hints =
+      aligned_hints(std::move(given), members[0].aligned->labels.categories.read(name, "category"));
+  for (const Member& member : members) member.aligned->schema.hints = hints;
 
   const ViewField& first = *members[0].aligned;
   for (std::size_t i = 0; i < parts.size(); ++i) {
@@ -278,10 +327,26 @@ bool align_field(const std::string& name, const std::vector<Dataset>& parts,
     filled.labels.has_open_width = first.has_open_width();
     views[i].fields.push_back(std::move(filled));
   }
-  return has_key;
+  return members;
 }
 
 }  // namespace
+
+bool is_left_out_by_aligning(const std::string& name, const std::vector<Dataset>& parts) {
+  const bool is_pairwise = name.starts_with(kObspPrefix);
+  if (!is_pairwise && !name.starts_with(kObsmPrefix)) return false;
+  const auto has_samples = [](const Dataset& part) { return part.size() > 0; };
+  if (is_pairwise && std::ranges::count_if(parts, has_samples) > 1) return true;
+  std::optional<std::pair<FieldKind, Shape>> common;
+  for (const Dataset& part : parts) {
+    if (!part.contains(name)) continue;
+    std::pair form(part[name].kind(), part[name].schema().sample_shape);
+    if (!part[name].column_names().empty()) form.second[0] = kAnySize;
+    if (common.value_or(form) != form) return true;
+    common = std::move(form);
+  }
+  return false;
+}
 
 ViewField constant_field(const View& view, FieldSchema schema, Tensor filler) {
   const bool is_sparse = schema.kind == FieldKind::sparse;
@@ -298,15 +363,31 @@ std::vector<View> align_parts(std::vector<Dataset> parts, const ConcatenateOptio
   for (const Dataset& part : parts) {
     for (const FieldSchema& field : part.schema()) fields.add(field.name);
   }
-  for (const std::string& name : fields.names()) make_strings_categories(name, parts);
+  Names names;
+  for (const std::string& name : fields.names()) {
+    if (is_left_out_by_aligning(name, parts)) {
+      for (Dataset& part : parts) part = part.contains(name) ? part.drop({name}) : part;
+      continue;
+    }
+    make_strings_categories(name, parts);
+    make_time_units_alike(name, parts);
+    names.push_back(name);
+  }
   std::vector<View> views;
   views.reserve(parts.size());
   for (const Dataset& part : parts) views.push_back(ViewAccess::view(part));
-  bool has_key = false;
-  for (const std::string& name : fields.names()) {
-    has_key = align_field(name, parts, options, views) || has_key;
+  // Layers follow "x", so they wait for it.
+  const auto tensor = std::ranges::find(names, "x");
+  std::stable_partition(names.begin(), tensor == names.end() ? names.begin() : tensor + 1,
+                        [](const std::string& name) { return !name.starts_with(kLayersPrefix); });
+  Members tensors;
+  bool is_key_used = false;
+  for (const std::string& name : names) {
+    Members members = align_field(name, parts, options, tensors, views);
+    is_key_used = is_key_used || has_key(members, options);
+    if (name == "x") tensors = std::move(members);
   }
-  if (!options.align_on.empty() && !has_key) {
+  if (!options.align_on.empty() && !is_key_used) {
     fail(ErrorCode::unknown_field, {.file = views[0].set->name()},
          "no field has the column data {} to align on", in_quotes(options.align_on));
   }

@@ -8,6 +8,7 @@
 
 #include "core/fail.hpp"
 #include "core/schema.hpp"
+#include "dataset/hints.hpp"
 #include "dataset/manifest.hpp"
 #include "view/align.hpp"
 
@@ -231,7 +232,12 @@ Dataset concatenate(const std::vector<Dataset>& parts, const ConcatenateOptions&
     for (const View& view : views) {
       at_place({.file = view.set->name()}, [&] { merge_fields(infos, field_infos(view), false); });
     }
-    for (const FieldInfo& info : infos) joiner.add_field(info);
+    const auto has_samples = [](const Dataset& part) { return part.size() > 0; };
+    const bool joins_samples = std::ranges::count_if(parts, has_samples) > 1;
+    for (FieldInfo& info : infos) {
+      if (joins_samples) mark_stale_columns(info.schema);
+      joiner.add_field(info);
+    }
   });
   Dataset joined = ViewAccess::dataset(joiner.finish());
   check_schema(joined.schema());

@@ -5,6 +5,7 @@
 
 #include "core/fail.hpp"
 #include "core/schema.hpp"
+#include "dataset/hints.hpp"
 #include "dataset/view.hpp"
 #include "spmap/writer.hpp"
 
@@ -13,11 +14,13 @@ namespace detail {
 namespace {
 
 /// Applies `choose` to the view's rows, and once to each other map that its fields have.
+/// `keeps_all` says that it chooses every sample, in order.
 template <class Choose>
-Dataset with_rows(const View& view, const Choose& choose) {
+Dataset with_rows(const View& view, bool keeps_all, const Choose& choose) {
   View chosen{view.set, choose(view.rows), view.fields};
   std::map<const RowMap*, std::shared_ptr<const RowMap>> known;
   for (ViewField& field : chosen.fields) {
+    if (!keeps_all) mark_stale_columns(field.schema);
     if (!field.own_rows) continue;
     std::shared_ptr<const RowMap>& rows = known[field.own_rows.get()];
     if (!rows) rows = std::make_shared<const RowMap>(choose(*field.own_rows));
@@ -53,7 +56,10 @@ Shape resolve_sample_shape(const FieldSchema& field, Shape wanted) {
 
 Dataset Dataset::subset(Rows rows) const {
   view_->check_rows(rows);
-  return detail::with_rows(*view_, [rows](const detail::RowMap& all) {
+  std::int64_t next = 0;
+  const bool keeps_all = std::ssize(rows) == size() &&
+                         std::ranges::all_of(rows, [&](std::int64_t row) { return row == next++; });
+  return detail::with_rows(*view_, keeps_all, [rows](const detail::RowMap& all) {
     std::vector<std::int64_t> translated(rows.size());
     all.translate(rows, translated.data());
     return detail::RowMap::list(std::move(translated));
@@ -62,7 +68,7 @@ Dataset Dataset::subset(Rows rows) const {
 
 Dataset Dataset::slice(std::int64_t first, std::int64_t last) const {
   view_->check_range(first, last);
-  return detail::with_rows(*view_,
+  return detail::with_rows(*view_, last - first == size(),
                            [&](const detail::RowMap& all) { return all.slice(first, last); });
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/fail.hpp"
 #include "core/schema.hpp"
+#include "dataset/hints.hpp"
 #include "view/column_labels.hpp"
 
 namespace spmap {
@@ -40,6 +41,7 @@ void add_arithmetic(ViewField& field, std::string_view name, const SharedStep& s
   }
   field.add_step(step);
   field.labels.categories = {};
+  drop_value_hints(field.schema.hints);
 }
 
 void add_scale(ViewField& field, std::span<const double> factors) {
@@ -55,6 +57,11 @@ void add_scale(ViewField& field, std::span<const double> factors) {
 void select(const Field& source, std::span<const std::int64_t> columns, ViewField& field) {
   const auto map =
       std::make_shared<const ColumnMap>(ColumnMap::choosing(columns, width_of(field.schema)));
+  std::int64_t next = 0;
+  if (std::ssize(columns) != width_of(field.schema) ||
+      std::ranges::any_of(columns, [&](std::int64_t column) { return column != next++; })) {
+    mark_stale_columns(field.schema);
+  }
   map_columns(field, map);
   inherit_labels({{ViewAccess::view(source), ViewAccess::field(source), map}}, field.labels);
 }

@@ -1,0 +1,19 @@
+#pragma once
+
+// What the hints of the parts' fields mean for an aligned concatenation.
+
+#include <string>
+#include <vector>
+
+#include "spmap/dataset.hpp"
+
+namespace spmap::detail {
+
+/// Gives the field `name` the finest unit of time that it has in any part. A field that changes is
+/// copied into memory.
+void make_time_units_alike(const std::string& name, std::vector<Dataset>& parts);
+
+/// The hints of `fields` once they are aligned, and have these `categories`.
+std::string aligned_hints(std::vector<Field> fields, const std::vector<std::string>& categories);
+
+}  // namespace spmap::detail
