@@ -28,8 +28,7 @@ def mark(node: Node, encoding: str) -> Node:
 
 
 def add_group(parent: Node, key: str, encoding: str) -> Node:
-    # Only a group that tracks order can have an attribute beyond 64 kB, as a wide table's is.
-    return mark(parent.create_group(key, track_order=encoding == "dataframe"), encoding)
+    return mark(parent.create_group(key), encoding)
 
 
 def add_array(parent: Node, key: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Node:
@@ -45,10 +44,11 @@ def write_array(parent: Node, key: str, values: Array) -> None:
         array[...] = values
 
 
-def add_table(parent: Node, key: str, index_key: str, column_keys: Iterable[str]) -> Node:
-    table = add_group(parent, key, "dataframe")
+def add_table(parent: Node, key: str, index_key: str, column_keys: list[str]) -> Node:
+    # Only a group that tracks order can have an attribute beyond 64 kB, at 16 bytes a name.
+    table = mark(parent.create_group(key, track_order=len(column_keys) > 4000), "dataframe")
     table.attrs["_index"] = index_key
-    table.attrs["column-order"] = np.array(list(column_keys), h5py.string_dtype())
+    table.attrs["column-order"] = np.array(column_keys, h5py.string_dtype())
     return table
 
 

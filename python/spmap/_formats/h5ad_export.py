@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, BinaryIO
 
-import h5py
 import numpy as np
 
 from .. import _core
@@ -14,30 +13,35 @@ from .._scalars import Scalars
 from .._types import Array
 from . import h5ad_elements as elements
 from .h5ad_elements import UNNAMED_INDEX, Node
+from .hdf5_output import Hdf5Output
 from .job import spans
 
 _INT32_MAX = 2**31 - 1
 _MOST_CHUNK_BYTES = 4 << 20
-#: A short string takes ten times its bytes as a Python object, and again on its way into HDF5.
-_TEXT_GROWTH = 16
+# Strings take many times their bytes as Python objects, and HDF5 lays them out by the call. So
+# a column is written in small chunks, which do not depend on the budget.
+_COLUMN_CHUNK_BYTES = 128 << 10
+_LABELS_AT_ONCE = 1 << 13
 
 
 def write_h5ad(job: _core.ExportJob, target: BinaryIO) -> None:
     layout = Layout(job.data, job.tensor if job.options.matrix else None)
     for phrase in layout.left_out:
         job.note_left_out(phrase)
-    with h5py.File(target, "w") as file:
-        _Export(job).write(elements.mark(file, "anndata"), layout)
+    output = Hdf5Output(target)
+    output.run(lambda file: _Export(job, output).write(file, layout), job.report)
 
 
 class _Export:
-    def __init__(self, job: _core.ExportJob) -> None:
+    def __init__(self, job: _core.ExportJob, output: Hdf5Output) -> None:
         self._job = job
+        self._output = output
         self._note = job.note_left_out
         # The scan's threads hold several chunks, and NumPy and HDF5 copy the one that is written.
         self._chunk_bytes = max(1 << 12, min(job.options.memory_bytes // 16, _MOST_CHUNK_BYTES))
 
     def write(self, file: Node, layout: Layout) -> None:
+        elements.mark(file, "anndata")
         samples = layout.obs.index
         self._write_axis(file, "obs", layout.obs)
         self._write_axis(file, "var", layout.var)
@@ -56,10 +60,17 @@ class _Export:
         self, data: _core.Dataset, field: _core.Field, visit: Callable[[int, Any], None]
     ) -> None:
         """Calls `visit` with the number of each chunk's first sample, and the chunk."""
-        name = field.name
-        size_bytes = self._chunk_bytes // (1 if field.content == "numbers" else _TEXT_GROWTH)
-        # One thread reads ahead as fast as HDF5 writes.
-        _core.scan(data.select([name]), lambda first, all: visit(first, all[name]), size_bytes, 2)
+
+        def pass_on(first: int, batch: dict[str, Any]) -> None:
+            self._output.check()
+            self._output.set_progress(first, len(field))
+            visit(first, batch[field.name])
+
+        is_column = field.kind == "ragged" or len(field.shape) == 1
+        size_bytes = _COLUMN_CHUNK_BYTES if is_column else self._chunk_bytes
+        # More threads would only hold more chunks, while HDF5 writes one.
+        threads = min(self._job.options.threads or 2, 2)
+        _core.scan(data.select([field.name]), pass_on, size_bytes, threads)
 
     def _write_axis(self, parent: Node, key: str, axis: Axis) -> None:
         self._write_table(parent, key, axis.table, axis.index)
@@ -130,7 +141,7 @@ class _Export:
 
             self._scan(self._job.data, labels.field, write)
         else:
-            for first, end in spans(index.length, self._chunk_bytes // 256):
+            for first, end in spans(index.length, _LABELS_AT_ONCE):
                 self._put(array, first, _labels(index, first, end))
         return group
 
@@ -241,6 +252,7 @@ class _Export:
         self._scan(matrix.data, matrix.field, spread)
 
     def _put(self, array: Node, first: int, values: Array) -> None:
+        self._output.check()
         if values.dtype.kind == "O" and "\0" in "".join(values):
             place = first + next(place for place, text in enumerate(values) if "\0" in text)
             cause = f"string {place} has a NUL character, which HDF5 cannot hold"
