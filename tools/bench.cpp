@@ -211,7 +211,7 @@ int execute(const BenchCommand& command) {
   {
     // Closed again at once, since mapped pages cannot be evicted.
     const Dataset data = command.source.open();
-    shards = data.shards();
+    shards = files_of(data);
     has_batches = data.has_sample_axis() && data.size() > 0;
     print(fmt::format("{}: {}\n{}, checksums on, {}\n\n", detail::escaped(command.source.name()),
                       extent_text(data), io_text(command.source.io),

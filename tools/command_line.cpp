@@ -146,6 +146,58 @@ CLI::App& declare(CLI::App& parent, ConvertCommand& command) {
   });
 }
 
+NamedValue parse_named(Text text) {
+  const std::size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string::npos || equals + 1 == text.size()) {
+    throw UsageError(fmt::format("expected NAME=..., not {}", detail::in_quotes(text)));
+  }
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+CLI::App& declare(CLI::App& parent, UpdateCommand& command) {
+  CLI::App& app =
+      add_command(parent, "update", "Add, replace or drop fields and annotations", kUpdateExamples);
+  const auto add_repeated = [&](Text usage, Text help, std::function<void(Text)> take) {
+    add_value(app, usage, help, std::move(take))->trigger_on_parse();
+  };
+  const auto add_names = [](Text text, std::vector<std::string>& names) {
+    std::vector<std::string> more;
+    read_value(text, more);
+    names.insert(names.end(), more.begin(), more.end());
+  };
+  UpdateOptions& options = command.options;
+  app.add_option_function<std::string>(
+         "TARGET", [&](Text v) { command.target = v; }, "An spmap file or a dataset directory")
+      ->required()
+      ->option_text(" ");
+  add_repeated("--field NAME=FILE",
+               "A value for each sample, from an .npy file, or from the field NAME, x or the only "
+               "one of spmap data",
+               [&](Text v) { command.fields.push_back(parse_named(v)); });
+  add_repeated("--fields FILE", "Every field of spmap data",
+               [&](Text v) { command.all_fields_of.push_back(parse_path(v)); });
+  add_repeated("--drop A,B", "Fields that go before any is added",
+               [&, add_names](Text v) { add_names(v, options.drop); });
+  add_repeated("--column-data FIELD=FILE",
+               "The fields of spmap data that has a sample for each column of FIELD",
+               [&](Text v) { command.column_data.push_back(parse_named(v)); });
+  add_repeated("--drop-column-data FIELD=A,B", "Entries of the column data of FIELD",
+               [&, add_names](Text v) {
+                 const NamedValue entries = parse_named(v);
+                 add_names(entries.second, options.drop_column_data[entries.first]);
+               });
+  add_value(app, "--attrs JSON", "An object whose keys are added; null drops one",
+            [&](Text v) { options.attributes = v; });
+  app.add_flag_callback(
+      "--no-sync", [&] { options.sync = false; }, "Do not wait until the change is on the disk");
+  return *app.callback([&] {
+    if (command.fields.empty() && command.all_fields_of.empty() && command.column_data.empty() &&
+        options.drop.empty() && options.drop_column_data.empty() && options.attributes.empty()) {
+      throw CLI::ValidationError("there is nothing to change");
+    }
+  });
+}
+
 CLI::App& declare(CLI::App& parent, InspectCommand& command) {
   CLI::App& app =
       add_command(parent, "inspect", "Show the fields, shapes, types and sizes", kInspectExamples);
@@ -239,14 +291,15 @@ Command parse_command_line(const std::vector<std::string>& arguments) {
   app.set_version_flag("--version", fmt::format("spmap {}", version()), "Show the version");
   app.footer(kMainExamples)->require_subcommand(0, 1);
 
-  Command commands[] = {ConvertCommand{}, InspectCommand{}, HeadCommand{},
-                        VerifyCommand{},  BenchCommand{},   CleanCommand{}};
+  Command commands[] = {ConvertCommand{}, InspectCommand{}, HeadCommand{},  VerifyCommand{},
+                        BenchCommand{},   CleanCommand{},   UpdateCommand{}};
   const CLI::App* parsers[] = {&declare(app, std::get<ConvertCommand>(commands[0])),
                                &declare(app, std::get<InspectCommand>(commands[1])),
                                &declare(app, std::get<HeadCommand>(commands[2])),
                                &declare(app, std::get<VerifyCommand>(commands[3])),
                                &declare(app, std::get<BenchCommand>(commands[4])),
-                               &declare(app, std::get<CleanCommand>(commands[5]))};
+                               &declare(app, std::get<CleanCommand>(commands[5])),
+                               &declare(app, std::get<UpdateCommand>(commands[6]))};
   try {
     app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::CallForVersion& request) {

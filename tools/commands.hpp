@@ -11,6 +11,7 @@
 #include "option_values.hpp"
 #include "spmap/convert.hpp"
 #include "spmap/dataset.hpp"
+#include "spmap/update.hpp"
 #include "units.hpp"
 
 namespace spmap::cli {
@@ -38,6 +39,19 @@ struct ConvertCommand {
   std::vector<std::filesystem::path> inputs;
   std::filesystem::path target;
   ConvertOptions options;
+};
+
+/// NAME=VALUE
+using NamedValue = std::pair<std::string, std::string>;
+
+struct UpdateCommand {
+  std::filesystem::path target;
+  std::vector<std::filesystem::path> all_fields_of;
+  /// The values are files.
+  std::vector<NamedValue> fields;
+  std::vector<NamedValue> column_data;
+  /// What needs no file.
+  UpdateOptions options;
 };
 
 struct InspectCommand {
@@ -72,7 +86,7 @@ struct CleanCommand {
 };
 
 using Command = std::variant<PrintCommand, ConvertCommand, InspectCommand, HeadCommand,
-                             VerifyCommand, BenchCommand, CleanCommand>;
+                             VerifyCommand, BenchCommand, CleanCommand, UpdateCommand>;
 
 /// Throws UsageError.
 Command parse_command_line(const std::vector<std::string>& arguments);
@@ -84,5 +98,6 @@ int execute(const HeadCommand& command);
 int execute(const VerifyCommand& command);
 int execute(const BenchCommand& command);
 int execute(const CleanCommand& command);
+int execute(const UpdateCommand& command);
 
 }  // namespace spmap::cli

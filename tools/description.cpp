@@ -1,7 +1,8 @@
 // The description of a dataset that `inspect` prints, as text for people and as JSON for programs,
 // and the statistics that it may include.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 
@@ -12,6 +13,7 @@
 #include <type_traits>
 
 #include "core/fail.hpp"
+#include "dataset/storage.hpp"
 #include "inspect.hpp"
 #include "spmap/scan.hpp"
 #include "units.hpp"
@@ -243,6 +245,12 @@ Statistics statistics_of(const Dataset& data, const Field& field) {
   return statistics_as<std::int64_t>(data, field);
 }
 
+std::vector<ShardInfo> files_of(const Dataset& data) {
+  std::vector<ShardInfo> files = data.shards();
+  std::ranges::move(detail::side_files_of(data), std::back_inserter(files));
+  return files;
+}
+
 std::uint64_t total_bytes(const std::vector<ShardInfo>& shards) {
   std::uint64_t bytes = 0;
   for (const ShardInfo& shard : shards) bytes += shard.size_bytes;
@@ -250,18 +258,25 @@ std::uint64_t total_bytes(const std::vector<ShardInfo>& shards) {
 }
 
 std::string extent_text(const Dataset& data) {
-  const std::vector<ShardInfo> shards = data.shards();
+  const std::vector<ShardInfo> files = files_of(data);
+  const std::size_t shards = data.shards().size();
+  std::string held_in = " in " + count_text(shards, "shard", "shards");
+  if (files.size() > shards) {
+    held_in += " and " + count_text(files.size() - shards, "side file", "side files");
+  }
   return fmt::format(
       "{}, {}{}",
       data.has_sample_axis() ? count_text(data.size(), "sample", "samples") : "no sample axis",
-      size_text(static_cast<double>(total_bytes(shards))),
-      shards.size() == 1 ? "" : " in " + count_text(shards.size(), "shard", "shards"));
+      size_text(static_cast<double>(total_bytes(files))), files.size() == 1 ? "" : held_in);
 }
 
 std::string description_text(std::string_view name, const Dataset& data,
                              const std::vector<Statistics>& statistics) {
-  std::string text = fmt::format("{}: {}\nformat version {}, digest {}\n\n", detail::escaped(name),
+  std::string text = fmt::format("{}: {}\nformat version {}, digest {}\n", detail::escaped(name),
                                  extent_text(data), data.format_version(), data.digest());
+  const std::vector<std::string_view> features = detail::required_features_of(data);
+  if (!features.empty()) text += fmt::format("features: {}\n", fmt::join(features, ", "));
+  text += '\n';
   const std::vector<Field> fields = data.fields();
   std::vector<TableRow> rows{
       {"field", "kind", "shape", "dtype", "entries", "size", "density", "encoding"}};
@@ -292,12 +307,13 @@ std::string description_json(std::string_view name, const Dataset& data,
     }
     fields.emplace_back(field.name(), json_object(members, 2));
   }
-  const std::vector<ShardInfo> shards = data.shards();
   const JsonMembers members{{"format_version", json_text(data.format_version())},
                             {"samples", json_text(data.size())},
                             {"has_sample_axis", json_text(data.has_sample_axis())},
-                            {"size_bytes", json_text(total_bytes(shards))},
-                            {"shards", json_text(shards.size())},
+                            {"size_bytes", json_text(total_bytes(files_of(data)))},
+                            {"shards", json_text(data.shards().size())},
+                            {"side_files", json_text(detail::side_files_of(data).size())},
+                            {"features", json_text(detail::required_features_of(data))},
                             {"digest", json_text(data.digest())},
                             {"fields", json_object(fields, 1)},
                             {"attrs", attributes_json(name, data.attributes())}};

@@ -21,6 +21,11 @@ inline constexpr const char* kConvertExamples = R"(Examples:
   generate | spmap convert - dataset --append
   spmap convert train.spmap train.mtx)";
 
+inline constexpr const char* kUpdateExamples = R"(Examples:
+  spmap update dataset --field embedding=embedding.npy --drop old_label
+  spmap update dataset --fields labels.spmap --column-data x=genes.spmap
+  spmap update train.spmap --attrs '{"version": 2, "draft": null}')";
+
 inline constexpr const char* kInspectExamples = R"(Examples:
   spmap inspect train.spmap
   spmap inspect dataset --json --stats

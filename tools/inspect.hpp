@@ -39,6 +39,8 @@ std::string description_text(std::string_view name, const Dataset& data,
 std::string description_json(std::string_view name, const Dataset& data,
                              const std::vector<Statistics>& statistics);
 
+/// The shards, and then the side files.
+std::vector<ShardInfo> files_of(const Dataset& data);
 std::uint64_t total_bytes(const std::vector<ShardInfo>& shards);
 /// "6,513 samples, 1.20 MB", and the number of files if there are several.
 std::string extent_text(const Dataset& data);

@@ -73,13 +73,16 @@ class Checker {
     }
   }
 
-  void check_file() {
+  /// Damage to a field that `is_used` denies, which an update has dropped or replaced, costs no
+  /// sample.
+  template <class IsUsed>
+  void check_file(const IsUsed& is_used) {
     const Metadata& metadata = file_->metadata();
     checked_.assign(metadata.blocks.size(), false);
     const View samples = metadata.is_manifest ? View() : ViewAccess::view(as_dataset());
     for (std::size_t i = 0; i < metadata.fields.size(); ++i) {
       check_annotations(metadata.fields[i]);
-      if (!metadata.is_manifest) check_field(samples, i);
+      if (!metadata.is_manifest && is_used(metadata.fields[i].schema.name)) check_field(samples, i);
     }
     std::uint64_t end = sizeof(Header);
     for (std::size_t i = 0; i < metadata.blocks.size(); ++i) {
@@ -88,6 +91,15 @@ class Checker {
       end = metadata.blocks[i].offset + metadata.blocks[i].size_bytes;
     }
     attempt("", [&] { require_zeros(file_->source(), end, metadata.tables_offset); });
+  }
+
+  /// Whether the field's side files of names and column data hold what the manifest says.
+  void check_side_labels(const std::shared_ptr<const Origin>& origin, const FieldInfo& field) {
+    attempt(field.schema.name, [&] {
+      origin->read_names(field);
+      const std::optional<Dataset> data = read_column_data(origin, field.schema.name);
+      if (data) in_column_data({.field = field.schema.name}, [&] { data->verify(); });
+    });
   }
 
   Dataset as_dataset() const { return open_file({file_, file_->name()}); }
@@ -231,29 +243,71 @@ class Checker {
   std::vector<bool> checked_;  // For each block.
 };
 
+bool none(std::string_view /*field*/) { return false; }
+bool all(std::string_view /*field*/) { return true; }
+
+void check_manifest(Checker& checker, const Origin& origin, CheckReport& report) {
+  const std::size_t known = checker.faults().size();
+  const auto manifest = [&]() -> const FileReader& { return *origin.head; };
+  if (checker.turn_to(manifest, 0, 0)) checker.check_file(none);
+  if (checker.faults().size() != known) return;
+  // What was appended since the dataset was opened is not left over.
+  const std::filesystem::path& directory = origin.directory->path();
+  const auto current = open_manifest(directory, origin.name, {.map = false});
+  UnlistedFiles unlisted = find_unlisted(directory, (current ? current : origin.head)->metadata(),
+                                         LockNotes::read_in(directory));
+  std::ranges::move(unlisted.leftovers, std::back_inserter(report.leftovers));
+  std::ranges::move(unlisted.strangers, std::back_inserter(report.strangers));
+}
+
+/// `first` is the number of the origin's first sample.
+void check_side_files(Checker& checker, const std::shared_ptr<const Origin>& origin,
+                      std::int64_t first) {
+  const Metadata& manifest = origin->head->metadata();
+  bool has_whole_labels = manifest.update.has_value();
+  for (FileNumber number = 0; number < std::ssize(manifest.side_files()); ++number) {
+    const bool has_values = !manifest.side_file(number).fields.empty();
+    const std::size_t known = checker.faults().size();
+    std::unique_ptr<const FileReader> file;
+    const auto open = [&]() -> const FileReader& {
+      return *(file = origin->open_side_file(number));
+    };
+    if (checker.turn_to(open, first,
+                        first + (has_values ? manifest.side_file(number).samples : 0))) {
+      checker.check_file(has_values ? all : none);
+    }
+    has_whole_labels = has_whole_labels && (has_values || checker.faults().size() == known);
+  }
+  const auto head = [&]() -> const FileReader& { return *origin->head; };
+  if (!has_whole_labels || !checker.turn_to(head, 0, 0)) return;
+  for (const FieldInfo& field : manifest.fields) checker.check_side_labels(origin, field);
+}
+
 std::vector<Fault> find_faults(const ShardSet& set, CheckReport& report) {
   const auto& shards = set.contents().shards;
   std::uint64_t total_bytes = 0;
   for (const auto& shard : shards) total_bytes += shard->info().size_bytes;
-  Checker checker(total_bytes);
   for (const auto& origin : set.contents().origins) {
-    if (!origin->directory) continue;
-    const std::size_t known = checker.faults().size();
-    const auto manifest = [&]() -> const FileReader& { return *origin->head; };
-    if (checker.turn_to(manifest, 0, 0)) checker.check_file();
-    if (checker.faults().size() != known) continue;
-    // What was appended since the dataset was opened is not left over.
-    const std::filesystem::path& directory = origin->directory->path();
-    const auto current = open_manifest(directory, origin->name, {.map = false});
-    UnlistedFiles unlisted = find_unlisted(
-        directory, (current ? current : origin->head)->metadata(), LockNotes::read_in(directory));
-    std::ranges::move(unlisted.leftovers, std::back_inserter(report.leftovers));
-    std::ranges::move(unlisted.strangers, std::back_inserter(report.strangers));
+    for (const ShardEntry& file : origin->head->metadata().side_files())
+      total_bytes += file.size_bytes;
   }
-  for (std::size_t i = 0; i < shards.size(); ++i) {
-    const auto shard = [&]() -> const FileReader& { return shards[i]->reader(); };
-    if (checker.turn_to(shard, set.first_sample_of(i), set.first_sample_of(i + 1))) {
-      checker.check_file();
+  Checker checker(total_bytes);
+  std::size_t next = 0;
+  for (const auto& origin : set.contents().origins) {
+    const Metadata& head = origin->head->metadata();
+    if (origin->directory) check_manifest(checker, *origin, report);
+    check_side_files(checker, origin, set.first_sample_of(next));
+    for (std::size_t own = 0; own < (origin->directory ? origin->shards.size() : 1);
+         ++own, ++next) {
+      const auto is_in_shard = [&](const FieldInfo& field) { return field.is_in_shard(own); };
+      const auto is_used = [&](std::string_view name) {
+        return !head.update || (head.find(name) != nullptr && is_in_shard(*head.find(name)));
+      };
+      const auto shard = [&]() -> const FileReader& { return shards[next]->reader(); };
+      const std::size_t end = next + (std::ranges::any_of(head.fields, is_in_shard) ? 1 : 0);
+      if (checker.turn_to(shard, set.first_sample_of(next), set.first_sample_of(end))) {
+        checker.check_file(is_used);
+      }
     }
   }
   return checker.faults();
@@ -264,10 +318,15 @@ std::vector<Fault> find_faults(const View& view, CheckReport& report) {
   std::vector<Fault> faults;
   std::set<const Origin*> checked;
   for (const auto& set : view.sets()) {
+    const auto& origins = set->contents().origins;
     const std::size_t known = checked.size();
-    for (const auto& origin : set->contents().origins) checked.insert(origin.get());
-    if (checked.size() != known)
-      std::ranges::move(find_faults(*set, report), std::back_inserter(faults));
+    for (const auto& origin : origins) checked.insert(origin.get());
+    if (checked.size() == known) continue;
+    // The files of an updated field are only some of its directory's.
+    const bool is_one_directory = origins.size() == 1 && origins[0]->directory;
+    const auto whole =
+        is_one_directory && set != view.set ? ViewAccess::view(dataset_in(origins[0])).set : set;
+    std::ranges::move(find_faults(*whole, report), std::back_inserter(faults));
   }
   return faults;
 }

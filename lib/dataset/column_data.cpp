@@ -1,5 +1,7 @@
 #include "dataset/column_data.hpp"
 
+#include <map>
+
 #include "core/fail.hpp"
 #include "core/schema.hpp"
 #include "core/structure.hpp"
@@ -22,6 +24,34 @@ void refuse_nesting(const Metadata& inner, ErrorCode code) {
     if (entry.column_data == kNoBlock) continue;
     fail(code, {.field = entry.schema.name}, "an entry cannot have column data of its own");
   }
+}
+
+std::optional<Dataset> read_side_entries(const Origin& origin, const FieldInfo& field,
+                                         const std::vector<ColumnEntry>& entries) {
+  if (entries.empty()) return std::nullopt;
+  std::int64_t width = 0;
+  for (const ColumnEntry& entry : entries) {
+    width = std::max(width, origin.head->metadata().side_file(entry.file).samples);
+  }
+  std::map<FileNumber, Dataset> files;
+  std::vector<std::pair<std::string, Field>> items;
+  for (const auto& [name, number] : entries) {
+    const std::string file =
+        (origin.name / origin.head->metadata().side_file(number).name).string();
+    in_column_data({file, field.schema.name}, [&, &name = name, &number = number] {
+      if (!files.contains(number)) {
+        std::shared_ptr<const FileReader> reader = origin.open_side_file(number);
+        refuse_nesting(reader->metadata(), ErrorCode::corrupt);
+        // An append may have added columns since this file was written.
+        files.emplace(number, view_column_data({{open_file({std::move(reader), {}})}}, width));
+      }
+      if (!files.at(number).contains(name)) {
+        fail(ErrorCode::corrupt, {.field = name}, "it is not in the file that the manifest names");
+      }
+      items.emplace_back(name, files.at(number)[name]);
+    });
+  }
+  return files.at(entries[0].file).select({}).assign(items);
 }
 
 }  // namespace
@@ -64,16 +94,17 @@ std::optional<Dataset> read_column_data(const std::shared_ptr<const Origin>& ori
                                         std::string_view field) {
   const Metadata& head = origin->head->metadata();
   const FieldInfo* info = head.find(field);
-  if (info == nullptr || info->column_data == kNoBlock) return std::nullopt;
-  std::size_t opened = 0;
-  for (Digest digest; opened < head.shards.size() && digest.hex() != origin->options.digest;) {
-    digest = digest.followed_by(head.shards[opened++].digest);
+  if (info == nullptr || !has_column_data(*info)) return std::nullopt;
+  if (origin->shards.size() == head.shards.size()) {
+    return head.update ? read_side_entries(*origin, *info, info->files.column_data)
+                       : read_column_data(origin->head, field);
   }
-  if (opened == head.shards.size()) return read_column_data(origin->head, field);
 
-  // The manifest has what all shards give in turn, so the first shards give what it had then.
-  std::optional<Dataset> merged;
-  for (const ShardEntry& entry : std::span(head.shards).first(opened)) {
+  // The manifest has what the last update and all later shards give in turn, so the first shards
+  // give what it had then.
+  std::optional<Dataset> merged =
+      read_side_entries(*origin, *info, info->files.column_data_at_update);
+  for (const ShardEntry& entry : origin->shards.subspan(head.update ? head.update->shards : 0)) {
     const auto shard = std::make_shared<const Shard>(origin, entry);
     const auto added =
         read_column_data(std::shared_ptr<const FileReader>(shard, &shard->reader()), field);
@@ -97,8 +128,7 @@ Array encode_column_data(const Dataset& data) {
     for (const Field& entry : data.fields()) {
       options.category_names[entry.name()] = entry.category_names();
     }
-    const auto bytes = std::make_shared<const std::vector<std::byte>>(serialize(data, options));
-    Array block = Array::borrow(DType::uint8, bytes->data(), bytes->size(), bytes);
+    Array block = array_of_bytes(serialize(data, options));
     refuse_nesting(open_inner_file(block, "")->metadata(), ErrorCode::invalid_argument);
     return block;
   });

@@ -1,7 +1,8 @@
 #pragma once
 
 // A field's column data is one block that holds a whole spmap file: its samples are the columns,
-// and its fields are the entries. Here it is read and encoded.
+// and its fields are the entries. An updated directory has such files beside its shards instead.
+// Here it is read and encoded.
 
 #include <cstdint>
 #include <memory>
@@ -43,13 +44,19 @@ decltype(auto) in_column_data(ErrorPlace place, const Step& step) {
 /// column data that it had then, and not that of its present manifest.
 std::optional<Dataset> read_column_data(const std::shared_ptr<const Origin>& origin,
                                         std::string_view field);
-/// The same for one file or manifest.
+/// The same for the block of one file or manifest.
 std::optional<Dataset> read_column_data(const std::shared_ptr<const FileReader>& file,
                                         std::string_view field);
 /// The verified bytes of the block; empty if there is none.
 Array read_column_data_block(const std::shared_ptr<const FileReader>& file, const FieldInfo& field);
 /// An error (corrupt) unless every byte and every item of the block is whole.
 void verify_column_data(const std::shared_ptr<const FileReader>& file, const FieldInfo& field);
+
+/// A uint8 array that owns `bytes`.
+inline Array array_of_bytes(std::vector<std::byte> bytes) {
+  const auto owner = std::make_shared<const std::vector<std::byte>>(std::move(bytes));
+  return Array::borrow(DType::uint8, owner->data(), owner->size(), owner);
+}
 
 /// The block that stores `data`; empty if that has no fields. An entry with column data of its own,
 /// or with a code that has no name, is an error.

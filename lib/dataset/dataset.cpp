@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "core/schema.hpp"
+#include "dataset/storage.hpp"
 #include "dataset/view.hpp"
 
 namespace spmap {
@@ -78,13 +79,32 @@ std::vector<ShardInfo> Dataset::shards() const {
   return all;
 }
 
+std::vector<ShardInfo> detail::side_files_of(const Dataset& data) {
+  std::vector<ShardInfo> all;
+  for (const auto& origin : ViewAccess::view(data).set->contents().origins) {
+    for (const ShardEntry& file : origin->head->metadata().side_files()) {
+      all.push_back({origin->name / file.name, file.samples, file.size_bytes});
+    }
+  }
+  return all;
+}
+
+std::vector<std::string_view> detail::required_features_of(const Dataset& data) {
+  std::vector<std::string_view> all;
+  for (const auto& origin : ViewAccess::view(data).set->contents().origins) {
+    for (const std::string_view feature : required_features(origin->head->metadata())) {
+      if (std::ranges::count(all, feature) == 0) all.push_back(feature);
+    }
+  }
+  return all;
+}
+
 std::vector<OriginInfo> Dataset::origins() const {
   std::vector<OriginInfo> all;
   for (const auto& origin : view_->set->contents().origins) {
     const detail::Metadata& metadata = origin->head->metadata();
-    detail::Digest digest = metadata.is_manifest ? detail::Digest() : origin->head->header().digest;
-    for (const detail::ShardEntry& shard : metadata.shards)
-      digest = digest.followed_by(shard.digest);
+    const detail::Digest digest =
+        metadata.is_manifest ? metadata.dataset_digest() : origin->head->header().digest;
     all.push_back({origin->name, digest.hex()});
   }
   return all;

@@ -19,6 +19,7 @@ class DatasetJob::Impl {
         settings_{
             .append = options.append, .sync = options.sync, .attributes = options.attributes} {
     detail::check_attributes(options.attributes);
+    if (options.append) settings_.began_with = detail::open_directory(lock_);
   }
 
   void commit(const std::vector<std::string>& shards) {

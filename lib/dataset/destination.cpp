@@ -8,17 +8,16 @@
 #include "dataset/column_data.hpp"
 #include "dataset/manifest.hpp"
 #include "dataset/renumbering.hpp"
-#include "io/access.hpp"
 #include "io/pending_file.hpp"
 
 namespace spmap::detail {
 namespace {
 
-/// One file that replaces the plan's path, or fills its buffer.
+/// One file that replaces the plan's path, or fills its buffer or its values file.
 class SingleFile final : public Destination {
  public:
   explicit SingleFile(WritePlan& plan) : plan_(plan) {
-    if (plan.buffer != nullptr) return;
+    if (plan.buffer != nullptr || plan.values_file != nullptr) return;
     plan.scratch_target = absolute_path(plan.path);
     pending_.emplace(plan.path);
   }
@@ -28,6 +27,11 @@ class SingleFile final : public Destination {
   }
 
   WriteSummary finish(const Annotations& annotations) override {
+    if (plan_.values_file != nullptr) {
+      plan_.values_file->written = writer().finish({.widths = annotations.widths});
+      plan_.values_file->annotations = annotations;
+      return {};
+    }
     const WrittenFile written = writer().finish(annotations);
     if (pending_) pending_->publish(plan_.options.sync);
     return {written.metadata.samples, written.header.file_size, {}};
@@ -41,7 +45,8 @@ class SingleFile final : public Destination {
  private:
   /// Made on first use, since the first batch may fix the schema.
   FileWriter& writer() {
-    if (!writer_) writer_.emplace(plan_, pending_ ? &pending_->file() : nullptr);
+    const File* given = plan_.values_file == nullptr ? nullptr : &plan_.values_file->file;
+    if (!writer_) writer_.emplace(plan_, pending_ ? &pending_->file() : given);
     return *writer_;
   }
 
@@ -72,18 +77,11 @@ std::uint64_t stored_bytes_before(const WriteOptions& options, const EncodedBatc
   return total;
 }
 
-/// A shard is named after its digest. Until then, this stands for it.
-std::filesystem::path unnamed_shard(const DirectoryLock& lock) {
-  return lock.directory() / "new shard";
-}
-
 struct OpenShard {
   OpenShard(const WritePlan& plan, const DirectoryLock& lock)
-      : pending(unnamed_shard(lock), lock.name().string()), writer(plan, &pending.file()) {
-    copy_access(lock.directory() / kManifestName, pending.file());
-  }
+      : pending(lock), writer(plan, &pending.file()) {}
 
-  PendingFile pending;
+  PendingListedFile pending;
   FileWriter writer;
   std::uint64_t stored_bytes = 0;
 };
@@ -96,28 +94,20 @@ class ShardWriter final : public Destination {
       : plan_(plan),
         lock_(plan.path, plan.options.job_part ? DirectoryLock::Purpose::write
                                                : DirectoryLock::Purpose::create),
+        files_(lock_),
         change_{.append = plan.options.append, .sync = plan.options.sync} {
-    plan.scratch_target = unnamed_shard(lock_);
+    plan.scratch_target = unnamed_file(lock_);
     if (!plan.options.append) return;
-    manifest_at_start_ = open_manifest(lock_.directory(), lock_.name(), {.map = false});
-    if (!manifest_at_start_)
-      lock_.exclusively([&] { manifest_at_start_ = open_manifest_to_append(lock_); });
-    if (!manifest_at_start_) return;
-    const Metadata& manifest = manifest_at_start_->metadata();
+    change_.began_with = open_directory(lock_);
+    if (!change_.began_with) lock_.exclusively([&] { change_.began_with = open_to_append(lock_); });
+    if (!change_.began_with) return;
+    const Metadata& manifest = change_.began_with->head->metadata();
     if (!plan.options.job_part) first_number_ = manifest.shards.size();
     if (!manifest.fields.empty()) adopt_schema(manifest, plan);
   }
 
   ~ShardWriter() override {
-    if (change_.committed || !lock_.is_owner() || change_.shards.empty()) return;
-    try {
-      std::vector<std::string> removed;
-      for (const NewShard& shard : change_.shards) {
-        if (try_remove(lock_.directory() / shard.name)) removed.push_back(shard.name);
-      }
-      lock_.exclusively([&] { forget_unused(lock_.file(), removed); });
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): `clean` forgets them too.
-    }
+    if (change_.committed) files_.keep();
   }
 
   void append(const EncodedBatch& batch) override {
@@ -180,21 +170,22 @@ class ShardWriter final : public Destination {
   }
 
   bool agreed_at_start(std::size_t field) const {
+    const Origin* began = change_.began_with.get();
     const FieldInfo* old =
-        manifest_at_start_ ? manifest_at_start_->metadata().find(plan_.options.schema[field].name)
-                           : nullptr;
-    return old == nullptr ||
-           names_agree(manifest_at_start_->read_names(*old), change_.names[field]);
+        began == nullptr ? nullptr : began->head->metadata().find(plan_.options.schema[field].name);
+    return old == nullptr || names_agree(began->read_names(*old), change_.names[field]);
   }
 
   /// Leaves out the column data that the dataset has already, so that appends which repeat it take
   /// no room for it.
   std::vector<Array> news_in(std::vector<Array> column_data) const {
-    for (std::size_t i = 0; manifest_at_start_ && i < column_data.size(); ++i) {
-      const FieldInfo* old = manifest_at_start_->metadata().find(plan_.options.schema[i].name);
-      if (old == nullptr || column_data[i].empty() || !agreed_at_start(i)) continue;
-      const Array known = read_column_data_block(manifest_at_start_, *old);
-      if (std::ranges::equal(bytes_of(known), bytes_of(column_data[i]))) column_data[i] = {};
+    for (std::size_t i = 0; change_.began_with && i < column_data.size(); ++i) {
+      if (column_data[i].empty() || !agreed_at_start(i)) continue;
+      const auto known = read_column_data(change_.began_with, plan_.options.schema[i].name);
+      if (known &&
+          std::ranges::equal(bytes_of(encode_column_data(*known)), bytes_of(column_data[i]))) {
+        column_data[i] = {};
+      }
     }
     return column_data;
   }
@@ -234,34 +225,22 @@ class ShardWriter final : public Destination {
     at_place({.file = plan.path.string()}, [&] { merge_fields(merged, added, true); });
   }
 
-  /// The note comes first, so that no kill leaves a shard without one.
-  bool try_publish_as(const std::string& name) {
-    if (kind_of(lock_.directory() / name) != PathKind::missing) return false;
-    note_unused(lock_.file(), {&name, 1});
-    if (shard_.value().pending.publish_as_new(name)) return true;
-    forget_unused(lock_.file(), {&name, 1});
-    return false;
-  }
-
   void close_shard(const Annotations& annotations) {
     if (!shard_) return;
     WrittenFile written = shard_->writer.finish(annotations);
     if (plan_.options.sync) shard_->pending.file().sync();
+    const FileName wanted = FileName::of_shard(
+        plan_.options.job_part, first_number_ + change_.shards.size(), written.header.digest);
     std::string name;
-    lock_.exclusively([&] {
-      for (int attempt = 0; name.empty() || !try_publish_as(name); ++attempt) {
-        name = shard_name(plan_.options.job_part, first_number_ + change_.shards.size(),
-                          written.header.digest, attempt);
-      }
-    });
+    lock_.exclusively([&] { name = files_.add(shard_->pending, wanted); });
     change_.shards.push_back({std::move(name), written.header, std::move(written.metadata)});
     shard_.reset();
   }
 
   const WritePlan& plan_;
   DirectoryLock lock_;
+  NewFiles files_;
   DatasetChange change_;
-  std::shared_ptr<const FileReader> manifest_at_start_;
   std::size_t first_number_ = 0;
   std::optional<OpenShard> shard_;
 };

@@ -30,6 +30,10 @@ class Destination {
 /// gets the dataset's, and one whose schema does not suit the dataset is an error.
 std::unique_ptr<Destination> make_destination(WritePlan& plan);
 
+/// save(), as `plan` says.
+WriteSummary save_dataset(WritePlan plan, const Dataset& data);
+WriteSummary save_fields(WritePlan plan, const Batch& fields);
+
 /// Takes back what `writer`, whose schema must be fixed, has been given so far, for an import that
 /// must write it again in another form. Nothing is synced or published. The result has no older
 /// samples of a dataset, and is valid while `writer` lives; the writer refuses all later calls.

@@ -23,6 +23,12 @@ void NameLists::add(const std::shared_ptr<const FileReader>& file, const FieldIn
                     [file, &field, block] { return file->read_names(field, block); }});
 }
 
+void NameLists::add(const std::shared_ptr<const Origin>& origin, FileNumber side_file) {
+  if (side_file == kNoFile) return;
+  lists_.push_back({origin->head->name(), origin->head->metadata().side_file(side_file).digest.low,
+                    [origin, side_file] { return origin->read_names(side_file); }});
+}
+
 void NameLists::add(std::string file, std::function<Names()> read) {
   lists_.push_back({std::move(file), std::nullopt, std::move(read)});
 }
@@ -57,7 +63,9 @@ Labels Labels::stored_in(const std::shared_ptr<const Origin>& origin, const Fiel
   Labels labels{.width = width_of(field.schema), .has_open_width = field.open_width};
   labels.columns.add(origin->head, field, field.column_names);
   labels.categories.add(origin->head, field, field.category_names);
-  if (field.column_data != kNoBlock) {
+  labels.columns.add(origin, field.files.column_names);
+  labels.categories.add(origin, field.files.category_names);
+  if (has_column_data(field)) {
     labels.column_data.emplace_back(
         [origin, &field] { return read_column_data(origin, field.schema.name); });
   }

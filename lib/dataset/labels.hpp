@@ -23,6 +23,7 @@ class NameLists {
   static NameLists of(std::string file, Names names);
   void add(const std::shared_ptr<const FileReader>& file, const FieldInfo& field,
            BlockNumber block);
+  void add(const std::shared_ptr<const Origin>& origin, FileNumber side_file);
   void add(std::string file, std::function<Names()> read);
   void add(const NameLists& others);
 

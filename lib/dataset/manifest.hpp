@@ -1,25 +1,25 @@
 #pragma once
 
-// A dataset directory holds shards that never change, and a manifest that lists them. Replacing the
-// manifest is the one step that changes the dataset. Here are the names of the shards, the rule by
-// which their fields combine, and that step.
+// A dataset directory holds files that never change, and a manifest that lists them. Replacing the
+// manifest is the one step that changes the dataset. Here are that step, and the rule by which the
+// fields of shards combine.
 
-#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "dataset/lock_notes.hpp"
+#include "dataset/directory_files.hpp"
+#include "dataset/origin.hpp"
 #include "io/directory_lock.hpp"
 #include "layout/metadata.hpp"
 #include "read/file_reader.hpp"
 
 namespace spmap::detail {
+
+class ManifestDraft;
 
 inline constexpr const char* kManifestName = "MANIFEST";
 
@@ -27,6 +27,8 @@ inline constexpr const char* kManifestName = "MANIFEST";
 std::shared_ptr<const FileReader> open_manifest(const std::filesystem::path& directory,
                                                 const std::filesystem::path& name,
                                                 const Source::Access& access);
+/// The dataset as it is now; null if the directory has no manifest.
+std::shared_ptr<const Origin> open_directory(const DirectoryLock& lock);
 
 /// Widens `field` so that it holds the samples of `other` too. An error (invalid_argument) unless
 /// they are the same but for a width that was left open. With `appending`, an open `field` takes
@@ -36,14 +38,14 @@ void merge_field(FieldInfo& field, const FieldInfo& other, bool appending);
 void merge_fields(std::vector<FieldInfo>& fields, const std::vector<FieldInfo>& others,
                   bool appending);
 
-/// A shard that is in the directory, but not yet in its manifest.
+/// A shard, or a side file of values, that is in the directory but not yet in its manifest.
 struct NewShard {
   std::string name;
   Header header;
   Metadata metadata;
 };
 
-/// One all-or-nothing change to a dataset.
+/// One all-or-nothing change to a dataset's samples.
 struct DatasetChange {
   bool append = false;
   bool sync = true;
@@ -51,6 +53,9 @@ struct DatasetChange {
   std::string attributes{};
   /// In the order of the first shard's fields, or empty.
   std::vector<FieldNames> names{};
+  /// When appending, the dataset that the writer found, if any. Samples that bring no names have
+  /// been numbered by its names.
+  std::shared_ptr<const Origin> began_with{};
   /// Set once the manifest is replaced, which it may be although commit_change() fails after.
   bool committed = false;
   /// If set, it is asked about the dataset's names of each field that differ from `names`. If it
@@ -60,27 +65,21 @@ struct DatasetChange {
 
 /// Null for a new dataset, and an error (corrupt) for shards that have lost their manifest, unless
 /// they are among `added`. Call it exclusively().
-std::shared_ptr<const FileReader> open_manifest_to_append(const DirectoryLock& lock,
-                                                          std::span<const NewShard> added = {});
+std::shared_ptr<const Origin> open_to_append(const DirectoryLock& lock,
+                                             std::span<const NewShard> added = {});
+
+/// A file that was removed or replaced since it was written must not enter the manifest.
+void require_present(const DirectoryLock& lock, const NewShard& shard);
 
 /// Replaces the manifest, while no other writer commits. Unless `change.committed` is set, a
 /// failure leaves the dataset as it was, and the new shards are the caller's to remove.
 void commit_change(DirectoryLock& lock, DatasetChange& change);
 
-/// "000012-89abcdef01234567.spmap". The digest keeps a name from ever meaning other content, and
-/// `attempt` tells equal shards apart.
-std::string shard_name(std::optional<std::int64_t> job_part, std::size_t number,
-                       const Digest& digest, int attempt);
-
-/// The files in a directory that have spmap's names, but that its manifest does not list.
-struct UnlistedFiles {
-  /// Temporary files, and the shards that are noted as unused.
-  std::vector<std::string> leftovers;
-  /// Other shards, which may be somebody's only copy.
-  std::vector<std::string> strangers;
-};
-
-UnlistedFiles find_unlisted(const std::filesystem::path& directory, const Metadata& manifest,
-                            const LockNotes& notes);
+/// The step that all commits share. `edit` makes the draft while no other writer commits, or
+/// returns null for no commit. `on_commit` runs once the manifest is replaced, even if the rest
+/// then fails.
+void replace_manifest(DirectoryLock& lock, bool sync,
+                      const std::function<std::unique_ptr<ManifestDraft>()>& edit,
+                      const std::function<void()>& on_commit);
 
 }  // namespace spmap::detail

@@ -16,74 +16,67 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Without a mapping, the files of a longer list share a few descriptors.
-constexpr std::size_t kMostPinnedFiles = 16;
-
-ShardSet::Contents describe_origin(const std::shared_ptr<const Origin>& origin) {
-  const Metadata& metadata = origin->head->metadata();
-  ShardSet::Contents contents{
-      .origins = {origin}, .attributes = metadata.attributes.empty() ? "{}" : metadata.attributes};
-  contents.fields.reserve(metadata.fields.size());
-  for (const FieldInfo& field : metadata.fields) {
-    contents.fields.push_back({{.schema = field.schema, .open_width = field.open_width}});
-  }
-  return contents;
+/// The files of an origin, as yet without shards or fields.
+ShardSet::Contents contents_of(const std::shared_ptr<const Origin>& origin, const Digest& digest) {
+  const std::string& attributes = origin->head->metadata().attributes;
+  return {
+      .origins = {origin}, .digest = digest, .attributes = attributes.empty() ? "{}" : attributes};
 }
 
-/// All samples and fields of what describe_origin() began.
-Dataset all_of(ShardSet::Contents contents) {
+StoredField without_samples(const FieldInfo& field) {
+  return {{.schema = field.schema, .open_width = field.open_width}};
+}
+
+/// Adds all samples of a field of `set`, which `described` tells of in the file or manifest.
+void add_stored_field(View& view, const std::shared_ptr<const ShardSet>& set, std::size_t position,
+                      const FieldInfo& described) {
+  const FieldInfo& stored = set->contents().fields[position].info;
+  ViewField& field = view.fields.emplace_back(ViewField{stored.schema, stored.index_dtype});
+  field.parts.push_back({.set = set, .position = position, .end = set->samples()});
+  field.labels = Labels::stored_in(set->contents().origins[0], described);
+  field.labels.width = width_of(field.schema);
+}
+
+View all_samples_of(ShardSet::Contents contents) {
   View view{std::make_shared<const ShardSet>(std::move(contents)), {}, {}};
-  const std::int64_t samples = view.set->samples();
-  view.rows = RowMap::range(0, samples);
-  const std::shared_ptr<const Origin>& origin = view.set->contents().origins[0];
+  view.rows = RowMap::range(0, view.set->samples());
   view.fields.reserve(view.set->contents().fields.size());
-  for (const StoredField& stored : view.set->contents().fields) {
-    const std::size_t position = view.fields.size();
-    ViewField& field =
-        view.fields.emplace_back(ViewField{stored.info.schema, stored.info.index_dtype});
-    field.parts.push_back({.set = view.set, .position = position, .end = samples});
-    field.labels = Labels::stored_in(origin, origin->head->metadata().fields[position]);
-    field.labels.width = width_of(field.schema);
-  }
-  return ViewAccess::dataset(std::move(view));
+  return view;
 }
 
-/// Gives a field that grew with later appends the width that it had with the first shards.
-void narrow_to(std::span<const ShardEntry> shards, ShardSet::Contents& contents) {
-  for (std::size_t i = 0; i < contents.fields.size(); ++i) {
-    FieldSchema& schema = contents.fields[i].info.schema;
-    if (schema.kind != FieldKind::sparse || schema.sample_shape.empty()) continue;
-    schema.sample_shape[0] = 0;
-    for (const ShardEntry& shard : shards) {
-      schema.sample_shape[0] = std::max(schema.sample_shape[0], shard.fields[i].width);
-    }
+/// A field of a directory, over its side file, if it has one, and the shards that follow that.
+StoredField sum_shares(const Origin& origin, std::size_t position) {
+  const Metadata& manifest = origin.head->metadata();
+  const FieldInfo& field = manifest.fields[position];
+  StoredField stored = without_samples(field);
+  std::int64_t width = 0;
+  const auto add = [&](const FieldShare& share) {
+    stored.add(share);
+    width = std::max(width, share.width);
+  };
+  if (field.files.values != kNoFile) add(manifest.side_file(field.files.values).fields[0]);
+  for (const ShardEntry& shard : origin.shards.subspan(field.files.first_shard)) {
+    add(shard.fields[position]);
   }
+  // The appends that are left out may have widened it.
+  const bool may_be_narrower = origin.shards.size() < manifest.shards.size() &&
+                               field.schema.kind == FieldKind::sparse &&
+                               !field.schema.sample_shape.empty();
+  if (may_be_narrower) stored.info.schema.sample_shape[0] = width;
+  return stored;
 }
 
-Dataset open_directory(const fs::path& path, const OpenOptions& options, bool pinned) {
-  auto anchor = std::make_shared<const DirectoryAnchor>(path);
-  Source::Access access = access_for(options, pinned);
-  access.copy_on_write = access.direct = false;
-  auto manifest = open_manifest(anchor->path(), path, access);
-  if (!manifest) {
-    fail(ErrorCode::format, {.file = path.string()},
-         "not a dataset: the directory has no {}; to read files as one, give a list or a glob",
-         kManifestName);
-  }
-  const auto origin = std::make_shared<const Origin>(
-      Origin{std::move(manifest), path, std::move(anchor), options, absolute_path(path)});
-  const std::vector<ShardEntry>& entries = origin->head->metadata().shards;
-  ShardSet::Contents contents = describe_origin(origin);
-  for (const ShardEntry& entry : entries) {
-    if (!options.digest.empty() && contents.digest.hex() == options.digest) {
-      narrow_to(std::span(entries).first(contents.shards.size()), contents);
-      break;
-    }
-    contents.shards.push_back(std::make_shared<const Shard>(origin, entry));
-    contents.digest = contents.digest.followed_by(entry.digest);
-    for (std::size_t i = 0; i < entry.fields.size(); ++i) contents.fields[i].add(entry.fields[i]);
-  }
-  return all_of(std::move(contents));
+/// The files of a field that an update wrote. It shares the later shards with the other fields.
+std::shared_ptr<const ShardSet> files_of_updated_field(const ShardSet::Contents& all,
+                                                       std::size_t position) {
+  const std::shared_ptr<const Origin>& origin = all.origins[0];
+  const FieldFiles& files = origin->head->metadata().fields[position].files;
+  ShardSet::Contents own{.origins = all.origins,
+                         .shards = {std::make_shared<const Shard>(origin, files.values)},
+                         .fields = {sum_shares(*origin, position)},
+                         .digest = all.digest};
+  own.shards.insert(own.shards.end(), all.shards.begin() + files.first_shard, all.shards.end());
+  return std::make_shared<const ShardSet>(std::move(own));
 }
 
 Dataset open_existing(const fs::path& path, const OpenOptions& options, bool pinned) {
@@ -94,7 +87,10 @@ Dataset open_existing(const fs::path& path, const OpenOptions& options, bool pin
   } catch (const Error& error) {
     // Asking first would cost every file a system call.
     if (error.code() != ErrorCode::format || kind_of(path) != PathKind::directory) throw;
-    return open_directory(path, options, pinned);
+    if (const auto origin = open_directory(path, path, options, pinned)) return dataset_in(origin);
+    fail(ErrorCode::format, {.file = path.string()},
+         "not a dataset: the directory has no {}; to read files as one, give a list or a glob",
+         kManifestName);
   }
   return open_file({.head = std::move(file), .name = path, .options = {.io = options.io}});
 }
@@ -114,13 +110,37 @@ Dataset open_file(Origin opened) {
     fail(ErrorCode::format, {.file = origin->head->name()},
          "it is the manifest of a dataset; open its directory");
   }
-  ShardSet::Contents contents = describe_origin(origin);
+  ShardSet::Contents contents = contents_of(origin, origin->head->header().digest);
   contents.shards.push_back(std::make_shared<const Shard>(origin));
-  contents.digest = origin->head->header().digest;
-  for (std::size_t i = 0; i < metadata.fields.size(); ++i) {
-    contents.fields[i].add(metadata.share_of(metadata.fields[i]));
+  contents.fields.reserve(metadata.fields.size());
+  for (const FieldInfo& field : metadata.fields) {
+    contents.fields.emplace_back(without_samples(field)).add(metadata.share_of(field));
   }
-  return all_of(std::move(contents));
+  View view = all_samples_of(std::move(contents));
+  for (std::size_t i = 0; i < metadata.fields.size(); ++i) {
+    add_stored_field(view, view.set, i, metadata.fields[i]);
+  }
+  return ViewAccess::dataset(std::move(view));
+}
+
+Dataset dataset_in(const std::shared_ptr<const Origin>& origin) {
+  const std::vector<FieldInfo>& fields = origin->head->metadata().fields;
+  ShardSet::Contents contents = contents_of(origin, origin->digest);
+  for (const ShardEntry& entry : origin->shards) {
+    contents.shards.push_back(std::make_shared<const Shard>(origin, entry));
+  }
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    if (fields[i].files.values == kNoFile) contents.fields.push_back(sum_shares(*origin, i));
+  }
+  View view = all_samples_of(std::move(contents));
+  for (std::size_t i = 0, in_shards = 0; i < fields.size(); ++i) {
+    if (fields[i].files.values == kNoFile) {
+      add_stored_field(view, view.set, in_shards++, fields[i]);
+    } else {
+      add_stored_field(view, files_of_updated_field(view.set->contents(), i), 0, fields[i]);
+    }
+  }
+  return ViewAccess::dataset(std::move(view));
 }
 
 }  // namespace detail

@@ -9,7 +9,7 @@
 #include "core/structure.hpp"
 #include "dataset/column_data.hpp"
 #include "dataset/column_merge.hpp"
-#include "dataset/manifest.hpp"
+#include "dataset/origin.hpp"
 #include "spmap/scan.hpp"
 
 namespace spmap::detail {
@@ -112,10 +112,10 @@ WriteSummary append_renumbered(const std::filesystem::path& directory, WriteOpti
     if (column_data[i].empty()) continue;
     Dataset data = restore(bytes_of(column_data[i]));
     if (!columns[i].empty()) {
-      const auto manifest = open_manifest(directory, directory, {.map = false});
+      const auto stored = open_directory(directory, directory, {.io = Io::pread});
       data = at_place({.field = schema[i].name}, [&] {
         return renumber_column_data(
-            data, columns[i], manifest ? read_column_data(manifest, schema[i].name) : std::nullopt,
+            data, columns[i], stored ? read_column_data(stored, schema[i].name) : std::nullopt,
             known, std::ssize(current[i].columns));
       });
     }

@@ -5,39 +5,17 @@
 #include "core/structure.hpp"
 
 namespace spmap::detail {
-namespace {
-
-bool is_as_listed(const Metadata& shard, const Metadata& manifest, const ShardEntry& entry) {
-  if (shard.is_manifest || !shard.has_sample_axis || shard.samples != entry.samples ||
-      shard.fields.size() != manifest.fields.size()) {
-    return false;
-  }
-  for (std::size_t i = 0; i < manifest.fields.size(); ++i) {
-    const FieldSchema& expected = manifest.fields[i].schema;
-    const FieldInfo* field = shard.find(expected.name);
-    if (field == nullptr || !same_but_for_width(field->schema, expected) ||
-        shard.share_of(*field) != entry.fields[i]) {
-      return false;
-    }
-  }
-  return true;
-}
-
-}  // namespace
-
-Source::Access access_for(const OpenOptions& options, bool pinned) {
-  return {.map = options.io == Io::mmap || options.io == Io::automatic,
-          .copy_on_write = options.copy_on_write,
-          .pinned = pinned,
-          .allows_tail = options.allow_trailing_bytes,
-          .direct = options.io == Io::direct};
-}
 
 Shard::Shard(std::shared_ptr<const Origin> origin)
     : origin_(std::move(origin)), reader_(origin_->head.get()) {}
 
 Shard::Shard(std::shared_ptr<const Origin> origin, const ShardEntry& entry)
     : origin_(std::move(origin)), entry_(&entry) {}
+
+Shard::Shard(std::shared_ptr<const Origin> origin, FileNumber side_file)
+    : origin_(std::move(origin)),
+      entry_(&origin_->head->metadata().side_file(side_file)),
+      side_file_(side_file) {}
 
 Shard::Shard(std::shared_ptr<const Shard> cached)
     : origin_(cached->origin_), entry_(cached->entry_), cached_(std::move(cached)) {}
@@ -78,30 +56,8 @@ const FileReader& Shard::reader() const {
 }
 
 std::unique_ptr<const FileReader> Shard::open_listed() const {
-  const ErrorPlace place{.file = info().path.string()};
-  const OpenOptions& options = origin_->options;
-  std::filesystem::path path = origin_->directory->path() / entry_->name;
-  if (kind_of(path) == PathKind::missing) path = origin_->absolute_name / entry_->name;
-  std::unique_ptr<const FileReader> file;
-  try {
-    file = std::make_unique<const FileReader>(path, place.file, access_for(options, false),
-                                              options.verify);
-  } catch (const Error& error) {
-    // The manifest says that it is an spmap file, so anything else there is damage.
-    if (error.code() == ErrorCode::format)
-      throw Error(ErrorCode::corrupt, error.place(), error.cause());
-    if (error.system_error_number() != ENOENT) throw;
-    fail(ErrorCode::corrupt, place, "the shard is missing, though the manifest lists it");
-  }
-  if (file->header().digest != entry_->digest || file->header().file_size != entry_->size_bytes) {
-    fail(ErrorCode::corrupt, place,
-         "it is not the shard that the manifest lists: its digest is {}, not {}",
-         file->header().digest.hex(), entry_->digest.hex());
-  }
-  if (!is_as_listed(file->metadata(), origin_->head->metadata(), *entry_)) {
-    fail(ErrorCode::corrupt, place, "its schema or samples differ from those in the manifest");
-  }
-  return file;
+  if (side_file_ != kNoFile) return origin_->open_side_file(side_file_);
+  return origin_->open_shard(static_cast<std::size_t>(entry_ - origin_->shards.data()));
 }
 
 void StoredField::add(const FieldShare& share) {

@@ -9,32 +9,22 @@
 #include <vector>
 
 #include "dataset/checked_samples.hpp"
+#include "dataset/origin.hpp"
 #include "dataset/prefetcher.hpp"
-#include "io/file.hpp"
 #include "read/gather.hpp"
 #include "spmap/dataset.hpp"
 
 namespace spmap::detail {
-
-/// A file, buffer or dataset directory that was opened by name.
-struct Origin {
-  std::shared_ptr<const FileReader> head;  ///< The file itself, or the directory's manifest.
-  std::filesystem::path name;              ///< As it was given; empty for a buffer.
-  std::shared_ptr<const DirectoryAnchor> directory{};  ///< Null unless it is a dataset.
-  OpenOptions options{};
-  std::filesystem::path absolute_name{};  ///< Of a dataset, which a copy may have replaced.
-};
-
-/// How the options ask for a file to be read.
-Source::Access access_for(const OpenOptions& options, bool pinned);
 
 /// One file of samples. A shard of a directory is opened when it is first read.
 class Shard {
  public:
   /// The origin's own file.
   explicit Shard(std::shared_ptr<const Origin> origin);
-  /// One that the origin's manifest lists.
+  /// One of the origin's shards.
   Shard(std::shared_ptr<const Origin> origin, const ShardEntry& entry);
+  /// The side file with a field's values.
+  Shard(std::shared_ptr<const Origin> origin, FileNumber side_file);
   /// The same file as `cached`, read past the page cache where that is possible.
   explicit Shard(std::shared_ptr<const Shard> cached);
   ~Shard();
@@ -58,6 +48,7 @@ class Shard {
 
   std::shared_ptr<const Origin> origin_;
   const ShardEntry* entry_ = nullptr;
+  FileNumber side_file_ = kNoFile;
   std::shared_ptr<const Shard> cached_;
   // Without a lock, which fork could inherit. Owned if `entry_` or `cached_` is set.
   mutable std::atomic<const FileReader*> reader_ = nullptr;

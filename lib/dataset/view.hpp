@@ -122,6 +122,8 @@ inline Dataset only_field(const View& view, ViewField field) {
 
 /// All of one file that is no manifest.
 Dataset open_file(Origin opened);
+/// All of a directory.
+Dataset dataset_in(const std::shared_ptr<const Origin>& origin);
 
 /// The same samples, read past the page cache, if they exceed the available memory, were opened
 /// with Io::automatic, and lie on a file system that allows it.

@@ -418,8 +418,6 @@ class SampleWriter {
   std::int64_t duplicates_summed_ = 0;
 };
 
-namespace {
-
 WriteSummary save_dataset(WritePlan plan, const Dataset& data) {
   if (data.fields().empty() && data.size() != 0) {
     fail(ErrorCode::invalid_argument, {.file = plan.path.string()}, "there are no fields to save");
@@ -454,6 +452,8 @@ WriteSummary save_fields(WritePlan plan, const Batch& fields) {
   plan.options.unordered_fields.clear();
   return SampleWriter(std::move(plan)).write_whole(fields);
 }
+
+namespace {
 
 /// A sparse tensor of rank 1 becomes one sample here. Beyond this, only the stored flag differs.
 WriteSummary save_lone_tensor(WritePlan plan, const Tensor& tensor) {

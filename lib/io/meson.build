@@ -4,6 +4,7 @@ core_parts += {'io': files(
   'direct_source.cpp',
   'directory_lock.cpp',
   'file.cpp',
+  'file_lock.cpp',
   'pending_file.cpp',
   'read_queue.cpp',
   'sector_memory.cpp',

@@ -76,6 +76,21 @@ std::string merge_attributes(const std::string& existing, const std::string& add
   return text;
 }
 
+std::string patch_attributes(const std::string& existing, const std::string& changes) {
+  if (changes.empty()) return existing == "{}" ? "" : existing;
+  Json patched = Json::parse(merge_attributes(existing, changes));
+  const Json changed = Json::parse(changes);
+  for (const auto& change : changed.items()) {
+    if (change.value().is_null()) patched.erase(change.key());
+  }
+  return patched.empty() ? "" : patched.dump();
+}
+
+std::string only_attribute(const std::string& json, const std::string& key) {
+  const Json all = json.empty() ? Json::object() : Json::parse(json);
+  return all.contains(key) ? Json{{key, all[key]}}.dump() : "";
+}
+
 std::vector<std::byte> encode_names(const Names& names) {
   std::vector<std::uint64_t> words = {names.size(), 0};
   for (const std::string& name : names) words.push_back(words.back() + name.size());

@@ -7,7 +7,7 @@
 #include "core/fail.hpp"
 #include "core/schema.hpp"
 #include "core/structure.hpp"
-#include "layout/metadata.hpp"
+#include "layout/check_manifest.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -77,27 +77,6 @@ class BlockClaims {
   std::vector<bool> taken_;
 };
 
-void check_share(const FieldSchema& schema, const FieldShare& share, std::int64_t samples) {
-  const bool sparse = schema.kind == FieldKind::sparse;
-  if (share.encoding != Encoding::plain && (share.encoding != Encoding::packed || !sparse)) {
-    fail(kCorrupt, "it has the unknown encoding {}", static_cast<int>(share.encoding));
-  }
-  if (share.entries < 0) fail(kCorrupt, "it has {} entries", share.entries);
-  if (sparse ? share.width < 0 || share.width > width_of(schema)
-             : share.width != width_of(schema)) {
-    fail(kCorrupt, "its width of {} does not suit the shape {}", share.width,
-         shape_text(schema.sample_shape));
-  }
-  const std::int64_t unit = unit_size(schema);
-  const bool fits = schema.kind == FieldKind::ragged ? share.entries % unit == 0
-                    : sparse                         ? share.entries <= __int128_t{samples} * unit
-                                                     : share.entries == __int128_t{samples} * unit;
-  if (!fits) {
-    fail(kCorrupt, "{} samples of the shape {} cannot have {} entries", samples,
-         shape_text(schema.sample_shape), share.entries);
-  }
-}
-
 void check_data_blocks(const Metadata& metadata, const FieldInfo& field, BlockClaims& claims) {
   const std::int64_t samples = metadata.samples;
   const FieldSchema& schema = field.schema;
@@ -138,6 +117,7 @@ void check_field_blocks(const Metadata& metadata, const FieldInfo& field, BlockC
     fail(kCorrupt, "it cannot have an open width with the shape {}",
          shape_text(schema.sample_shape));
   }
+  at_place({.part = "its hints"}, [&] { check_attributes(schema.hints); });
   if (field.column_names != kNoBlock) claims.claim(field.column_names, "column name");
   if (field.category_names != kNoBlock) claims.claim(field.category_names, "category name");
   if (schema.kind == FieldKind::ragged || schema.sample_shape.empty()) {
@@ -149,42 +129,6 @@ void check_field_blocks(const Metadata& metadata, const FieldInfo& field, BlockC
   if (!metadata.is_manifest) return check_data_blocks(metadata, field, claims);
   for (const BlockNumber block : {field.pointers, field.indices, field.values}) {
     BlockClaims::require_none(block, "data");
-  }
-}
-
-void check_shard_entry(const Metadata& metadata, const ShardEntry& shard) {
-  if (shard.name.empty() || shard.name == "." || shard.name == ".." ||
-      shard.name.find_first_of(std::string_view("/\0", 2)) != std::string::npos) {
-    fail(kCorrupt, "its name is not that of a file within the directory");
-  }
-  if (shard.samples < 0 || shard.size_bytes > kInt64Max ||
-      shard.fields.size() != metadata.fields.size() || shard.fields.empty()) {
-    fail(kCorrupt, "it is listed with {} samples, {} bytes and {} of {} fields", shard.samples,
-         shard.size_bytes, shard.fields.size(), metadata.fields.size());
-  }
-  for (std::size_t i = 0; i < shard.fields.size(); ++i) {
-    check_share(metadata.fields[i].schema, shard.fields[i], shard.samples);
-  }
-}
-
-void check_shard_list(const Metadata& metadata) {
-  __int128_t samples = 0;
-  std::vector<std::string_view> names;
-  for (const ShardEntry& shard : metadata.shards) {
-    try {
-      check_shard_entry(metadata, shard);
-    } catch (const Error& error) {
-      throw placed({.part = "shard " + in_quotes(shard.name)}, error);
-    }
-    samples += shard.samples;
-    names.emplace_back(shard.name);
-  }
-  if (samples != metadata.samples) {
-    fail(kCorrupt, "the shards do not have the {} samples of the dataset", metadata.samples);
-  }
-  std::ranges::sort(names);
-  if (const auto twice = std::ranges::adjacent_find(names); twice != names.end()) {
-    fail(kCorrupt, "shard {} is listed twice", in_quotes(*twice));
   }
 }
 
@@ -216,7 +160,7 @@ void check_metadata(const Metadata& metadata, const Header& header) {
         throw placed({.field = field.schema.name}, error);
       }
     }
-    if (metadata.is_manifest) check_shard_list(metadata);
+    check_listed_files(metadata);
   } catch (const Error& error) {
     fail(kCorrupt, error.place(), "the metadata is invalid: {}", error.cause());
   }

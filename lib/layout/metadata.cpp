@@ -33,8 +33,10 @@ namespace {
 using Builder = flatbuffers::FlatBufferBuilder;
 
 constexpr std::string_view kManifestFeature = "manifest";
-/// A writer that does not know column data would leave it out of the next manifest.
+constexpr std::string_view kUpdatesFeature = "updates";
+// A writer that does not know these would leave them out of the next manifest.
 constexpr std::string_view kColumnDataFeature = "column_data";
+constexpr std::string_view kHintsFeature = "hints";
 
 template <class Enum>
 std::uint8_t to_byte(Enum value) {
@@ -43,6 +45,23 @@ std::uint8_t to_byte(Enum value) {
 
 // Each call on a builder is a statement of its own: the order of arguments differs between
 // compilers, and the bytes would with it.
+auto encode_entries(Builder& builder, const std::vector<ColumnEntry>& entries) {
+  std::vector<flatbuffers::Offset<fb::ColumnEntry>> encoded;
+  for (const ColumnEntry& entry : entries) {
+    const auto name = builder.CreateString(entry.name);
+    encoded.push_back(fb::CreateColumnEntry(builder, name, entry.file));
+  }
+  return entries.empty() ? 0 : builder.CreateVector(encoded);
+}
+
+flatbuffers::Offset<fb::FieldFiles> encode_files(Builder& builder, const FieldFiles& files) {
+  if (files == FieldFiles()) return 0;
+  const auto present = encode_entries(builder, files.column_data);
+  const auto at_update = encode_entries(builder, files.column_data_at_update);
+  return fb::CreateFieldFiles(builder, files.values, files.first_shard, files.column_names,
+                              files.category_names, present, at_update);
+}
+
 flatbuffers::Offset<fb::Field> encode_field(Builder& builder, const FieldInfo& field) {
   const FieldSchema& schema = field.schema;
   const auto name = builder.CreateString(schema.name);
@@ -52,13 +71,14 @@ flatbuffers::Offset<fb::Field> encode_field(Builder& builder, const FieldInfo& f
     given_for = builder.CreateString(schema.index_base_given_for);
   }
   const auto hints = schema.hints.empty() ? 0 : builder.CreateString(schema.hints);
-  return fb::CreateField(
-      builder, name, to_byte(schema.kind), to_byte(schema.dtype), shape, to_byte(schema.content),
-      to_byte(field.encoding), field.entries, to_byte(size_of(field.pointer_dtype)),
-      to_byte(size_of(field.index_dtype)), field.pointers, field.indices, field.values,
-      field.column_names, field.category_names, field.open_width,
-      static_cast<std::int8_t>(schema.index_base.value_or(-1)), given_for, field.column_data,
-      hints);
+  const auto files = encode_files(builder, field.files);
+  return fb::CreateField(builder, name, to_byte(schema.kind), to_byte(schema.dtype), shape,
+                         to_byte(schema.content), to_byte(field.encoding), field.entries,
+                         to_byte(size_of(field.pointer_dtype)), to_byte(size_of(field.index_dtype)),
+                         field.pointers, field.indices, field.values, field.column_names,
+                         field.category_names, field.open_width,
+                         static_cast<std::int8_t>(schema.index_base.value_or(-1)), given_for,
+                         field.column_data, hints, files);
 }
 
 flatbuffers::Offset<fb::Shard> encode_shard(Builder& builder, const ShardEntry& shard) {
@@ -72,6 +92,14 @@ flatbuffers::Offset<fb::Shard> encode_shard(Builder& builder, const ShardEntry& 
   const auto fields = builder.CreateVectorOfStructs(shares);
   return fb::CreateShard(builder, name, shard.samples, shard.size_bytes, shard.digest.low,
                          shard.digest.high, fields);
+}
+
+flatbuffers::Offset<fb::Update> encode_update(Builder& builder, const UpdateInfo& update) {
+  std::vector<flatbuffers::Offset<fb::Shard>> files;
+  files.reserve(update.side_files.size());
+  for (const ShardEntry& file : update.side_files) files.push_back(encode_shard(builder, file));
+  const auto list = builder.CreateVector(files);
+  return fb::CreateUpdate(builder, update.shards, update.digest.low, update.digest.high, list);
 }
 
 /// Copies a buffer into Metadata. Tables may share a vector, so a small buffer could ask for far
@@ -99,6 +127,10 @@ class MetadataDecoder {
     if (metadata.is_manifest && root.shards() != nullptr) {
       for (const fb::Shard* shard : *root.shards()) metadata.shards.push_back(decode(*shard));
     }
+    if (metadata.update.has_value() != (root.update() != nullptr)) {
+      fail(ErrorCode::corrupt, "the metadata has an update or its feature, but not both");
+    }
+    if (metadata.update) metadata.update = decode(*root.update());
     return metadata;
   }
 
@@ -110,9 +142,11 @@ class MetadataDecoder {
       const auto* const known = std::ranges::find(kRecordFeatureNames, name);
       if (name == kManifestFeature) {
         metadata.is_manifest = true;
+      } else if (name == kUpdatesFeature) {
+        metadata.update.emplace();
       } else if (known != kRecordFeatureNames.end()) {
         metadata.record_features |= 1U << (known - kRecordFeatureNames.begin());
-      } else if (name != kColumnDataFeature) {
+      } else if (name != kColumnDataFeature && name != kHintsFeature) {
         fail(ErrorCode::unsupported, "it needs the feature {}; a newer spmap is needed",
              in_quotes(name));
       }
@@ -166,7 +200,31 @@ class MetadataDecoder {
             .values = field.values(),
             .column_names = field.column_names(),
             .category_names = field.category_names(),
-            .column_data = field.column_data()};
+            .column_data = field.column_data(),
+            .files = field.files() == nullptr ? FieldFiles() : decode(*field.files())};
+  }
+
+  FieldFiles decode(const fb::FieldFiles& files) {
+    return {
+        files.values(),         files.first_shard(),         files.column_names(),
+        files.category_names(), decode(files.column_data()), decode(files.column_data_at_update())};
+  }
+
+  std::vector<ColumnEntry> decode(
+      const flatbuffers::Vector<flatbuffers::Offset<fb::ColumnEntry>>* stored) {
+    std::vector<ColumnEntry> entries;
+    if (stored == nullptr) return entries;
+    spend(stored->size() * sizeof(FileNumber));
+    for (const fb::ColumnEntry* entry : *stored) {
+      entries.push_back({text(*entry->name()), entry->file()});
+    }
+    return entries;
+  }
+
+  UpdateInfo decode(const fb::Update& stored) {
+    UpdateInfo update{stored.shards(), {stored.digest_low(), stored.digest_high()}};
+    for (const fb::Shard* file : *stored.side_files()) update.side_files.push_back(decode(*file));
+    return update;
   }
 
   ShardEntry decode(const fb::Shard& shard) {
@@ -249,6 +307,33 @@ FieldShare Metadata::share_of(const FieldInfo& field) const {
   return share;
 }
 
+Digest Metadata::dataset_digest() const {
+  Digest digest = update ? update->digest : Digest();
+  for (const ShardEntry& shard : std::span(shards).subspan(update ? update->shards : 0)) {
+    digest = digest.followed_by(shard.digest);
+  }
+  return digest;
+}
+
+std::vector<std::string_view> required_features(const Metadata& metadata) {
+  std::vector<std::string_view> features;
+  const auto any_field = [&](const auto& has) {
+    return metadata.is_manifest && std::ranges::any_of(metadata.fields, has);
+  };
+  if (metadata.is_manifest) features.push_back(kManifestFeature);
+  if (metadata.update) features.push_back(kUpdatesFeature);
+  if (any_field([](const FieldInfo& field) { return field.column_data != kNoBlock; })) {
+    features.push_back(kColumnDataFeature);
+  }
+  if (any_field([](const FieldInfo& field) { return !field.schema.hints.empty(); })) {
+    features.push_back(kHintsFeature);
+  }
+  for (std::size_t bit = 0; bit < kRecordFeatureNames.size(); ++bit) {
+    if ((metadata.record_features >> bit & 1) != 0) features.push_back(kRecordFeatureNames[bit]);
+  }
+  return features;
+}
+
 std::vector<std::byte> encode_metadata(const Metadata& metadata) {
   Builder builder;
   std::vector<flatbuffers::Offset<fb::Field>> fields;
@@ -260,14 +345,8 @@ std::vector<std::byte> encode_metadata(const Metadata& metadata) {
   for (const BlockInfo& block : metadata.blocks) {
     blocks.emplace_back(block.offset, block.size_bytes, block.table_hash);
   }
-  if (metadata.is_manifest) features.push_back(builder.CreateString(std::string(kManifestFeature)));
-  const auto has_column_data = [](const FieldInfo& field) { return field.column_data != kNoBlock; };
-  if (metadata.is_manifest && std::ranges::any_of(metadata.fields, has_column_data)) {
-    features.push_back(builder.CreateString(std::string(kColumnDataFeature)));
-  }
-  for (std::size_t bit = 0; bit < kRecordFeatureNames.size(); ++bit) {
-    if ((metadata.record_features >> bit & 1) == 0) continue;
-    features.push_back(builder.CreateString(std::string(kRecordFeatureNames[bit])));
+  for (const std::string_view feature : required_features(metadata)) {
+    features.push_back(builder.CreateString(std::string(feature)));
   }
   const auto feature_list = builder.CreateVector(features);
   const auto field_list = builder.CreateVector(fields);
@@ -275,9 +354,10 @@ std::vector<std::byte> encode_metadata(const Metadata& metadata) {
   const auto shard_list = metadata.is_manifest ? builder.CreateVector(shards) : 0;
   const auto attributes =
       metadata.attributes.empty() ? 0 : builder.CreateString(metadata.attributes);
+  const auto update = metadata.update ? encode_update(builder, *metadata.update) : 0;
   builder.Finish(fb::CreateMetadata(
       builder, feature_list, metadata.samples, metadata.has_sample_axis, field_list, block_list,
-      metadata.piece_bytes, metadata.tables_offset, attributes, shard_list));
+      metadata.piece_bytes, metadata.tables_offset, attributes, shard_list, update));
   const auto* bytes = reinterpret_cast<const std::byte*>(builder.GetBufferPointer());
   return {bytes, bytes + builder.GetSize()};
 }

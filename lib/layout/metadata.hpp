@@ -8,6 +8,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -65,6 +66,30 @@ struct BlockInfo {
   std::uint64_t table_hash = 0;  ///< The checksum of the checksums of its pieces.
 };
 
+/// A position in UpdateInfo::side_files.
+using FileNumber = std::int64_t;
+inline constexpr FileNumber kNoFile = -1;
+
+struct ColumnEntry {
+  std::string name{};
+  FileNumber file = kNoFile;
+
+  bool operator==(const ColumnEntry&) const = default;
+};
+
+/// What a field of an updated dataset has in side files.
+struct FieldFiles {
+  FileNumber values = kNoFile;  ///< It holds the samples of the shards before `first_shard`.
+  std::int64_t first_shard = 0;
+  FileNumber column_names = kNoFile;
+  FileNumber category_names = kNoFile;
+  std::vector<ColumnEntry> column_data{};
+  /// For opening the dataset as it was before the appends that have followed the last update.
+  std::vector<ColumnEntry> column_data_at_update{};
+
+  bool operator==(const FieldFiles&) const = default;
+};
+
 struct FieldInfo {
   FieldSchema schema{};
   bool open_width = false;  ///< The first size came from the data, so appends may grow it.
@@ -78,7 +103,17 @@ struct FieldInfo {
   BlockNumber column_names = kNoBlock;
   BlockNumber category_names = kNoBlock;
   BlockNumber column_data = kNoBlock;  ///< See dataset/column_data.hpp.
+  FieldFiles files{};
+
+  /// In a manifest, whether that shard holds the field's present values.
+  bool is_in_shard(std::size_t shard) const noexcept {
+    return static_cast<std::int64_t>(shard) >= files.first_shard;
+  }
 };
+
+inline bool has_column_data(const FieldInfo& field) noexcept {
+  return field.column_data != kNoBlock || !field.files.column_data.empty();
+}
 
 /// What one shard holds of one field.
 struct FieldShare {
@@ -100,6 +135,14 @@ struct ShardEntry {
   std::vector<FieldShare> fields{};
 };
 
+/// What a manifest has from the dataset's first update on.
+struct UpdateInfo {
+  /// The number of shards, and the dataset's digest, right after the last update.
+  std::int64_t shards = 0;
+  Digest digest{};
+  std::vector<ShardEntry> side_files{};
+};
+
 struct Metadata {
   std::int64_t samples = 0;
   bool has_sample_axis = true;
@@ -113,15 +156,28 @@ struct Metadata {
   /// What its packed records need. A manifest has those of all its shards, so that a reader that
   /// lacks one fails when it opens the dataset, and not in mid-epoch.
   RecordFeatures record_features = 0;
+  std::optional<UpdateInfo> update{};
 
   Schema schema() const;
   /// Null if there is no such field.
   const FieldInfo* find(std::string_view field) const noexcept;
   FieldShare share_of(const FieldInfo& field) const;
+  std::span<const ShardEntry> side_files() const noexcept {
+    return update ? update->side_files : std::span<const ShardEntry>();
+  }
+  /// The manifest must list it.
+  const ShardEntry& side_file(FileNumber file) const noexcept {
+    return side_files()[static_cast<std::size_t>(file)];
+  }
+  /// Of the dataset that a manifest describes.
+  Digest dataset_digest() const;
   std::uint64_t piece_count(const BlockInfo& block) const noexcept {
     return (block.size_bytes + piece_bytes - 1) / piece_bytes;
   }
 };
+
+/// What a reader must know for this file.
+std::vector<std::string_view> required_features(const Metadata& metadata);
 
 /// It checks nothing, so that tests can make wrong files.
 std::vector<std::byte> encode_metadata(const Metadata& metadata);
@@ -153,5 +209,9 @@ void check_attributes(std::string_view json);
 
 /// The keys of both checked objects; those of `added` win.
 std::string merge_attributes(const std::string& existing, const std::string& added);
+/// The same, but a key that is null in `changes` is removed. Empty if no key is left.
+std::string patch_attributes(const std::string& existing, const std::string& changes);
+/// An object with only this key of the checked object `json`; empty if that lacks it.
+std::string only_attribute(const std::string& json, const std::string& key);
 
 }  // namespace spmap::detail

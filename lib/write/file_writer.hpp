@@ -16,6 +16,8 @@
 
 namespace spmap::detail {
 
+struct ValuesFile;
+
 /// What stays the same throughout a write.
 struct WritePlan {
   /// With the schema once it is fixed, and the number of threads resolved.
@@ -29,6 +31,8 @@ struct WritePlan {
   std::filesystem::path scratch_target{};
   /// The caller's memory that stays as it is until the write ends, and so need not be spilled.
   std::vector<std::span<const std::byte>> borrowed_ranges{};
+  /// If not null, it is written in place of `path`, and `scratch_target` must be set.
+  ValuesFile* values_file = nullptr;
 };
 
 /// What is known only when a write ends. The lists are in schema order, or empty.
@@ -44,6 +48,13 @@ struct Annotations {
 struct WrittenFile {
   Header header;
   Metadata metadata;
+};
+
+/// Takes the samples alone, for an update, which stores the annotations elsewhere.
+struct ValuesFile {
+  const File& file;
+  WrittenFile written{};
+  Annotations annotations{};
 };
 
 /// After an error the file is incomplete, and the writer may only be destroyed.

@@ -187,5 +187,6 @@ NB_MODULE(_core, module) {
   bind_math(module);
   bind_loader(module);
   bind_writer(module);
+  bind_update(module);
   bind_convert(module);
 }

@@ -23,6 +23,7 @@ void bind_dataset(nb::module_& module);
 void bind_math(nb::module_& module);
 void bind_loader(nb::module_& module);
 void bind_writer(nb::module_& module);
+void bind_update(nb::module_& module);
 void bind_convert(nb::module_& module);
 
 /// An exception of the class `kind` with the message and the parts of `error`.

@@ -21,6 +21,7 @@ from ._inputs import ragged, sparse
 from ._load import load
 from ._loader import Loader, PaddedBatch
 from ._schema import FieldSchema
+from ._update import update
 from ._writer import Writer, clean, save, serialize
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "save",
     "serialize",
     "sparse",
+    "update",
 ]
 
 if _typing.TYPE_CHECKING:

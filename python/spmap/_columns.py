@@ -12,9 +12,14 @@ from ._types import Array, StrPath
 
 
 def check_index(
-    items: Any, names: Callable[[], list[str] | None], *, file: StrPath | None = None, field: str
+    items: Any,
+    names: Callable[[], list[str] | None],
+    *,
+    file: StrPath | None = None,
+    field: str,
+    item: str = "column",
 ) -> None:
-    """Refuses an index that has the columns' own names, but not in the order of `names()`."""
+    """Refuses an index that has the names of `names()`, but not in their order."""
     pandas = sys.modules.get("pandas")
     if pandas is None or not isinstance(items, pandas.Series | pandas.DataFrame):
         return
@@ -27,8 +32,8 @@ def check_index(
     if place is not None:
         raise make_error(
             ValueError,
-            f"items are matched by position, but the index has {labels[place]!r} where column "
-            f"{place} is {expected[place]!r}; put it in the columns' order with reindex",
+            f"items are matched by position, but the index has {labels[place]!r} where {item} "
+            f"{place} is {expected[place]!r}; put it in the {item}s' order with reindex",
             file=file,
             field=field,
         )

@@ -115,11 +115,18 @@ def options_for(tensors: Any, options: Mapping[str, Any]) -> _core.WriteOptions:
 
 def as_file_content(fields: Mapping[str, Any]) -> bytes:
     """`serialize` for whole tensors and no options."""
+    return _core.serialize(*whole_write(fields))
+
+
+def whole_write(
+    fields: Mapping[str, Any], file: StrPath | None = None
+) -> tuple[Any, _core.WriteOptions]:
+    """The tensors, and options that have all that they bring."""
     stored = stored_fields_in(fields)
     options: dict[str, Any] = {"column_data": {}, "column_names": {}}
     for name, field in stored.items():
         options["column_data"][name] = field.column_data
         if names := field.column_names:  # An append may have added columns without names.
             options["column_names"][name] = names + [""] * (field.shape[1] - len(names))
-    tensors = with_codes(fields, options, None)
-    return _core.serialize(tensors, options_for(tensors, options))
+    tensors = with_codes(fields, options, file)
+    return tensors, options_for(tensors, options)

@@ -1,6 +1,7 @@
 convert_parts += {'binary': files(
   'import_support.cpp',
   'npy.cpp',
+  'npy_field.cpp',
   'npy_import.cpp',
   'npz.cpp',
   'npz_sparse.cpp',

@@ -1,0 +1,78 @@
+#pragma once
+
+// The shards and side files in a dataset directory: how they are named, who removes them if a write
+// fails, and which of them no manifest lists.
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "dataset/lock_notes.hpp"
+#include "io/directory_lock.hpp"
+#include "io/pending_file.hpp"
+#include "layout/metadata.hpp"
+
+namespace spmap::detail {
+
+/// A name, but for the number that tells equal files apart. The digest in it keeps a name from ever
+/// meaning other content.
+struct FileName {
+  /// "000012-89abcdef01234567.spmap"
+  static FileName of_shard(std::optional<std::int64_t> job_part, std::size_t number,
+                           const Digest& digest);
+  /// "field-89abcdef01234567.side", which a glob for the shards does not match. `content` is a word
+  /// in lower case.
+  static FileName of_side_file(std::string_view content, const Digest& digest);
+
+  std::string stem;
+  std::string_view suffix;
+};
+
+/// Whether a FileName could have made `name`.
+bool is_listable_name(std::string_view name);
+/// The names of a manifest's shards and side files.
+std::vector<std::string> listed_names(const Metadata& manifest);
+
+/// Stands for a file of the directory until it has its name.
+std::filesystem::path unnamed_file(const DirectoryLock& lock);
+
+/// A file that is being written into the directory. It has the manifest's access.
+class PendingListedFile : public PendingFile {
+ public:
+  explicit PendingListedFile(const DirectoryLock& lock);
+};
+
+/// The files that one writer has put into the directory. Unless they are kept, it removes them.
+class NewFiles {
+ public:
+  /// `lock` must outlive it, and it must not be destroyed within exclusively().
+  explicit NewFiles(DirectoryLock& lock) : lock_(lock) {}
+  ~NewFiles();
+  NewFiles(const NewFiles&) = delete;
+  NewFiles& operator=(const NewFiles&) = delete;
+
+  /// Gives a complete file its name, which it returns. Call it exclusively().
+  std::string add(PendingFile& file, const FileName& name);
+  /// Once a manifest lists them, or a job will.
+  void keep() noexcept { names_.clear(); }
+
+ private:
+  DirectoryLock& lock_;
+  std::vector<std::string> names_;
+};
+
+/// The files in a directory that have spmap's names, but that its manifest does not list.
+struct UnlistedFiles {
+  /// Temporary files, and the others that are noted as unused.
+  std::vector<std::string> leftovers;
+  /// The rest, which may be somebody's only copy.
+  std::vector<std::string> strangers;
+};
+
+UnlistedFiles find_unlisted(const std::filesystem::path& directory, const Metadata& manifest,
+                            const LockNotes& notes);
+
+}  // namespace spmap::detail
