@@ -23,7 +23,8 @@ struct UpdateOptions {
   std::vector<std::string> drop{};
   /// By field, entries to add or replace; see Field::column_data().
   std::map<std::string, Dataset> column_data{};
-  /// By field, the entries that go before any is added.
+  /// By field, the entries that go before those of `column_data` are added. An empty list drops
+  /// all.
   std::map<std::string, std::vector<std::string>> drop_column_data{};
   /// A JSON object, or empty. Its keys are added to the attributes, and null removes one.
   std::string attributes{};

@@ -49,11 +49,13 @@ class Planner {
       planned.column_data = sample_without_fields().slice(0, 0);
     }
     (replaces ? find(name) : fields_.emplace_back()) = std::move(planned);
+    if (!added.column_data.empty()) add_entries(name, restore(bytes_of(added.column_data)));
   }
 
   void drop_entries(const std::string& field, const Names& entries) {
     PlannedField& planned = find(field);
-    const Dataset data = column_data_of(planned);
+    const Dataset data =
+        entries.empty() ? sample_without_fields().slice(0, 0) : column_data_of(planned);
     for (const std::string& entry : entries) {
       if (data.contains(entry)) continue;
       fail(ErrorCode::unknown_field, {.field = field},
@@ -61,6 +63,8 @@ class Planner {
            names_text(data.schema()));
     }
     planned.column_data = data.drop(entries);
+    std::erase_if(planned.new_entries,
+                  [&](const std::string& entry) { return !planned.column_data->contains(entry); });
   }
 
   void add_entries(const std::string& field, const Dataset& added) {
@@ -118,10 +122,6 @@ UpdatePlan plan_update(const Dataset& stored, const std::deque<NewField>& added,
   for (const NewField& field : added) planner.add_field(field);
   for (const auto& [field, entries] : options.drop_column_data)
     planner.drop_entries(field, entries);
-  for (const NewField& field : added) {
-    if (field.column_data.empty()) continue;
-    planner.add_entries(field.info().schema.name, restore(bytes_of(field.column_data)));
-  }
   for (const auto& [field, data] : options.column_data) planner.add_entries(field, data);
   UpdatePlan plan{planner.finish(), patch_attributes(stored.attributes(), options.attributes)};
   if (plan.fields.empty() && !options.drop.empty()) {

@@ -52,6 +52,9 @@ def update(
         for name, value in new.items():
             if isinstance(value, Field):
                 updater.add_field(name, value._data, value.name)
+            elif value is None:
+                cause = "it is None; to remove a field, name it in drop"
+                raise make_error(TypeError, cause, file=file, field=name)
             else:
                 check_index(value, sample_names, file=file, field=name, item="sample")
                 updater.add_tensor(*whole_write({name: value}, file))
@@ -84,17 +87,18 @@ def _sample_names(data: _core.Dataset) -> list[str] | None:
 def _column_changes(
     file: str, stays: _core.Dataset, new: dict[str, Any], column_data: Mapping[str, Any] | None
 ) -> tuple[dict[str, _core.Dataset], dict[str, list[str]]]:
-    """By field, the entries to add and the names of those to drop."""
+    """By field, the entries to add and the names of those to drop, or no name for all."""
     given = column_data
     dropped: dict[str, list[str]] = {}
     if isinstance(column_data, Mapping):
         given = dict(column_data)
         for field, entries in column_data.items():
-            if entries is None and field not in new:
-                dropped[field] = _core.Field(stays, field)._column_data().names
+            if entries is None:
+                dropped[field] = []
             elif isinstance(entries, dict):
-                dropped[field] = [name for name, items in entries.items() if items is None]
-                given[field] = {name: items for name, items in entries.items() if items is not None}
+                if gone := [name for name, items in entries.items() if items is None]:
+                    dropped[field] = gone
+                given[field] = {name: items for name, items in entries.items() if name not in gone}
     names = {
         field: _core.Field(stays, field)._column_names()
         for field in (given if isinstance(given, Mapping) else ())

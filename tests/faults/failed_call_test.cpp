@@ -7,6 +7,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "dataset/storage.hpp"
 #include "faults/write_fault.hpp"
 #include "io/pending_file.hpp"
 #include "spmap/dataset_job.hpp"
@@ -153,7 +154,9 @@ TEST_P(WriteFault, TheWriterMayBeKilledBeforeAnyCall) {
     if (std::filesystem::is_directory(place.target)) {
       const std::vector<std::string> leftovers = open(place.target).check().leftovers;
       ASSERT_EQ(clean(place.target), leftovers);
-      ASSERT_EQ(names_in(place.target).size(), open(place.target).shards().size() + 2);
+      const Dataset data = open(place.target);
+      ASSERT_EQ(names_in(place.target).size(),
+                data.shards().size() + detail::side_files_of(data).size() + 2);
     } else {
       std::vector<std::string> names = names_in(place.target.parent_path());
       std::erase_if(names, detail::is_temporary_name);

@@ -1,6 +1,7 @@
 #include "faults/write_fault.hpp"
 
 #include "spmap/convert.hpp"
+#include "spmap/update.hpp"
 
 namespace spmap::test {
 namespace {
@@ -58,6 +59,35 @@ void append_shards(const WritePlace& place) {
        {.encoding = place.encoding, .shard_size_bytes = kSmallShardBytes, .append = true});
 }
 
+Dataset column_items(std::int64_t first) {
+  return restore(serialize(Batch{{"n", Tensor::dense({4}, range(first, first + 4))}}));
+}
+
+/// Its names are long enough for a side file.
+WriteOptions annotations(const WritePlace& place, std::int64_t first_item) {
+  return {.encoding = place.encoding,
+          .append = !place.target.has_extension(),
+          .column_names = {{"x", {"a", "b", "c", std::string(20'000, 'd')}}},
+          .column_data = {{"x", column_items(first_item)}}};
+}
+
+void prepare_annotated(const WritePlace& place) {
+  save(place.target, Random(1).batch(5), annotations(place, 0));
+}
+
+void prepare_updated(const WritePlace& place) {
+  prepare_annotated(place);
+  update(place.target, {.tensors = {{"y", Tensor::dense({5}, range(1, 6))}}, .sync = false});
+}
+
+void update_all(const WritePlace& place) {
+  static const Tensor values = Random(4).batch(5)["x"];
+  update(place.target, {.tensors = {{"y", values}},
+                        .drop = {"tokens"},
+                        .column_data = {{"x", column_items(5)}},
+                        .attributes = R"({"a":1})"});
+}
+
 void convert_input(const WritePlace& place, const char* input, ConvertOptions options) {
   options.pack = place.encoding == Encoding::packed && place.target.extension() != ".tns";
   convert({place.inputs / input}, place.target, options);
@@ -70,6 +100,11 @@ constexpr Scenario kScenarios[] = {
     {"ShardsNew", "out", prepare_nothing, save_shards},
     {"ShardsOver", "out", prepare_dataset, save_shards},
     {"Append", "out", prepare_dataset, append_shards},
+    {"UpdateFile", "out.spmap", prepare_annotated, update_all},
+    {"FirstUpdate", "out", prepare_annotated, update_all},
+    {"LaterUpdate", "out", prepare_updated, update_all},
+    {"AppendAfterUpdate", "out", prepare_updated,
+     [](const WritePlace& place) { save(place.target, new_samples(), annotations(place, 9)); }},
     {"ConvertRows", "out.spmap", prepare_conversion,
      [](const WritePlace& place) { convert_input(place, "a.libsvm", {.force = true}); }},
     {"ConvertEntries", "out.spmap", prepare_conversion,

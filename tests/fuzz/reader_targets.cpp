@@ -67,7 +67,8 @@ bool fuzz_file(const Bytes& input) {
 bool fuzz_manifest(const Bytes& input) {
   static const TempDir directory;
   if (std::filesystem::is_empty(directory.path())) {
-    for (const char* name : {"names.dataset.spmap", "column-data.dataset.spmap"}) {
+    for (const char* name : {"names.dataset.spmap", "column-data.dataset.spmap",
+                             "hints.dataset.spmap", "side-files.updated.spmap"}) {
       std::filesystem::copy(
           source_dir() / "format/golden" / name, directory.path(),
           std::filesystem::copy_options::recursive | std::filesystem::copy_options::skip_existing);
@@ -75,7 +76,12 @@ bool fuzz_manifest(const Bytes& input) {
   }
   write_file(directory / "MANIFEST", with_valid_checksums(input));
   // With pread the sanitizer sees the bounds of every buffer, which it cannot in a mapping.
-  return open_and_read([&] { return open(directory.path(), {.io = Io::pread}); });
+  const auto reads = [&](const std::string& digest) {
+    return open_and_read(
+        [&] { return open(directory.path(), {.io = Io::pread, .digest = digest}); });
+  };
+  reads("AT_UPDATE");  // That of side-files.updated.spmap before its append.
+  return reads("");
 }
 
 bool fuzz_packed(const Bytes& input) {

@@ -63,6 +63,7 @@ std::string listing_of(const Contents& contents) {
         fmt::format("field \"{}\" {} {} [{}] {} index_base {}\n", field.name, name_of(field.kind),
                     name_of(field.dtype), fmt::join(field.sample_shape, ", "),
                     name_of(field.content), field.index_base.value_or(-1));
+    if (!field.hints.empty()) text += "  hints " + field.hints + "\n";
     text += name_lines("column", field.name, contents.column_names);
     text += name_lines("category", field.name, contents.category_names);
     if (contents.column_data.contains(field.name)) {

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "golden/contents.hpp"
+#include "spmap/update.hpp"
 #include "support/random.hpp"
 
 namespace spmap::test {
@@ -189,6 +190,46 @@ Contents with_column_data() {
   return contents;
 }
 
+Contents with_hints() {
+  Contents contents = with_names();
+  contents.schema[0].hints = R"({"column_index_name":"gène"})";
+  contents.schema[1].hints = R"({"ordered":2})";
+  return contents;
+}
+
+/// Two of its lists of names are long enough for side files.
+Contents after_updates() {
+  Contents contents = with_column_data();
+  contents.column_names["x"][3] = std::string(16'400, 'd');
+  contents.category_names["y"].emplace_back(16'400, 'e');
+  add_field(contents, "embedding", Tensor::dense({4, 2}, range(1, 9)));
+  Contents entries;
+  add_field(entries, "variance", Tensor::dense({2}, std::vector<float>{2, 1}));
+  contents.column_data["embedding"] = std::make_shared<const Contents>(entries);
+  return contents;
+}
+
+/// A shard, an update and an append. The update drops a field, replaces one and adds one, and puts
+/// two entries beside those that "x" has. The append changes the column data of the new field.
+void write_updated(const fs::path& path, const Contents& contents) {
+  const TempDir scratch;
+  write_contents(scratch / "all", contents, {});
+  const Dataset all = open(scratch / "all");
+  const Dataset first = all.slice(0, 3);
+  const Dataset entries = all["x"].column_data();
+  const Batch early_entries{{"variance", Tensor::dense({2}, std::vector<float>{2, 7})}};
+  save(path, first.drop({"embedding"}).assign({{"y", first["blob"]}, {"gone", first["y"]}}),
+       {.attributes = R"({"gone":1,"source":"génome"})",
+        .append = true,
+        .column_data = {{"x", entries.select({"id", "length"})}}});
+  update(path, {.fields = {{"y", first["y"]}, {"embedding", first["embedding"]}},
+                .drop = {"gone"},
+                .column_data = {{"x", entries.drop({"id", "length"})},
+                                {"embedding", restore(serialize(early_entries))}},
+                .attributes = R"({"gone":null,"version":[1,2]})"});
+  save(path, all.slice(3, 4), {.encoding = Encoding::packed, .append = true});
+}
+
 /// Two appends in different encodings, of which the second grows an open width. It gives only two
 /// entries of column data, so the others are missing for its new columns.
 void write_dataset(const fs::path& path, const Contents& contents) {
@@ -229,6 +270,8 @@ void add_golden(const fs::path& directory, const std::string& name, const Conten
     if (variant.ends_with("int64")) options.index_dtype = DType::int64;
     if (variant == "dataset") {
       write_dataset(path, contents);
+    } else if (variant == "updated") {
+      write_updated(path, contents);
     } else {
       write_contents(path, contents, options);
     }
@@ -249,6 +292,8 @@ void add_all_golden(const fs::path& directory) {
   add_golden(directory, "pieces", several_kinds(170), {"plain", "packed"});
   add_golden(directory, "names", with_names(), {"plain", "dataset"});
   add_golden(directory, "column-data", with_column_data(), {"plain", "dataset"});
+  add_golden(directory, "hints", with_hints(), {"plain", "dataset"});
+  add_golden(directory, "side-files", after_updates(), {"updated"});
 }
 
 }  // namespace

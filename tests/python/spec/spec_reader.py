@@ -81,10 +81,14 @@ class File:
         assert data[end:] == bytes(self.metadata["tables_offset"] - end) + tables
         return blocks
 
-    def names(self, position):
-        if position == -1:
+    def field(self, name):
+        (field,) = (field for field in self.metadata["fields"] if field["name"] == name)
+        return field
+
+    def names(self, field, key):
+        if field[key] == -1:
             return []
-        block = self.blocks[position]
+        block = self.blocks[field[key]]
         start = 8 * (integers(block[:8], 8)[0] + 2)
         offsets = integers(block[8:start], 8)
         return [block[start + a : start + b].decode() for a, b in pairwise(offsets)]
@@ -101,7 +105,7 @@ class File:
 
     def samples(self, name):
         """For each sample, its indices (None unless sparse) and the bytes of its values."""
-        (field,) = (field for field in self.metadata["fields"] if field["name"] == name)
+        field = self.field(name)
         dtype, size = DTYPES[field["dtype"]]
         shape, values = field["sample_shape"], self.blocks[field["values"]]
         if field["kind"] == DENSE:
@@ -117,24 +121,75 @@ class File:
         return [(indices[a:b], values[a * size : b * size]) for a, b in ranges]
 
 
+def digest_in(table):
+    return table["digest_high"] << 64 | table["digest_low"]
+
+
+def listed_file(directory, listed):
+    file = File((directory / listed["name"]).read_bytes())
+    assert file.digest == digest_in(listed)
+    assert (file.size, file.metadata["samples"]) == (listed["size"], listed["samples"])
+    return file
+
+
+class Entries:
+    """Column data from side files, which looks like one file. They must have as many items."""
+
+    def __init__(self, files_by_entry):
+        self.files = files_by_entry
+        (count,) = {file.metadata["samples"] for file in self.files.values()}
+        fields = [file.field(name) for name, file in self.files.items()]
+        self.metadata = {"samples": count, "has_sample_axis": True, "fields": fields}
+
+    def names(self, field, key):
+        return self.files[field["name"]].names(field, key)
+
+    def column_data(self, field):
+        assert field["column_data"] == -1
+
+    def samples(self, name):
+        return self.files[name].samples(name)
+
+
 class Dataset(File):
     def __init__(self, path):
         super().__init__((path / "MANIFEST").read_bytes())
-        self.shards = []
-        self.digest = 0
-        for listed in self.metadata["shards"]:
-            shard = File((path / listed["name"]).read_bytes())
-            assert shard.digest == listed["digest_high"] << 64 | listed["digest_low"]
-            assert (shard.size, shard.metadata["samples"]) == (listed["size"], listed["samples"])
+        update = self.metadata.get("update")
+        self.shards = [listed_file(path, each) for each in self.metadata["shards"]]
+        self.side_files = [listed_file(path, each) for each in update["side_files"]] if update else []
+        self.digest = digest_in(update) if update else 0
+        for shard in self.shards[update["shards"] if update else 0 :]:
             pair = self.digest.to_bytes(16, "little") + shard.digest.to_bytes(16, "little")
             self.digest = xxh3_128_intdigest(pair)
-            self.shards.append(shard)
-        has_column_data = any(field["column_data"] != -1 for field in self.metadata["fields"])
-        own = {"manifest", "column_data"} if has_column_data else {"manifest"}
-        assert self.features == own.union(*(shard.features for shard in self.shards))
+        fields = self.metadata["fields"]
+        used = {
+            "manifest": True,
+            "updates": update,
+            "column_data": any(field["column_data"] != -1 for field in fields),
+            "hints": any("hints" in field for field in fields),
+        }
+        own = {feature for feature in used if used[feature]}
+        assert self.features == own.union(*(f.features for f in self.shards + self.side_files))
+
+    def side_file(self, field, key):
+        position = field.get("files", {}).get(key, -1)
+        return None if position == -1 else self.side_files[position]
+
+    def names(self, field, key):
+        if file := self.side_file(field, key):
+            return file.names(file.field("names"), "category_names")
+        return super().names(field, key)
+
+    def column_data(self, field, key="column_data"):
+        if entries := field.get("files", {}).get(key):
+            return Entries({entry["name"]: self.side_files[entry["file"]] for entry in entries})
+        return super().column_data(field)
 
     def samples(self, name):
-        return [sample for shard in self.shards for sample in shard.samples(name)]
+        field, files = self.field(name), self.shards
+        if values := self.side_file(field, "values"):
+            files = [values, *self.shards[field["files"]["first_shard"] :]]
+        return [sample for file in files for sample in file.samples(name)]
 
 
 def read(path):

@@ -15,8 +15,10 @@ def field_lines(file, field):
     content = {1: "numbers", 2: "utf8", 3: "bytes"}[field["content"]]
     name, shape, base = field["name"], field["sample_shape"], field["index_base"]
     yield f'field "{name}" {kind} {dtype} {shape} {content} index_base {base}'
+    if "hints" in field:
+        yield f"  hints {field['hints']}"
     for label in ("column", "category"):
-        yield from (f'  {label} "{text}"' for text in file.names(field[f"{label}_names"]))
+        yield from (f'  {label} "{text}"' for text in file.names(field, f"{label}_names"))
     if inner := file.column_data(field):
         yield from (f"  | {line}" for line in listing_lines(inner))
     for row, (indices, values) in enumerate(file.samples(name)):
@@ -48,9 +50,16 @@ def test_digests_are_pinned():
     assert read(GOLDEN / "names.dataset.spmap").digest == 0x4CDE8895DB50E51E6A5C486D5BB8F983
 
 
-def test_only_a_manifest_needs_a_feature_for_column_data():
-    assert read(GOLDEN / "column-data.plain.spmap").features == set()
-    assert "column_data" in read(GOLDEN / "column-data.dataset.spmap").features
+@pytest.mark.parametrize("name", ["column-data", "hints"])
+def test_only_a_manifest_needs_a_feature_for(name):
+    assert read(GOLDEN / f"{name}.plain.spmap").features == set()
+    assert name.replace("-", "_") in read(GOLDEN / f"{name}.dataset.spmap").features
+
+
+def test_an_updated_dataset_keeps_the_column_data_of_its_update():
+    dataset = read(GOLDEN / "side-files.updated.spmap")
+    entries = dataset.column_data(dataset.field("embedding"), "column_data_at_update")
+    assert entries.samples("variance") == [(None, struct.pack("<f", item)) for item in (2, 7)]
 
 
 def test_the_example_record():

@@ -1,0 +1,142 @@
+"""What `update` takes from Python. The rules themselves are tested in tests/dataset."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.sparse import csr_array
+
+import spmap
+
+GENES = [f"g{i}" for i in range(12)]
+CELLS = [f"c{i}" for i in range(100)]
+
+
+@pytest.fixture(params=["file", "directory"])
+def stored(request, path, dense):
+    options = {
+        "column_names": {"x": GENES},
+        "column_data": {"x": {"length": np.arange(12), "id": GENES}},
+        "attrs": {"a": 1, "b": 2},
+        "shard_size": 1000 if request.param == "directory" else None,
+    }
+    with spmap.Writer(path, sync=False, **options) as writer:
+        writer.extend({"x": csr_array(dense), "y": np.arange(100), "sample_name": CELLS})
+    return path
+
+
+def test_takes_what_save_takes(stored, dense):
+    fields = {
+        "matrix": csr_array(dense),
+        "embedding": np.asfortranarray(dense[:, :3]),
+        "thin": spmap.sparse(dense),
+        "lists": spmap.ragged([[1] * (i % 3) for i in range(100)]),
+        "text": CELLS[::-1],
+        "numbers": list(range(100)),
+        "kind": spmap.categorical(["u", None, "v", "u"] * 25),
+        "frame": pd.DataFrame(dense[:, :2], columns=["p", "q"]),
+        "series": pd.Series(np.arange(100.0), index=CELLS),
+        "view": spmap.open(stored)["x"].select_columns(["g3", "g1"]).log1p(),
+    }
+    expected = spmap.serialize(spmap.open(stored).assign(fields))
+    spmap.update(stored, fields)
+    assert spmap.serialize(spmap.open(stored)) == expected
+
+
+def test_takes_a_frame_or_a_dataset_of_fields(stored):
+    spmap.update(stored, pd.DataFrame({"p": np.arange(100), "q": CELLS}), drop="y")
+    other = spmap.restore(spmap.serialize({"r": np.ones(100), "p": np.zeros(100)}))
+    spmap.update(stored, other)
+    data = spmap.open(stored)
+    assert list(data.fields) == ["x", "sample_name", "p", "q", "r"]
+    assert not data["p"][:].any()
+
+
+def test_none_drops_an_attribute_or_an_entry(stored):
+    flags = np.arange(12) % 2 == 0
+    spmap.update(stored, column_data={"x": {"flag": flags, "id": None}}, attrs={"a": None, "c": []})
+    data = spmap.open(stored)
+    assert list(data["x"].column_data) == ["length", "flag"]
+    np.testing.assert_array_equal(data["x"].column_data["flag"], flags, strict=True)
+    assert data.attrs == {"b": 2, "c": []}
+    spmap.update(stored, column_data={"x": None})
+    assert not spmap.open(stored)["x"].column_data
+    assert spmap.open(stored)["x"].column_names == GENES
+
+
+def test_none_drops_the_column_data_of_a_field_that_is_replaced(stored, dense):
+    for value in (spmap.open(stored)["x"].log1p(), csr_array(dense)):
+        spmap.update(stored, column_data={"x": {"n": np.arange(12)}})
+        spmap.update(stored, {"x": value}, column_data={"x": None})
+        assert not spmap.open(stored)["x"].column_data
+
+
+def test_an_index_in_another_order_is_refused(stored):
+    with pytest.raises(ValueError, match="'c99' where sample 0 is 'c0'") as caught:
+        spmap.update(stored, {"z": pd.Series(np.arange(100), index=CELLS[::-1])})
+    assert caught.value.field == "z"
+    with pytest.raises(ValueError, match="'g11' where column 0 is 'g0'"):
+        spmap.update(stored, column_data={"x": pd.DataFrame({"n": range(12)}, index=GENES[::-1])})
+    assert "z" not in spmap.open(stored).fields
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kind", "message"),
+    [
+        ({"fields": np.arange(100)}, TypeError, "must be a dict"),
+        ({"fields": {1: np.arange(100)}}, TypeError, "must be strings"),
+        ({"fields": {"z": np.arange(99)}}, ValueError, "99 samples"),
+        ({"fields": {"z": 5}}, (TypeError, ValueError), "'z'"),
+        ({"fields": {"z": None}}, TypeError, "drop"),
+        ({"fields": {"y": np.ones(100), "z": object()}}, TypeError, "'z'"),
+        ({"drop": ["w"]}, KeyError, "no field 'w'"),
+        ({"column_data": {"w": {"n": [1]}}}, KeyError, "no field 'w'"),
+        ({"column_data": {"x": {"w": None}}}, KeyError, "no entry 'w'"),
+        ({"column_data": [1]}, TypeError, "dict by field name"),
+        ({"attrs": {"a": {1}}}, TypeError, "JSON"),
+    ],
+)
+def test_a_refusal_changes_nothing(stored, arguments, kind, message):
+    digest, files = spmap.open(stored).digest, sorted(stored.parent.rglob("*"))
+    with pytest.raises(kind, match=message):
+        spmap.update(stored, **arguments)
+    assert (spmap.open(stored).digest, sorted(stored.parent.rglob("*"))) == (digest, files)
+
+
+def test_samples_that_change_while_a_value_is_computed_are_noticed(stored):
+    class Slow:
+        def __array__(self, dtype=None, copy=None):
+            shuffled = spmap.open(stored).subset(np.arange(100)[::-1])
+            with spmap.Writer(stored, shard_size=1000 if stored.is_dir() else None) as writer:
+                writer.extend(shuffled)
+            self.__class__.__array__ = lambda *_, **__: np.arange(100)
+            return np.arange(100)
+
+    with pytest.raises(ValueError, match="another writer changed the samples"):
+        spmap.update(stored, {"z": Slow()})
+    assert "z" not in spmap.open(stored).fields
+
+
+def test_a_pickle_never_takes_the_new_data_for_the_old(stored):
+    before = pickle.dumps(spmap.open(stored))
+    spmap.update(stored, {"y": np.zeros(100, int)})
+    with pytest.raises(spmap.CorruptError, match="content has changed"):
+        pickle.loads(before)
+    assert not pickle.loads(pickle.dumps(spmap.open(stored)))["y"][:].any()
+
+
+def test_a_writer_appends_after_it(path, dense):
+    def append(**more):
+        with spmap.Writer(path, append=True, sync=False) as writer:
+            writer.extend({"x": csr_array(dense[:2]), **more})
+
+    append()
+    spmap.update(path, {"kind": spmap.categorical(["u", "v"])})
+    pickled = pickle.dumps(spmap.open(path))
+    with pytest.raises(ValueError, match="'kind' is missing"):
+        append()
+    append(kind=spmap.categorical(["w", "u"]))
+    kind = spmap.open(path)["kind"]
+    assert [kind.category_names[code] for code in kind[:]] == ["u", "v", "w", "u"]
+    assert pickle.loads(pickled)["kind"][:].tolist() == [0, 1]
