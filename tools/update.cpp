@@ -55,11 +55,16 @@ Field read_field(const NamedValue& source, const UpdateCommand& command, const D
 }
 
 /// The samples of the file are the columns of the field.
-Dataset open_columns(const NamedValue& source, const Dataset& stored) {
+Dataset open_columns(const NamedValue& source, const Dataset& stored,
+                     const UpdateOptions& options) {
   const auto& [field, file] = source;
   const Dataset data = open(std::filesystem::path(file));
-  if (!has_sample_names(data) || !stored.contains(field)) return data;
-  const std::vector<std::string> names = stored[field].column_names();
+  if (!has_sample_names(data)) return data;
+  std::vector<std::string> names;
+  for (const auto& [name, added] : options.fields) {
+    if (name == field) names = added.column_names();
+  }
+  if (names.empty() && stored.contains(field)) names = stored[field].column_names();
   require_same_names(detail::read_as_text(data[kSampleNames]), names, file, "column");
   return names.empty() ? data : data.drop({kSampleNames});
 }
@@ -76,7 +81,8 @@ UpdateOptions options_of(const UpdateCommand& command) {
     options.fields.emplace_back(source.first, read_field(source, command, stored));
   }
   for (const NamedValue& source : command.column_data) {
-    if (options.column_data.emplace(source.first, open_columns(source, stored)).second) continue;
+    if (options.column_data.emplace(source.first, open_columns(source, stored, options)).second)
+      continue;
     throw UsageError("--column-data names the field " + detail::in_quotes(source.first) + " twice");
   }
   return options;

@@ -141,6 +141,12 @@ class ShardWriter final : public Destination {
                           : Annotations{.column_data = news_in(annotations.column_data),
                                         .widths = annotations.widths});
     }
+    // Hints may have been set after the first shards were closed.
+    for (NewShard& shard : change_.shards) {
+      for (std::size_t i = 0; i < shard.metadata.fields.size(); ++i) {
+        shard.metadata.fields[i].schema.hints = plan_.options.schema[i].hints;
+      }
+    }
     if (for_job) {
       change_.committed = true;
     } else if (auto renumbered = commit_or_renumber(annotations.column_data)) {

@@ -6,6 +6,7 @@
 
 #include "core/fail.hpp"
 #include "core/schema.hpp"
+#include "dataset/hints.hpp"
 #include "dataset/manifest_draft.hpp"
 #include "io/pending_file.hpp"
 #include "layout/metadata.hpp"
@@ -104,6 +105,7 @@ void merge_field(FieldInfo& field, const FieldInfo& other, bool appending) {
   }
   if (other_width > width) field.schema.sample_shape[0] = other_width;
   field.open_width = takes_any || (field.open_width && other.open_width);
+  field.schema.hints = join_hints(field.schema, other.schema, appending);
   if (field.schema.index_base) return;
   field.schema.index_base = other.schema.index_base;
   field.schema.index_base_given_for = other.schema.index_base_given_for;

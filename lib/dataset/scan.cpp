@@ -38,6 +38,17 @@ class ChunkCutter {
     return first_sized_ + (next - sizes_.begin());
   }
 
+  /// As end_of_chunk(), but for any `first`, and with `end` as the only limit on the count.
+  std::int64_t end_of_large_chunk(std::int64_t first, std::int64_t end) {
+    double total = 0;
+    for (std::int64_t sample = first; sample < end; ++sample) {
+      if (sample >= first_sized_ + std::ssize(sizes_)) look_up_sizes(sample);
+      total += sizes_[static_cast<std::size_t>(sample - first_sized_)];
+      if (total > chunk_bytes_ && sample > first) return sample;
+    }
+    return end;
+  }
+
   /// Whether the samples so far have come in the order of the files.
   bool is_in_file_order() const noexcept { return is_in_file_order_; }
 
@@ -213,6 +224,15 @@ bool gather_chunk(const View& view, std::int64_t first, std::int64_t end,
     if (!was_made_dense) room_bytes -= std::min(room_bytes, tensor.values.size() * entry_bytes);
   }
   return true;
+}
+
+std::int64_t end_of_samples(const Dataset& data, std::int64_t first, std::int64_t end,
+                            std::size_t size_bytes) {
+  const View& view = ViewAccess::view(data);
+  if (first < 0 || first >= end || end > view.rows.size()) {
+    fail(ErrorCode::invalid_argument, "there are no samples {}:{}", first, end);
+  }
+  return ChunkCutter(view, size_bytes).end_of_large_chunk(first, end);
 }
 
 void report_samples(std::string_view activity, std::int64_t done, std::int64_t total) {

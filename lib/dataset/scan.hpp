@@ -26,6 +26,11 @@ void scan_ranges(const Dataset& data, const RangeWorker& work, const ScanOptions
 bool gather_chunk(const View& view, std::int64_t first, std::int64_t end,
                   const ScanOptions& options, Batch& batch);
 
+/// How far the samples from `first` go until they take about `size_bytes` in a batch: at least one
+/// sample, and at most to `end`.
+SPMAP_PRIVATE_API std::int64_t end_of_samples(const Dataset& data, std::int64_t first,
+                                              std::int64_t end, std::size_t size_bytes);
+
 void report_samples(std::string_view activity, std::int64_t done, std::int64_t total);
 
 /// Checks all samples of one field as Dataset::check() does, and throws the first damage. Its set

@@ -7,6 +7,7 @@
 #include "core/structure.hpp"
 #include "dataset/column_data.hpp"
 #include "dataset/column_merge.hpp"
+#include "dataset/hints.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -26,8 +27,10 @@ bool inherit_columns(const Field& old, PlannedField& planned) {
   Names& own = planned.names.columns;
   if (!own.empty() && !names.empty() && own != names) return false;
   if (own.empty()) own = std::move(names);
-  planned.schema.hints = merge_attributes(only_attribute(old.schema().hints, "column_index_name"),
-                                          planned.schema.hints);
+  constexpr const char* kIndexName = "column_index_name";
+  if (text_hint(planned.schema.hints, kIndexName).empty()) {
+    set_text_hint(planned.schema.hints, kIndexName, text_hint(old.schema().hints, kIndexName));
+  }
   planned.open_width |= old.has_open_width() && planned.schema.kind == FieldKind::sparse;
   return true;
 }

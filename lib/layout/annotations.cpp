@@ -86,11 +86,6 @@ std::string patch_attributes(const std::string& existing, const std::string& cha
   return patched.empty() ? "" : patched.dump();
 }
 
-std::string only_attribute(const std::string& json, const std::string& key) {
-  const Json all = json.empty() ? Json::object() : Json::parse(json);
-  return all.contains(key) ? Json{{key, all[key]}}.dump() : "";
-}
-
 std::vector<std::byte> encode_names(const Names& names) {
   std::vector<std::uint64_t> words = {names.size(), 0};
   for (const std::string& name : names) words.push_back(words.back() + name.size());

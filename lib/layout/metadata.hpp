@@ -211,7 +211,5 @@ void check_attributes(std::string_view json);
 std::string merge_attributes(const std::string& existing, const std::string& added);
 /// The same, but a key that is null in `changes` is removed. Empty if no key is left.
 std::string patch_attributes(const std::string& existing, const std::string& changes);
-/// An object with only this key of the checked object `json`; empty if that lacks it.
-std::string only_attribute(const std::string& json, const std::string& key);
 
 }  // namespace spmap::detail

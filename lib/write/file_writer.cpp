@@ -210,6 +210,8 @@ WrittenFile FileWriter::finish(const Annotations& annotations) {
   for (std::size_t step = 0; step < fields_.size(); ++step) {
     const std::size_t i = (leading_field_ + step) % fields_.size();
     metadata.fields[i] = fields_[i]->finish(annotations.widths.empty() ? 0 : annotations.widths[i]);
+    // They may have been set after the first batch.
+    metadata.fields[i].schema.hints = plan_.options.schema[i].hints;
     metadata.record_features |= fields_[i]->record_features();
     if (!annotations.names.empty()) blocks_.add_names(annotations.names[i], metadata.fields[i]);
     if (annotations.column_data.empty()) continue;

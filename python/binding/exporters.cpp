@@ -5,9 +5,9 @@
 #include <nanobind/stl/string_view.h>
 
 #include "batches.hpp"
+#include "dataset/scan.hpp"
 #include "io/file.hpp"
 #include "python_formats.hpp"
-#include "spmap/scan.hpp"
 
 namespace spmap::python {
 namespace {
@@ -55,6 +55,11 @@ void scan_batches(const BoundDataset& dataset, const nb::callable& visit, std::s
   });
 }
 
+std::int64_t chunk_end(const BoundDataset& dataset, std::int64_t first, std::int64_t end,
+                       std::size_t size_bytes) {
+  return without_gil([&] { return detail::end_of_samples(dataset.data, first, end, size_bytes); });
+}
+
 }  // namespace
 
 void bind_exporters(nb::module_& module) {
@@ -72,6 +77,7 @@ void bind_exporters(nb::module_& module) {
       .def("report", report_writing);
   module.def("register_exporter", register_exporter);
   module.def("scan", scan_batches);
+  module.def("chunk_end", chunk_end);
 }
 
 }  // namespace spmap::python

@@ -422,7 +422,9 @@ TEST_F(UpdateDirectory, AnAppendThatBeganEarlierIsNeverMisread) {
   append_around(relabelled(numbered("kind", 20)), reversed);
   EXPECT_EQ(all_of(open(path).slice(15, 20)["y"]), (Numbers{9, 8, 7, 6, 5}));
   EXPECT_ERROR(append_around({.tensors = {{"z", counting(0, 20)}}}), invalid_argument, "lack 'z'");
-  EXPECT_TRUE(open(path).check().leftovers.empty());
+  const Texts leftovers = open(path).check().leftovers;
+  ASSERT_EQ(leftovers.size(), 1U);
+  EXPECT_TRUE(leftovers[0].starts_with("field-"));  // The first of the two that "y" has had.
 }
 
 TEST_F(UpdateDirectory, CleanRemovesOnlyWhatIsRetiredAndReadersKeepIt) {

@@ -80,7 +80,7 @@ bool fuzz_manifest(const Bytes& input) {
     return open_and_read(
         [&] { return open(directory.path(), {.io = Io::pread, .digest = digest}); });
   };
-  reads("AT_UPDATE");  // That of side-files.updated.spmap before its append.
+  reads("6666ff65afe105e13a46325f2a56e27a");  // That of side-files.updated.spmap before its append.
   return reads("");
 }
 

@@ -65,7 +65,9 @@ TEST_F(ForgedUpdate, WhatTheManifestAloneShowsIsRefusedAtOnce) {
       [](auto&, auto&, auto& y) { y.first_shard = 2; },
       [](auto&, auto& x, auto& y) { y.column_data = std::move(x.column_data); },
       [](auto&, auto& x, auto&) { x.column_data_at_update[0]->file = 9; },
-      [](auto&, auto& x, auto&) { x.column_data.push_back(std::move(x.column_data_at_update[0])); },
+      [](auto&, auto& x, auto&) {
+        x.column_data.push_back(std::make_unique<forged::ColumnEntryT>(*x.column_data[0]));
+      },
   };
   for (std::size_t i = 0; i < changes.size(); ++i) {
     EXPECT_ERROR(open_changed(changes[i]), corrupt, path) << i;

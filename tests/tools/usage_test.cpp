@@ -32,12 +32,15 @@ const std::map<std::string, std::set<std::string>> kFrozenFlags{
       "--shard-size", "--skip-lines", "--skip-damaged",  "--threads",      "--transpose",
       "--values",     "--charset",    "--id-column",     "--drop-columns", "--empty",
       "--ids",        "--samples",    "--label-weights", "--decimal",      "--no-comments",
-      "--align",      "--align-on",   "--source-field"}},
+      "--align",      "--align-on",   "--source-field",  "--keep"}},
     {"inspect", {"--io", "--json", "--plot", "--spy", "--stats"}},
     {"head", {"--io", "--max-values", "--rows"}},
     {"verify", {"--io"}},
     {"bench", {"--batch-size", "--cold", "--io", "--seconds", "--threads"}},
     {"clean", {}},
+    {"update",
+     {"--attrs", "--column-data", "--drop", "--drop-column-data", "--field", "--fields",
+      "--no-sync"}},
 };
 
 TEST_F(Usage, EachCommandHasExactlyTheFrozenFlagsAndExamples) {

@@ -48,6 +48,7 @@ def test_file_reads_as_its_listing_says(path):
 def test_digests_are_pinned():
     assert read(GOLDEN / "pieces.plain.spmap").digest == 0xD800405BBDC12DFEB98B4D614B9D6B04
     assert read(GOLDEN / "names.dataset.spmap").digest == 0x4CDE8895DB50E51E6A5C486D5BB8F983
+    assert read(GOLDEN / "side-files.updated.spmap").digest == 0xE9882BC2E7CC67B480795349FD9AE498
 
 
 @pytest.mark.parametrize("name", ["column-data", "hints"])
