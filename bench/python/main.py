@@ -14,6 +14,7 @@ import convert_rows
 import fault_row
 import file_rows
 import math_rows
+import store_rows
 import tf_data_row
 import view_rows
 from matrices import BadMatrices, choose_workloads, read_folder
@@ -41,11 +42,14 @@ ROWS: dict[str, Callable[[Workspace], Iterator[Score]]] = {
     "names": view_rows.row_names,
     "math": math_rows.row_math,
     "svds": math_rows.row_svds,
+    "update": store_rows.row_update,
+    "exchange": store_rows.row_exchange,
 }
 PEERS = "peers"
 VIEW_ROWS = ("columns", "samplers", "names", "math", "svds")
-REAL_ROWS = (*"UVWJ", *VIEW_ROWS, PEERS)
-GENERATED_ROWS = (*(row for row in ROWS if row not in ("U", *VIEW_ROWS)), PEERS)
+STORE_ROWS = ("update", "exchange")
+REAL_ROWS = (*"UVWJ", *VIEW_ROWS, *STORE_ROWS, PEERS)
+GENERATED_ROWS = (*(row for row in ROWS if row not in ("U", *VIEW_ROWS, *STORE_ROWS)), PEERS)
 
 
 def split_at_commas(text: str) -> tuple[str, ...]:

@@ -4,7 +4,6 @@ Each side of `svds` runs in a process of its own: math_rows.py FILE.
 """
 
 import json
-import re
 import subprocess
 import sys
 import time
@@ -17,7 +16,16 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 from batch_rows import warm_field
-from measure import Score, medians, rate_text, require, seconds_of, size_text, time_text
+from measure import (
+    Score,
+    medians,
+    peak_memory_bytes,
+    rate_text,
+    require,
+    seconds_of,
+    size_text,
+    time_text,
+)
 from numpy.typing import NDArray
 from scipy.sparse.linalg import svds
 from workloads import Matrix, Workspace
@@ -84,11 +92,6 @@ def math_scores(space: Workspace, workload: str) -> Iterator[Score]:
 def row_math(space: Workspace) -> Iterator[Score]:
     for workload in space.selected():
         yield from math_scores(space, workload)
-
-
-def peak_memory_bytes() -> int:
-    """Unlike getrusage's peak, this one is not inherited from the parent process."""
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 def run_svds(path: Path) -> dict[str, Any]:

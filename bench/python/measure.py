@@ -1,9 +1,11 @@
 """Interleaved timing, and the lines of the result tables."""
 
+import re
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 ROUNDS = 5
 
@@ -25,6 +27,11 @@ def medians(contenders: Mapping[str, Contender]) -> dict[str, float]:
         for name in list(contenders)[:: -1 if round_number % 2 else 1]:
             figures[name].append(contenders[name]())
     return {name: statistics.median(seconds) for name, seconds in figures.items()}
+
+
+def peak_memory_bytes() -> int:
+    """Unlike getrusage's peak, this one is not inherited from the parent process."""
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 def require(condition: object, what: str) -> None:

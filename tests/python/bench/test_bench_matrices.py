@@ -1,6 +1,7 @@
 """The folder of matrices that `bench/run --matrices` takes."""
 
 import gzip
+import json
 import math
 import re
 import sys
@@ -17,6 +18,7 @@ import spmap
 sys.path.insert(0, str(Path(__file__).resolve().parents[3] / "bench" / "python"))
 
 import main
+import store_rows
 import view_rows
 import workloads
 from matrices import BadMatrices, choose_workloads, read_folder
@@ -148,3 +150,16 @@ def test_the_rows_of_views_and_mathematics_agree_with_their_baselines(tmp_path, 
     run_main(monkeypatch, tmp_path, *options, "--markdown", str(tmp_path / "table"))
     rows = Counter(line.split()[1] for line in (tmp_path / "table").read_text().splitlines()[2:])
     assert rows == {"columns": 12, "samplers": 3, "names": 1, "math": 4, "svds": 2}
+
+
+def test_the_rows_of_updates_and_exchange_agree_with_their_baselines(tmp_path, monkeypatch):
+    def in_this_process(command):
+        return json.dumps(store_rows.run_task(*command[2:]))
+
+    save(tmp_path / "cells_counts.npz", np.random.default_rng(0).poisson(0.2, (60, 30)))
+    monkeypatch.setattr(store_rows.subprocess, "check_output", in_this_process)
+    monkeypatch.setattr(store_rows.os, "sync", lambda: None)
+    options = ["--rows", ",".join(main.STORE_ROWS), "--workloads", "cells_counts"]
+    run_main(monkeypatch, tmp_path, *options, "--markdown", str(tmp_path / "table"))
+    rows = Counter(line.split()[1] for line in (tmp_path / "table").read_text().splitlines()[2:])
+    assert rows == {"update": 5, "exchange": 8}

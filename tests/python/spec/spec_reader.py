@@ -156,7 +156,9 @@ class Dataset(File):
         super().__init__((path / "MANIFEST").read_bytes())
         update = self.metadata.get("update")
         self.shards = [listed_file(path, each) for each in self.metadata["shards"]]
-        self.side_files = [listed_file(path, each) for each in update["side_files"]] if update else []
+        self.side_files = (
+            [listed_file(path, each) for each in update["side_files"]] if update else []
+        )
         self.digest = digest_in(update) if update else 0
         for shard in self.shards[update["shards"] if update else 0 :]:
             pair = self.digest.to_bytes(16, "little") + shard.digest.to_bytes(16, "little")

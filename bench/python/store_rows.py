@@ -1,0 +1,188 @@
+"""The rows `update` and `exchange`: changing what is stored, and whole files in and out.
+
+Each side of `exchange` runs in a process of its own: store_rows.py TASK SOURCE TARGET.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from measure import (
+    ROUNDS,
+    Score,
+    medians,
+    peak_memory_bytes,
+    require,
+    seconds_of,
+    size_text,
+    time_text,
+)
+from workloads import Matrix, Workspace, same_csr
+
+import spmap
+
+EMBEDDING_COLUMNS = 50
+SHARD_SIZE = "10MB"
+#: What an update may write beyond 1.1 times the bytes of its field.
+ALLOWED_BYTES = 1_000_000
+
+
+def written_bytes() -> int:
+    """All that this process has passed to write calls, temporary files too."""
+    return int(re.findall(r"wchar:\s*(\d+)", Path("/proc/self/io").read_text())[0])
+
+
+def annotations(matrix: Matrix) -> dict[str, Any]:
+    columns = matrix.shape[1]
+    loadings = np.random.default_rng(7).random((columns, EMBEDDING_COLUMNS), np.float32)
+    return {
+        "column_names": {"x": [f"ENSG{number:011}" for number in range(columns)]},
+        "column_data": {"x": {"varm/PCs": loadings}},
+    }
+
+
+def row_update(space: Workspace) -> Iterator[Score]:
+    workload = space.first_cells()
+    matrix, rng = space.matrix(workload), np.random.default_rng(8)
+    directory, file, copy = (space.scratch / name for name in ("shards", "whole.spmap", "copy"))
+    spmap.save(file, matrix, encoding="packed", **annotations(matrix))
+    spmap.convert(file, directory, shard_size=SHARD_SIZE, pack=True)
+    spmap.update(directory, attrs={"step": 1})  # It moves the names and the column data.
+    embedding = rng.random((matrix.shape[0], EMBEDDING_COLUMNS), np.float32)
+    fields = {
+        "a label": rng.integers(20, size=matrix.shape[0], dtype=np.int32),
+        "an embedding": embedding,
+        "a sparse layer": spmap.open(directory)["x"].log1p(),
+    }
+    for name, values in fields.items():
+        own_bytes = len(
+            spmap.serialize({name: values}, encoding="packed", column_data={name: None})
+        )
+        before = written_bytes()
+        spmap.update(directory, {name: values})
+        cost = written_bytes() - before
+        what = f"Bytes written to add {name} to a directory, against the field's"
+        bound = round(1.1 + ALLOWED_BYTES / own_bytes, 2)
+        sizes = size_text(cost), size_text(own_bytes)
+        yield Score("update", what, workload, *sizes, cost / own_bytes, bound, lower_is_better=True)
+    spmap.update(directory, drop=fields)
+
+    for kind, path, options in (
+        ("directory", directory, {"shard_size": SHARD_SIZE}),
+        ("file", file, {}),
+    ):
+
+        def rewrite(path: Path = path, options: dict[str, Any] = options) -> None:
+            data = spmap.open(path).assign(embedding=embedding)
+            spmap.convert(data, copy, pack=True, force=True, **options)
+
+        add = partial(spmap.update, path, {"embedding": embedding})
+        seconds = medians(
+            {"update": partial(seconds_of, add), "rewrite": partial(seconds_of, rewrite)}
+        )
+        require(
+            spmap.serialize(spmap.open(path)) == spmap.serialize(spmap.open(copy)), "both agree"
+        )
+        shutil.rmtree(copy) if copy.is_dir() else copy.unlink()
+        own, peer = seconds["update"], seconds["rewrite"]
+        what = f"Adding an embedding to a packed {kind}, against writing it anew"
+        yield Score("update", what, workload, time_text(own), time_text(peer), peer / own)
+
+
+def copy_h5ad(source: Path, target: Path) -> None:
+    import anndata
+
+    anndata.read_h5ad(source).write_h5ad(target)
+
+
+def copy_parquet(source: Path, target: Path) -> None:
+    import pyarrow.parquet
+
+    pyarrow.parquet.write_table(pyarrow.parquet.read_table(source), target)
+
+
+#: None of them waits for the disk.
+TASKS: dict[str, Callable[[Path, Path], object]] = {
+    "import": partial(spmap.convert, keep="all", pack=True, sync=False),
+    "export": partial(spmap.convert, sync=False),
+    "h5ad": copy_h5ad,
+    "parquet": copy_parquet,
+}
+
+
+def run_task(task: str, source: Path, target: Path) -> dict[str, float]:
+    import anndata  # noqa: F401 - Loading the libraries is not counted.
+    import pyarrow.parquet  # noqa: F401
+
+    before = peak_memory_bytes()
+    seconds = seconds_of(partial(TASKS[task], source, target))
+    return {"s": seconds, "bytes": peak_memory_bytes() - before}
+
+
+def write_study(matrix: Matrix, path: Path) -> None:
+    import anndata
+    import pandas as pd
+
+    rng, (cells, genes) = np.random.default_rng(9), matrix.shape
+    obs = {"type": pd.Categorical(rng.choice(list("abcdef"), cells)), "depth": rng.random(cells)}
+    anndata.AnnData(
+        scipy.sparse.csr_matrix(matrix),
+        pd.DataFrame(obs, [f"cell{number}" for number in range(cells)]),
+        pd.DataFrame({"n": np.arange(genes)}, annotations(matrix)["column_names"]["x"]),
+        layers={"log": scipy.sparse.csr_matrix(matrix.astype(np.float32).log1p())},
+        obsm={"pca": rng.random((cells, EMBEDDING_COLUMNS), np.float32)},
+    ).write_h5ad(path)
+
+
+def row_exchange(space: Workspace) -> Iterator[Score]:
+    workload = space.first_cells()
+    matrix, folder = space.matrix(workload), space.scratch
+    write_study(matrix, folder / "study.h5ad")
+    for kind, library, source in (
+        ("h5ad", "anndata", "study.h5ad"),
+        ("parquet", "pyarrow", "out.parquet"),
+    ):
+        steps = {
+            "import": (source, f"from-{kind}.spmap"),
+            "export": ("from-h5ad.spmap", f"out.{kind}"),
+            kind: (source, f"copy.{kind}"),
+        }
+        # The Parquet file comes from the export.
+        order = list(steps) if kind == "h5ad" else ["export", "import", kind]
+        runs: dict[str, list[dict[str, float]]] = {task: [] for task in steps}
+        for task in order * ROUNDS:
+            paths = [folder / name for name in steps[task]]
+            paths[1].unlink(missing_ok=True)
+            os.sync()
+            runs[task].append(
+                json.loads(subprocess.check_output([sys.executable, __file__, task, *paths]))
+            )
+        spmap.convert(folder / f"out.{kind}", folder / "back.spmap", keep="all", force=True)
+        back = spmap.open(folder / "back.spmap")
+        require(same_csr(back["x"][:], matrix), "the matrix returns")
+        require(back.schema == spmap.open(folder / "from-h5ad.spmap").schema, "all fields return")
+        seconds, sizes = (
+            {task: np.median([run[key] for run in runs[task]]) for task in runs}
+            for key in ("s", "bytes")
+        )
+        for task in ("import", "export"):
+            what = f"Peak memory of the {kind} {task}, against {library} reading and writing it"
+            texts = size_text(sizes[task]), size_text(sizes[kind])
+            ratio = sizes[task] / max(sizes[kind], 1)
+            yield Score("exchange", what, workload, *texts, ratio, lower_is_better=True)
+            times = time_text(seconds[task]), time_text(seconds[kind])
+            what = f"The time of that {kind} {task}"
+            yield Score("exchange", what, workload, *times, seconds[kind] / seconds[task])
+
+
+if __name__ == "__main__":
+    print(json.dumps(run_task(sys.argv[1], *map(Path, sys.argv[2:]))))
