@@ -1,6 +1,7 @@
 """An AnnData object as fields and attributes. Its matrices are read only as they are written."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -194,6 +195,8 @@ class _Reader:
         are_text = categories is None or categories.inferred_type == "string"
         if not are_text and "categories" not in field.hints:
             self.left_out.add_type(path, "categories, which become text")
+        if isinstance(items.dtype, sys.modules["pandas"].ArrowDtype):
+            self.left_out.add_type(path, "Arrow's types, which become those of pandas")
         return field
 
     def _label(self, label: Any, path: str) -> str:

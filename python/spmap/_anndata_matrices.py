@@ -122,7 +122,7 @@ def _entries(block: Any, top: int, left: int, size_bytes: int) -> Iterator[Entri
     if not hasattr(block, "nnz"):
         yield from entries_in(np.asarray(block), top, left, size_bytes // ENTRY_BYTES)
         return
-    entries = block.tocoo()
+    entries = block.asformat("coo")
     yield np.column_stack(entries.coords) + np.array([top, left]), entries.data
 
 

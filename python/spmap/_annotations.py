@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._brought_hints import FieldPart
+from ._brought_hints import whole_column
 from ._categorical import Categorical, categorical, decoded, is_missing, is_pandas_categorical
 from ._column_data import ColumnData
 from ._columns import check_index
 from ._errors import make_error
 from ._inputs import is_frame
 from ._named_inputs import names_in
-from ._pandas_columns import column_field, needs_hints
+from ._pandas_columns import needs_hints
 from ._types import StrPath
 from ._write_options import as_file_content
 
@@ -124,14 +124,18 @@ def _as_entry(items: Any) -> Any:
             return np.asarray(items)
         items = categorical(items)
     elif needs_hints(items):
-        return FieldPart(column_field(items, keeps_type=True, is_entry=True), 0, len(items))
+        return whole_column(items, is_entry=True)
     elif isinstance(items, list | tuple) or (
         getattr(dtype, "kind", "") in ("O", "T") and items.ndim == 1
     ):
         items = _from_objects(items)
-    if isinstance(items, Categorical) and not items.names:
-        return Categorical(items.codes, [""])  # Without any name, -1 would be a number.
-    return items
+    if not isinstance(items, Categorical):
+        return items
+    if not items.names:  # Without any name, -1 would be a number.
+        return Categorical(items.codes, [""], {"categories": "none"})
+    # With their type as a hint, the entry would give other values than its names.
+    hints = {key: value for key, value in (items.hints or {}).items() if key != "categories"}
+    return Categorical(items.codes, items.names, hints)
 
 
 def _from_objects(items: Any) -> Any:

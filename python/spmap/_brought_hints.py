@@ -14,14 +14,14 @@ from . import _core
 from ._categorical import Categorical
 from ._errors import make_error
 from ._field import Field
-from ._hinted_columns import in_time_unit
+from ._hinted_columns import CannotKeep, in_time_unit
 from ._named_inputs import as_fields
 from ._pandas_columns import column_field, needs_hints
 from ._sample_fields import SampleField, hints_json
 from ._schema import FieldSchema
 from ._types import StrPath
 
-_TEXT_TYPES = ("object", "str", "string", "string[pyarrow]", "large_string[pyarrow]")
+_TEXT_TYPES = ("object", "str", "string")
 
 
 class FieldPart(NamedTuple):
@@ -30,6 +30,14 @@ class FieldPart(NamedTuple):
     field: SampleField
     first: int
     end: int
+
+
+def whole_column(values: Any, *, is_entry: bool = False) -> FieldPart:
+    """A pandas column that a user gives as a field, or as an entry of column data."""
+    try:
+        return FieldPart(column_field(values, keeps_type=True, is_entry=is_entry), 0, len(values))
+    except CannotKeep as cause:
+        raise make_error(ValueError, f"cannot store {cause}") from None
 
 
 @dataclass
@@ -90,6 +98,8 @@ class BroughtHints:
                 ):
                     before = self._before(name, samples_before)
                     values = _in_same_unit(values, known, before)
+                    if before is not None and _has_no_categories(values, known):
+                        values, known = Categorical(values.codes, []), before
                     brought[name] = known if before is None else _merged(before, known)
             except (TypeError, ValueError) as error:
                 raise _core.placed(error, self._file, str(name)) from None
@@ -137,17 +147,21 @@ def _unwrapped(value: Any) -> tuple[Any, _Known]:
     if isinstance(value, Field):
         return value, _of_field(value)
     if needs_hints(value):
-        value = FieldPart(column_field(value, keeps_type=True), 0, len(value))
+        value = whole_column(value)
     if isinstance(value, FieldPart):
         source, value = value.field, value.field.read(value.first, value.end)
         known = _Known(dict(source.hints), None, source.has_gaps, source.has_empty)
         if source.category_names:
             value = Categorical(value, source.category_names)
     else:
-        known = _Known(dict(value.hints) if isinstance(value, Categorical) else {})
+        known = _Known(dict(value.hints or {}) if isinstance(value, Categorical) else {})
     if known.hints.pop("ordered", None):
         known.order = value.names
     return value, known
+
+
+def _has_no_categories(values: Any, known: _Known) -> bool:
+    return isinstance(values, Categorical) and known.hints.get("categories") == "none"
 
 
 def _in_same_unit(values: Any, known: _Known, before: _Known | None) -> Any:
@@ -165,9 +179,9 @@ def _merged(before: _Known, added: _Known) -> _Known:
     merged = replace(before, hints=added.hints | before.hints)
     merged.has_gaps |= added.has_gaps
     merged.may_have_empty |= added.may_have_empty
-    types = before.hints.get("categories"), added.hints.get("categories")
-    if types[0] != types[1] and types[1] not in (None, "none"):
-        del merged.hints["categories"]  # The names then stand for themselves.
+    for key in ("categories", "layout"):  # These hold only if they do for all samples.
+        if before.hints.get(key) != added.hints.get(key):
+            del merged.hints[key]
     if added.order and not (before.order and _is_in_order(added.order, before.order)):
         extends = not before.loses_order and added.order[: len(before.order or ())] == (
             before.order or []

@@ -1,7 +1,7 @@
 """Strings as codes with names."""
 
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
 
@@ -19,7 +19,7 @@ class Categorical:
     codes: Array
     names: list[str]
     #: As in format/HINTS.md.
-    hints: dict[str, Any] = field(default_factory=dict)
+    hints: dict[str, Any] | None = None
 
     def __len__(self) -> int:
         return len(self.codes)

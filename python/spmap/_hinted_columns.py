@@ -66,7 +66,6 @@ def nullable_numbers(
     missing: Read,
     count: int,
     dtype: np.dtype[Any],
-    type_name: str | None = None,
     *,
     keeps_type: bool = False,
 ) -> SampleField:
@@ -93,7 +92,7 @@ def nullable_numbers(
         field = numbers(read_floats, floats)
     else:
         field = SampleField(FieldSchema("ragged", (None,), dtype), read_lists)
-    field.hints["nullable"] = type_name or nullable_type(dtype)
+    field.hints["nullable"] = nullable_type(dtype)
     return field
 
 
@@ -124,11 +123,13 @@ def nullable_strings(
     for part in _parts(count):
         texts = read_texts(*part)
         has_gaps, has_empty = has_gaps or None in texts, has_empty or "" in texts
-    hints = {"nullable": type_name}
-    if (has_empty or gaps_need_codes) if has_gaps else (has_empty and not keeps_type):
+    # These two are what pandas gives to any strings, so only gaps make them worth a hint.
+    is_plain = not has_gaps and (type_name in ("object", "str") or (has_empty and keeps_type))
+    hints = {} if is_plain else {"nullable": type_name}
+    if not is_plain and (has_empty or (has_gaps and gaps_need_codes)):
         return _as_categories(read_texts, count, hints)
     field = strings(lambda first, end: [text or "" for text in read_texts(first, end)])
-    field.hints = {} if has_empty else hints
+    field.hints = hints
     field.has_gaps, field.has_empty = has_gaps, has_empty
     return field
 

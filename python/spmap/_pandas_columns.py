@@ -50,7 +50,7 @@ def column_field(values: Any, *, keeps_type: bool = False, is_entry: bool = Fals
         except ValueError:
             raise CannotKeep("categories whose names repeat") from None
         _require_unicode(own.names)
-        return columns.categories(_slices(own.codes), own.names, dict(own.hints))
+        return columns.categories(_slices(own.codes), own.names, dict(own.hints or {}))
     if isinstance(values.dtype, pandas.SparseDtype):
         values = pandas.Series(np.asarray(values))
     dtype = values.dtype
@@ -58,13 +58,13 @@ def column_field(values: Any, *, keeps_type: bool = False, is_entry: bool = Fals
         index = (pandas.DatetimeIndex if dtype.kind == "M" else pandas.TimedeltaIndex)(values)
         return columns.times(_slices(index.asi8), str(index.dtype))
     if _has_string_type(values):
-        return _text_field(values, str(dtype), keeps_type, is_entry)
+        return _text_field(values, "str" if dtype.name == "str" else "string", keeps_type, is_entry)
     if needs_hints(values):
         own_type = np.dtype(dtype.numpy_dtype)
         filled = values.to_numpy(own_type, na_value=own_type.type(0))
         gaps = np.asarray(pandas.isna(values))
         return columns.nullable_numbers(
-            _slices(filled), _slices(gaps), len(values), own_type, str(dtype), keeps_type=keeps_type
+            _slices(filled), _slices(gaps), len(values), own_type, keeps_type=keeps_type
         )
     if not isinstance(dtype, np.dtype):
         raise CannotKeep(f"columns of the type {dtype}")
@@ -82,18 +82,9 @@ def _text_field(values: Any, type_name: str, keeps_type: bool, is_entry: bool) -
         texts[gaps[first:end]] = None
         return _require_unicode(texts.tolist())
 
-    # These two are what pandas gives to any strings, so only gaps make them worth a hint.
-    is_usual = type_name in ("object", "str") and not gaps.any()
-    field = columns.nullable_strings(
-        read_texts,
-        len(values),
-        type_name,
-        keeps_type=keeps_type or is_usual,
-        gaps_need_codes=is_entry,
+    return columns.nullable_strings(
+        read_texts, len(values), type_name, keeps_type=keeps_type, gaps_need_codes=is_entry
     )
-    if is_usual:
-        field.hints.clear()
-    return field
 
 
 def _require_unicode(texts: list[Any]) -> list[Any]:

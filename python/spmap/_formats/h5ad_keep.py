@@ -166,6 +166,8 @@ class Keeper:
         fields, obs = self._target.fields, Frame(self._job, self._file["obs"])
         if obs.index_name is not None:
             fields[SAMPLE_NAME].hints["index_name"] = obs.index_name
+        if obs.index().has_gaps():
+            self._left_out.add_type("obs_names", "missing names, which become empty")
         keys = self._kept_keys("obs")
         if LABEL in fields and self._label is not None:
             fields[LABEL].hints = obs.column(self._label).category_hints()

@@ -111,10 +111,13 @@ class Column:
             codes, texts = LabelCodes(self.job), self._text_reader()
             return SampleField(CODES, lambda first, last: codes.encode(texts(first, last)))
         dtype = arrays.number_dtype(self.job, self.place, self.dtype)
-        if self.mask is None or not any(self.mask.read(*part).any() for part in self._parts()):
+        if not self.has_gaps():
             return SampleField(FieldSchema("dense", (), dtype), self.read)
         self.job.sink.note_assumed(f"{LABEL} is float64, with NaN for the missing labels")
         return SampleField(FieldSchema("dense", (), np.float64), self._read_with_nan)
+
+    def has_gaps(self) -> bool:
+        return self.mask is not None and any(self.mask.read(*part).any() for part in self._parts())
 
     def _parts(self) -> Iterator[tuple[int, int]]:
         return spans(len(self), self.job.batch_samples)

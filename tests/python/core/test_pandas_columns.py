@@ -35,7 +35,7 @@ def write(path, *batches, **options):
         (pd.Series([1, None], dtype="UInt8"), np.array([1, NAN]), {"nullable": "UInt8"}),
         (pd.array([True, None]), np.array([1, NAN]), {"nullable": "boolean"}),
         (pd.array([1, None], "Float32"), np.array([1, NAN], "f4"), {"nullable": "Float32"}),
-        (pd.array([1, None], "int8[pyarrow]"), np.array([1, NAN]), {"nullable": "int8[pyarrow]"}),
+        (pd.array([1, None], "int8[pyarrow]"), np.array([1, NAN]), {"nullable": "Int8"}),
         (pd.array([2**53 + 1, None]), [[2**53 + 1], []], {"nullable": "Int64"}),
         (pd.array(["a", None], "string"), ["a", ""], {"nullable": "string"}),
         (pd.array(["a", ""], "string"), ["a", ""], {}),
@@ -68,7 +68,9 @@ def test_every_way_in(path, column, stored, hints):
         else:
             assert_array_equal(field[:], stored, strict=True)
     entries = spmap.restore(spmap.serialize(np.eye(2), column_data={"x": {"y": column}}))
-    assert hints_of(spmap._core.Field(entries["x"]._column_data(), "y")) == hints
+    assert hints_of(spmap._core.Field(entries["x"]._column_data(), "y")) == (
+        {} if "categories" in hints else hints  # An entry keeps giving the names.
+    )
 
 
 def test_stored_fields_bring_their_hints(path):

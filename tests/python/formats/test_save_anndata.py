@@ -254,6 +254,17 @@ def test_shards_and_appends(tmp_path):
         writer.extend(first[:, ::-1])
 
 
+def test_hints_hold_only_if_they_do_for_all_samples(tmp_path):
+    kinds = [pd.Categorical([3], ordered=True), pd.Categorical([None], [])]
+    with spmap.Writer(tmp_path / "a.spmap") as writer:
+        for matrix, kind in zip([None, np.ones((1, 2), "f4")], kinds, strict=True):
+            obs, var = pd.DataFrame({"kind": kind}, ["c"]), pd.DataFrame(index=["u", "v"])
+            writer.extend(anndata.AnnData(matrix, obs, var))
+    data = spmap.open(tmp_path / "a.spmap")
+    assert (hints_of(data["x"]), data["kind"].category_names) == ({}, ["3"])
+    assert hints_of(data["kind"]) == {"categories": "int64", "ordered": 1}
+
+
 def test_a_part_of_an_anndata_is_never_published(small_batches, tmp_path):
     values = large()
     values[-1, -1] = 0.5
