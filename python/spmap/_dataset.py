@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from . import _core
 from ._errors import CorruptError, make_error, with_parts
 from ._field import Field, describe, sample_shape_of
-from ._loader import Loader, SampleList, as_seed
+from ._loader import Loader, SampleList, as_integer, as_seed
 from ._recipe import (
     FromBuffer,
     Made,
@@ -351,6 +351,21 @@ class Dataset:
         from ._to_pandas import to_pandas
 
         return to_pandas(self._native)
+
+    def to_arrow(self, batch_size: int = 65536) -> Any:
+        """A pyarrow RecordBatchReader, with a column for each field. It reads as it is consumed.
+
+        A sparse field is a struct of the lists `indices` and `values`. A batch has fewer than
+        `batch_size` samples where they would take more than about 64 MiB.
+        """
+        size = as_integer("batch_size", batch_size, 1)
+        from ._arrow.table import read_batches
+
+        return read_batches(self._native, size)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
+        """Lets Polars, DuckDB and pyarrow read the dataset. Each call starts a new stream."""
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def to_anndata(self, lazy: bool = False) -> Any:
         """An AnnData of all fields. What has no place in it is named in a warning.

@@ -25,6 +25,20 @@ def require_pyarrow(target: Path) -> None:
     require_library(target, "writing", "pyarrow", "parquet")
 
 
+def export_parquet(job: _core.ExportJob) -> None:
+    from .arrow_export import write_parquet
+
+    with _pending_file(job) as file:
+        write_parquet(job, file)
+
+
+def export_arrow(job: _core.ExportJob) -> None:
+    from .arrow_export import write_ipc
+
+    with _pending_file(job) as file:
+        write_ipc(job, file)
+
+
 @contextlib.contextmanager
 def _pending_file(job: _core.ExportJob) -> Iterator[BinaryIO]:
     """The empty file that the driver publishes afterwards. It has no name that a library opens."""

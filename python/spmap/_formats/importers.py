@@ -49,10 +49,19 @@ def import_zarr(path: Path, options: _core.ConvertOptions, sink: _core.ImportSin
 def import_parquet(path: Path, options: _core.ConvertOptions, sink: _core.ImportSink) -> None:
     job = Job(path, options, sink)
     _require(job, "pyarrow", "parquet")
-    from . import parquet
+    from . import parquet, parquet_files
 
     with _refusing_damage(job, "Parquet"):
-        parquet.import_files(job)
+        parquet.import_files(job, parquet_files.ParquetFile)
+
+
+def import_arrow(path: Path, options: _core.ConvertOptions, sink: _core.ImportSink) -> None:
+    job = Job(path, options, sink)
+    _require(job, "pyarrow", "parquet")
+    from . import parquet, parquet_files
+
+    with _refusing_damage(job, "Arrow"):
+        parquet.import_files(job, parquet_files.IpcFile)
 
 
 def _require(job: Job, package: str, extra: str) -> None:

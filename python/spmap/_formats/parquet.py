@@ -1,178 +1,181 @@
-"""Parquet: a file, or a folder of parts as Spark writes it."""
+"""Parquet and Arrow IPC: a file, or a folder of parts as Spark writes it."""
 
 import itertools
-from collections.abc import Sequence
+import json
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
+from .._arrow.table import DESCRIPTION
+from .._arrow.types import is_sparse
 from .._schema import FieldSchema
 from .job import LABEL, SAMPLE_NAME, STRINGS, TENSOR, Job, name_list
-from .parquet_columns import (
-    Arrow,
-    LabelReader,
-    Rows,
-    TensorReader,
-    dtype_of,
-    is_list,
-    is_number,
-    plain_type,
-)
-from .parquet_parts import Parts
+from .parquet_columns import ColumnPath, LabelReader, Rows, TensorReader
+from .parquet_fields import FieldReader
+from .parquet_kept import KeptColumns
+from .parquet_metadata import Metadata
+from .parquet_parts import FileType, Parts
+from .parquet_schema import Columns
 from .parquet_triplets import TripletImport, find_triplets
 
-ColumnPath = tuple[str, ...]
+# Keys of the metadata that only describe the columns, or name the writer.
+_DESCRIBING_KEYS = (DESCRIPTION, "pandas", "PANDAS_ATTRS", "ARROW:", "org.apache.spark.", "writer.")
 
 
-def import_files(job: Job) -> None:
-    parts = Parts(job)
-    columns = _Columns(job, parts)
+def import_files(job: Job, file_type: FileType) -> None:
+    parts = Parts(job, file_type)
+    columns, metadata = Columns(job, parts), Metadata(job, parts)
     is_flat = not any(pa.types.is_nested(columns.types[name,]) for name in columns.candidates)
     wants_triplets = (
         job.options.format == "triplets" or job.options.ids or "," in (job.options.indices or "")
     )
-    if (is_flat or wants_triplets) and (used := find_triplets(job, parts, columns.candidates)):
+    may_be_triplets = wants_triplets or (is_flat and not metadata.is_ours)
+    if may_be_triplets and (used := find_triplets(job, parts, columns.candidates)):
         TripletImport(job, parts, used).run()
     elif job.options.samples not in (None, parts.rows):
         raise job.fault(f"holds {parts.rows} samples, not the {job.options.samples} of --samples")
     else:
-        _import_samples(job, parts, columns)
+        _SampleImport(job, parts, columns, metadata).run()
 
 
-def _import_samples(job: Job, parts: Parts, columns: "_Columns") -> None:
-    label_path = () if job.options.label is None else columns.find(job.options.label)
-    id_column = job.options.id_column
-    id_path = () if id_column is None or id_column == "none" else columns.find(id_column)
-    label = LabelReader(job, label_path, columns.types[label_path]) if label_path else None
-    tensor = columns.tensor_reader((label_path, id_path))
-    paths = {path[:1] for path in (tensor.values, tensor.indices, label_path, id_path)}
-    used = [name for name in parts.schema.names if name in tensor.table or (name,) in paths]
-    unused = [name for name in parts.schema.names if name not in used]
-    job.note_left_out("the partition columns", [n for n in unused if n in parts.partition_columns])
-    job.note_left_out("the columns", [n for n in unused if n not in parts.partition_columns])
+class _SampleImport:
+    """Each row is a sample."""
 
-    batches = parts.read(used)
-    # The first rows tell the width, which the plan needs.
-    first = list(itertools.islice(batches, 1))
-    for rows in first:
-        tensor.read(rows)
-    fields = {TENSOR: FieldSchema("sparse", tensor.sample_shape, tensor.dtype)}
-    fields |= {LABEL: label.schema} if label else {}
-    fields |= {SAMPLE_NAME: STRINGS} if id_path else {}
-    base = tensor.index_base if tensor.indices else None
-    job.begin("parquet", fields, parts.rows, index_base=base)
-    if tensor.table:
-        job.sink.set_column_names(list(tensor.table))
+    def __init__(self, job: Job, parts: Parts, columns: Columns, metadata: Metadata) -> None:
+        self._job, self._parts, self._columns, self._metadata = job, parts, columns, metadata
+        options = job.options
+        label_path = () if options.label is None else columns.find(options.label)
+        self._label = (
+            LabelReader(job, label_path, columns.types[label_path]) if label_path else None
+        )
+        has_ids = options.id_column not in (None, "none")
+        self._id_path = columns.find(options.id_column or "") if has_ids else ()
+        #: An export comes back whole, unless the options pick from it.
+        self._is_whole = metadata.is_ours and options.indices is None and options.values is None
+        self._keeps_all = columns.keeps_all or (self._is_whole and not options.keep)
 
-    done = 0
-    for rows in itertools.chain(first, batches):
-        batch = {TENSOR: tensor.read(rows)}
-        batch |= {LABEL: label.read(rows)} if label else {}
-        batch |= {SAMPLE_NAME: _names(rows, id_path)} if id_path else {}
-        job.sink.extend(batch)
-        done += len(rows.batch)
-        job.sink.report(done, parts.rows)
+        self._tensor: TensorReader | None = None
+        names = self._described_tensor()
+        if not names and not self._is_whole:
+            self._tensor = columns.tensor_reader((label_path, self._id_path))
+        read = {label_path, self._id_path}
+        if tensor := self._tensor:
+            read |= {tensor.values, tensor.indices, tensor.size, tensor.spark_type}
+            read |= {(name,) for name in tensor.table}
+        taken = {TENSOR: self._tensor, LABEL: self._label, SAMPLE_NAME: self._id_path}
+        paths = self._kept_paths(read, list(names))
+        self._kept: dict[str, FieldReader] = KeptColumns(job, parts, columns, metadata).readers(
+            paths, names, [name for name, source in taken.items() if source]
+        )
+        read_columns = {path[0] for path in read if path} | {k.path[0] for k in self._kept.values()}
+        self._used = [name for name in parts.schema.names if name in read_columns]
+        self._note_unused({*self._used, *(path[0] for path in paths)})
+
+    def _described_tensor(self) -> dict[ColumnPath, str]:
+        """The column that spmap wrote and that is the tensor, with the name of its field."""
+        options, schema = self._job.options, self._parts.schema
+        if self._is_whole and not self._keeps_all:
+            names = self._columns.candidates
+            sparse = [name for name in names if is_sparse(self._columns.types[name,])]
+            chosen = [TENSOR] if TENSOR in names else sparse[:1]
+            return {(name,): name for name in chosen}
+        if options.indices is not None or options.values is None:
+            return {}
+        path = self._columns.find(options.values)
+        is_described = len(path) == 1 and self._metadata.describes(schema.field(path[0]))
+        return {path: TENSOR} if is_described else {}
+
+    def _kept_paths(self, read: set[ColumnPath], more: list[ColumnPath]) -> list[ColumnPath]:
+        """In the order of the file. `read` has the columns that other options take."""
+        columns, asked = self._columns, {*self._columns.kept, *more}
+        if self._keeps_all:
+            # Of a struct that gives the tensor or the label, only the other parts are left.
+            opened = {path[0] for path in read if len(path) > 1}
+            asked |= {
+                path
+                for path in columns.types
+                if path not in read
+                and path[0] not in columns.dropped
+                and len(path) == 1 + (path[0] in opened)
+            }
+        return [p for p in columns.types if p in asked and (len(p) == 1 or p[:1] not in asked)]
+
+    def _note_unused(self, used: set[str]) -> None:
+        job, partitions = self._job, self._parts.partition_columns
+        unused = [name for name in self._parts.schema.names if name not in used]
+        advice = "" if set(unused) <= set(self._columns.dropped) else " (see --keep)"
+        for what, are_partitions in (("the partition columns", True), ("the columns", False)):
+            if names := [name for name in unused if (name in partitions) == are_partitions]:
+                job.sink.note_left_out(f"{what} {name_list(names)}{advice}")
+        if not self._keeps_all:
+            return
+        keys = [key.decode(errors="replace") for key in self._parts.schema.metadata or {}]
+        job.note_left_out("the metadata", [k for k in keys if not k.startswith(_DESCRIBING_KEYS)])
+        for index in self._columns.index:
+            if isinstance(index, dict) and (index.get("start"), index.get("step")) != (0, 1):
+                job.sink.note_left_out("the index of the frame, which is a range of numbers")
+
+    def run(self) -> None:
+        job, parts, tensor = self._job, self._parts, self._tensor
+        batches = parts.read(self._used)
+        fields: dict[str, FieldSchema] = {}
+        if tensor:
+            # The first rows tell the width, which the plan needs.
+            first = list(itertools.islice(batches, 1))
+            for rows in first:
+                tensor.read(rows)
+            batches = itertools.chain(first, batches)
+            fields[TENSOR] = FieldSchema("sparse", tensor.sample_shape, tensor.dtype)
+        elif job.options.index_base:
+            job.sink.note_assumed("indices start at 0, as in every column that is kept")
+        fields |= {LABEL: self._label.schema} if self._label else {}
+        fields |= {SAMPLE_NAME: STRINGS} if self._id_path else {}
+        fields |= {name: reader.schema for name, reader in self._kept.items()}
+        if not fields:
+            raise job.fault("has no column that can be a field")
+        is_vector = self._is_vector(fields)
+        job.begin(
+            parts.format,
+            fields,
+            parts.rows,
+            unordered=is_vector,
+            index_base=tensor.index_base if tensor and tensor.indices else None,
+            has_sample_axis=not is_vector,
+        )
+        self._annotate()
+
+        done = 0
+        for rows in batches:
+            job.sink.extend(self._read(rows))
+            done += len(rows.batch)
+            job.sink.report(done, parts.rows)
+
+    def _is_vector(self, fields: dict[str, FieldSchema]) -> bool:
+        """Whether the file holds a lone tensor of rank 1, and still nothing else."""
+        shapes = [(each.kind, len(each.sample_shape)) for each in fields.values()]
+        is_alone = self._is_whole and self._parts.rows == 1 and shapes == [("sparse", 1)]
+        return is_alone and not self._metadata.has_sample_axis()
+
+    def _annotate(self) -> None:
+        sink = self._job.sink
+        if self._tensor and self._tensor.table:
+            sink.set_column_names(list(self._tensor.table))
+        for reader in self._kept.values():
+            reader.annotate()
+        if attributes := self._metadata.attributes():
+            sink.add_attributes(attributes)
+        if self._keeps_all and (text := (self._parts.schema.metadata or {}).get(b"PANDAS_ATTRS")):
+            try:
+                sink.add_attributes(json.dumps(dict(json.loads(text)), allow_nan=False))
+            except (TypeError, ValueError):
+                sink.note_left_out("the attrs of the frame, which are not JSON")
+
+    def _read(self, rows: Rows) -> dict[str, Any]:
+        batch = {TENSOR: self._tensor.read(rows)} if self._tensor else {}
+        batch |= {LABEL: self._label.read(rows)} if self._label else {}
+        batch |= {SAMPLE_NAME: _names(rows, self._id_path)} if self._id_path else {}
+        return batch | {name: reader.read(rows) for name, reader in self._kept.items()}
 
 
 def _names(rows: Rows, path: ColumnPath) -> list[str]:
     return list(rows.column(path).cast(pa.large_string()).fill_null("").to_pylist())
-
-
-class _Columns:
-    """Finds the tensor among a schema's columns, and the parts of its struct columns."""
-
-    def __init__(self, job: Job, parts: Parts) -> None:
-        self._job = job
-        self._schema = schema = parts.schema
-        self.types: dict[ColumnPath, Arrow] = {}
-        for column in schema:
-            kind = self.types[column.name,] = plain_type(column.type)
-            for part in kind if pa.types.is_struct(kind) else ():
-                self.types[column.name, part.name] = plain_type(part.type)
-        unwanted = [self.find(name)[0] for name in job.options.drop_columns]
-        unwanted += (schema.pandas_metadata or {}).get("index_columns", [])
-        unwanted += parts.partition_columns
-        #: The columns that may hold the tensor without being named.
-        self.candidates: list[str] = [name for name in schema.names if name not in unwanted]
-
-    def find(self, name: str) -> ColumnPath:
-        for path in sorted(self.types, key=len):
-            if ".".join(path) == name:
-                return path
-        if name.isdecimal() and int(name) < len(self._schema):
-            return (self._schema.names[int(name)],)
-        raise self._job.fault(f"has no column {name!r}; it has {self._listed()}")
-
-    def tensor_reader(self, taken: Sequence[ColumnPath]) -> TensorReader:
-        options = self._job.options
-        indices = () if options.indices is None else self.find(options.indices)
-        values = () if options.values is None else self.find(options.values)
-        if not indices and not values:
-            candidates: list[ColumnPath] = [
-                (name,) for name in self.candidates if (name,) not in taken
-            ]
-            vectors = [p for p in candidates if self._is_number_list(p) or self._is_vector(p)]
-            if ("indices",) in vectors and ("values",) in vectors:
-                indices, values = ("indices",), ("values",)
-            elif len(vectors) == 1:
-                values = vectors[0]
-            elif vectors or not (table := self._table(candidates)):
-                raise self._job.fault(
-                    "say which columns hold the tensor: --indices and --values, or --values alone "
-                    f"for vectors; the columns are {self._listed()}"
-                )
-            else:
-                return table
-            names = name_list(path[0] for path in (indices, values) if path)
-            self._job.sink.note_assumed(f"the tensor is in {names}")
-        for vector in (values, indices):
-            if self._is_vector(vector):
-                return self._list_reader((*vector, "indices"), (*vector, "values"))
-        return self._list_reader(indices, values)
-
-    def _listed(self) -> str:
-        return name_list(path[0] for path in self.types if len(path) == 1)
-
-    def _is_number_list(self, path: ColumnPath) -> bool:
-        kind = self.types.get(path)
-        return is_list(kind) and is_number(plain_type(self.types[path].value_type))
-
-    def _is_vector(self, path: ColumnPath) -> bool:
-        return len(path) == 1 and all(
-            self._is_number_list((*path, p)) for p in ("indices", "values")
-        )
-
-    def _table(self, candidates: Sequence[ColumnPath]) -> TensorReader | None:
-        paths = [path for path in candidates if is_number(self.types[path])]
-        if not paths:
-            return None
-        self._job.sink.note_assumed("each row is a dense sample of the columns that hold numbers")
-        if (
-            2 <= len(paths) <= 4
-            and all(pa.types.is_integer(self.types[p]) for p in paths[:2])
-            and self._job.options.label is None
-        ):
-            self._job.sink.note_assumed(
-                "if a row holds a row, a column and a value, give --from triplets"
-            )
-        dtype = np.result_type(*{dtype_of(self.types[path]) for path in paths})
-        return TensorReader(dtype, table=tuple(path[0] for path in paths), width=len(paths))
-
-    def _list_reader(self, indices: ColumnPath, values: ColumnPath) -> TensorReader:
-        for path in filter(None, (indices, values)):
-            kind = self.types[path]
-            needed = "integers" if path == indices else "numbers"
-            if not self._is_number_list(path) or (
-                path == indices and not pa.types.is_integer(plain_type(kind.value_type))
-            ):
-                cause = f"has the type {kind}, but lists of {needed} are needed"
-                raise self._job.fault(f"{'.'.join(path)!r} {cause}")
-        dtype = dtype_of(plain_type(self.types[values].value_type) if values else pa.float32())
-        reader = TensorReader(dtype, values, indices, index_base=self._job.options.index_base or 0)
-        kind = self._schema.field(values[0]).type if len(values) == 1 and not indices else None
-        reader.tensor_type = kind if isinstance(kind, pa.FixedShapeTensorType) else None
-        size, spark_type = (*indices[:1], "size"), (*indices[:1], "type")
-        if len(indices) == 2 and size in self.types:
-            reader.size = size
-            reader.spark_type = spark_type if values and spark_type in self.types else ()
-        return reader

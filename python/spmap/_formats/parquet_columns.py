@@ -7,39 +7,16 @@ import numpy as np
 import pyarrow as pa
 
 from .. import _core
+from .._arrow.types import Arrow, dtype_of, is_list, is_number, is_text, plain_array, plain_type
 from .._errors import FormatError, make_error
 from .._schema import FieldSchema
 from .._types import Array
 from .job import Job, LabelCodes
 
-#: A pyarrow Array, DataType, Schema or RecordBatch.
-Arrow: TypeAlias = Any
+#: A column's name, and then those of the parts of its structs.
+ColumnPath: TypeAlias = tuple[str, ...]
 
 _SPARK_DENSE = 1
-
-
-def is_list(kind: Arrow) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
-
-
-def is_number(kind: Arrow) -> bool:
-    return bool(
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
-    )
-
-
-def is_text(kind: Arrow) -> bool:
-    return str(kind) in ("string", "large_string", "string_view")
-
-
-def plain_type(kind: Arrow) -> Arrow:
-    if isinstance(kind, pa.BaseExtensionType):
-        return kind.storage_type
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
-
-
-def dtype_of(kind: Arrow) -> np.dtype[Any]:
-    return np.asarray(pa.array([], kind).to_numpy(zero_copy_only=False)).dtype
 
 
 @dataclass
@@ -51,45 +28,67 @@ class Rows:
     first: int
     batch: Arrow
 
-    def fault(self, row: int, path: tuple[str, ...], cause: str) -> FormatError:
+    def fault(self, row: int, path: ColumnPath, cause: str) -> FormatError:
         cause = f"{'.'.join(path)!r} {cause}"
         return make_error(FormatError, cause, file=self.file, part=f"row {self.first + row}")
 
-    def column(self, path: tuple[str, ...]) -> Arrow:
-        column = _plain(self.batch.column(path[0]))
+    def fault_at_item(
+        self, item: int, offsets: Array | None, path: ColumnPath, cause: str
+    ) -> FormatError:
+        """`offsets` says where the items of each row start, unless each has one."""
+        row = item if offsets is None else int(np.searchsorted(offsets, item, "right")) - 1
+        return self.fault(row, path, cause)
+
+    def column(self, path: ColumnPath) -> Arrow:
+        return plain_array(self.encoded_column(path))
+
+    def encoded_column(self, path: ColumnPath) -> Arrow:
+        column = self.batch.column(path[0])
         for part in path[1:]:
             # flatten(), unlike field(), makes the parts of a null null.
-            column = _plain(column.flatten()[column.type.get_field_index(part)])
+            column = plain_array(column)
+            column = column.flatten()[column.type.get_field_index(part)]
         return column
 
-    def categories(self, path: tuple[str, ...]) -> list[str]:
+    def categories(self, path: ColumnPath) -> list[str]:
         """Those of a categorical column, in the order of its codes."""
         column = self.batch.column(path[0])
         is_categorical = len(path) == 1 and pa.types.is_dictionary(column.type)
-        return list(column.dictionary.drop_null().to_pylist()) if is_categorical else []
+        return (
+            list(plain_array(column.dictionary).drop_null().to_pylist()) if is_categorical else []
+        )
 
-    def numbers(self, path: tuple[str, ...], column: Arrow, offsets: Array | None = None) -> Array:
+    def numbers(self, path: ColumnPath, column: Arrow, offsets: Array | None = None) -> Array:
         if column.null_count and pa.types.is_floating(column.type):
             self.job.sink.note_assumed("null floats are NaN")  # pandas writes NaN as null.
         elif column.null_count:
             item = int(np.argmax(column.is_null().to_numpy(zero_copy_only=False)))
-            raise self.fault(_row_of(item, offsets), path, "has a null where a number is needed")
+            raise self.fault_at_item(item, offsets, path, "has a null where a number is needed")
         return np.asarray(column.to_numpy(zero_copy_only=False))
 
-    def lists(self, path: tuple[str, ...]) -> tuple[Array, Arrow]:
-        """The offsets and the items of a list column. A null is an empty list."""
-        column = self.column(path)
-        if pa.types.is_fixed_size_list(column.type):
-            lengths = column.is_valid().to_numpy(zero_copy_only=False) * column.type.list_size
-        else:
-            lengths = column.value_lengths().fill_null(0).to_numpy()
-        return offsets_of(lengths), _plain(column.flatten())
+    def lists(self, path: ColumnPath) -> tuple[Array, Arrow]:
+        offsets, items = list_parts(self.column(path))
+        return offsets, plain_array(items)
 
-    def number_lists(self, path: tuple[str, ...]) -> tuple[Array, Array]:
+    def number_lists(self, path: ColumnPath) -> tuple[Array, Array]:
         offsets, items = self.lists(path)
         return offsets, self.numbers(path, items, offsets)
 
-    def require(self, wrong: Array, path: tuple[str, ...], cause: str) -> None:
+    def indices(
+        self, path: ColumnPath, offsets: Array, stored: Array, base: int, size: int | None
+    ) -> Array:
+        """The indices as int64 from 0, once they are known to be in range."""
+        indices = stored.astype(np.int64)
+        limit = np.iinfo(np.int64).max if size is None else size
+        wrong = (indices < base) | (indices - base >= limit)
+        if wrong.any():
+            item = int(np.argmax(wrong))
+            more = "" if size is None else f", and the size is {size}"
+            cause = f"has the index {stored[item]}; indices start at {base}{more}"
+            raise self.fault_at_item(item, offsets, path, cause)
+        return indices - base
+
+    def require(self, wrong: Array, path: ColumnPath, cause: str) -> None:
         if wrong.any():
             raise self.fault(int(np.argmax(wrong)), path, cause)
 
@@ -98,14 +97,14 @@ def offsets_of(lengths: Array) -> Array:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
-def _plain(column: Arrow) -> Arrow:
-    if isinstance(column, pa.ExtensionArray):
-        return column.storage
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-
-
-def _row_of(item: int, offsets: Array | None) -> int:
-    return item if offsets is None else int(np.searchsorted(offsets, item, "right")) - 1
+def list_parts(lists: Arrow) -> tuple[Array, Arrow]:
+    """The offsets and the items of an array of lists. A null is an empty list."""
+    lists = plain_array(lists)
+    if pa.types.is_fixed_size_list(lists.type):
+        lengths = lists.is_valid().to_numpy(zero_copy_only=False) * lists.type.list_size
+    else:
+        lengths = lists.value_lengths().fill_null(0).to_numpy()
+    return offsets_of(lengths), lists.flatten()
 
 
 @dataclass
@@ -153,7 +152,7 @@ class TensorReader:
         stored = values.reshape(len(offsets) - 1, *self.tensor_type.shape)
         return stored.transpose(0, *(axis + 1 for axis in self._axes()))
 
-    def _require_width(self, rows: Rows, path: tuple[str, ...], sizes: Array, advice: str) -> None:
+    def _require_width(self, rows: Rows, path: ColumnPath, sizes: Array, advice: str) -> None:
         """A negative size is that of a null."""
         if self.width is None and (sizes >= 0).any():
             self.width = int(sizes[np.argmax(sizes >= 0)])
@@ -177,22 +176,11 @@ class TensorReader:
             sizes = np.where(dense, counts, sizes)
             self._require_width(rows, self.size[:-1], sizes, "vectors need one size")
 
-        indices = self._checked_indices(rows, offsets, stored)
+        indices = rows.indices(self.indices, offsets, stored, self.index_base, self.width)
         if dense.any():
             offsets, indices, values = _merge_dense_rows(dense, value_offsets, indices, values)
         width = int(indices.max(initial=-1)) + 1 if self.width is None else self.width
         return _core.Input.csr((len(offsets) - 1, width), offsets, indices, values)
-
-    def _checked_indices(self, rows: Rows, offsets: Array, stored: Array) -> Array:
-        indices = stored.astype(np.int64)
-        limit = np.iinfo(np.int64).max if self.width is None else self.width
-        wrong = (indices < self.index_base) | (indices - self.index_base >= limit)
-        if wrong.any():
-            item = int(np.argmax(wrong))
-            size = "" if self.width is None else f", and the size is {self.width}"
-            cause = f"has the index {stored[item]}; indices start at {self.index_base}{size}"
-            raise rows.fault(_row_of(item, offsets), self.indices, cause)
-        return indices - self.index_base
 
 
 def _merge_dense_rows(
@@ -210,7 +198,7 @@ def _merge_dense_rows(
 class LabelReader:
     """Reads a column of numbers or text, or of lists of them."""
 
-    def __init__(self, job: Job, path: tuple[str, ...], kind: Arrow) -> None:
+    def __init__(self, job: Job, path: ColumnPath, kind: Arrow) -> None:
         self._path = path
         self._is_ragged = is_list(kind)
         item = plain_type(kind.value_type) if self._is_ragged else kind

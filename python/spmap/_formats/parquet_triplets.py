@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from .._arrow.types import dtype_of, is_number, is_text, plain_type
 from .._schema import FieldSchema, native_schema
 from .._types import Array
 from .job import SAMPLE_NAME, STRINGS, TENSOR, Job, name_list
-from .parquet_columns import Rows, dtype_of, is_number, is_text, plain_type
+from .parquet_columns import Rows
 from .parquet_parts import Parts
 
 _ROW_NAMES = {"row", "rows"}
@@ -78,6 +79,11 @@ class TripletImport:
         options = self._job.options
         if options.label is not None or options.id_column is not None:
             raise self._job.fault("triplets have no place for --label or --id-column")
+        if options.keep not in ([], ["all"]):
+            raise self._job.fault(
+                "a row of triplets is an entry, not a sample, so --keep has no field for its other "
+                "columns; convert again with --values for each"
+            )
         for name, kind in zip(self._used[:2], self._types, strict=False):
             if not pa.types.is_integer(kind) and not (options.ids and is_text(kind)):
                 advice = "; if it holds ids, not positions, give --ids" if is_text(kind) else ""

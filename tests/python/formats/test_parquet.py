@@ -39,7 +39,7 @@ def test_list_columns(convert, write):
     data = convert(path, indices="ids", values="weights", label="click")
     assert_holds(data, MATRIX, stored=3)
     assert data["y"][:].tolist() == [1, 0, 0, 2**62 + 1]
-    assert convert.summary.left_out == ["the columns 'user'"]
+    assert convert.summary.left_out == ["the columns 'user' (see --keep)"]
 
 
 def test_indices_alone_from_1(convert, write):
