@@ -116,6 +116,9 @@ class SPMAP_PRIVATE_API ImportSink {
   /// For ConvertSummary, at any time. Repeats of a phrase are dropped.
   virtual void note_assumed(std::string phrase);
   virtual void note_left_out(std::string phrase);
+  /// The input has nothing that --keep calls `name`. That is an error with this `cause`, which
+  /// should list what it has, unless the inputs are aligned and another has it.
+  virtual void note_unknown_keep(std::string name, std::string cause);
   virtual void note_lost(const Damage& damage);
   /// Adds to the counts. A text format gives each line of its input once.
   virtual void note_lines(const LineCounts& lines);
@@ -220,10 +223,6 @@ SPMAP_PRIVATE_API ConvertSummary run_conversion(const std::vector<ConvertSource>
 
 /// Adds `phrase` to a list of the summary, unless it is there or the list is too long to be read.
 SPMAP_PRIVATE_API void add_phrase(std::vector<std::string>& phrases, std::string phrase);
-
-/// Column data of one entry, which has a string for each column.
-SPMAP_PRIVATE_API Dataset text_column_data(const std::string& name,
-                                           const std::vector<std::string>& texts);
 
 /// Adds `format`, or puts it in the place of the one that has its name. Any thread may call it.
 SPMAP_PRIVATE_API void register_format(Format format);

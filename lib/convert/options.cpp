@@ -54,7 +54,25 @@ void refuse_options(const ConvertOptions& options, unsigned refused, std::string
   }
 }
 
+void refuse_names_to_keep(const ConvertOptions& options, const std::vector<const Format*>& inputs) {
+  const auto chooses = [](const Format* input) {
+    return (input->input_options & kKeepOption) != 0 && !input->open;
+  };
+  require_usage(names_to_keep(options).empty() || std::ranges::any_of(inputs, chooses),
+                "all of spmap input is kept, so --keep takes no names for it");
+}
+
 }  // namespace
+
+bool keeps_all(const ConvertOptions& options) {
+  return std::ranges::count(options.keep, "all") != 0;
+}
+
+std::vector<std::string> names_to_keep(const ConvertOptions& options) {
+  std::vector<std::string> names = options.keep;
+  std::erase(names, "all");
+  return names;
+}
 
 void check_options(const ConvertOptions& options, const Format& output) {
   if (!options.format.empty()) find_input_format(options.format);
@@ -76,6 +94,7 @@ void check_options(const ConvertOptions& options, const Format& output) {
   require_usage(options.memory_bytes >= kLeastMemoryBytes, "--memory must be at least 64KiB");
   require_usage(!options.append || !options.force,
                 "--append keeps the target and --force replaces it; give one of them");
+  require_usage(std::ranges::count(options.keep, "") == 0, "--keep needs all, or names");
   require_usage(options.align_on != "", "--align-on needs a name");
   require_usage(options.source_field != "", "--source-field needs a name");
   require_usage(!options.align_on || options.align != Align::none,
@@ -86,7 +105,7 @@ void check_options(const ConvertOptions& options, const Format& output) {
 }
 
 void check_input_options(const ConvertOptions& options, const Format& input) {
-  refuse_options(options, ~(kTargetOnlyOptions | input.input_options), input.name, "input");
+  check_input_options(options, std::vector{&input});
 }
 
 void check_input_options(const ConvertOptions& options, const std::vector<const Format*>& inputs) {
@@ -97,6 +116,7 @@ void check_input_options(const ConvertOptions& options, const std::vector<const 
     names += (names.empty() ? "" : " or ") + input->name;
   }
   refuse_options(options, ~taken, names, "input");
+  refuse_names_to_keep(options, inputs);
 }
 
 ConvertOptions only_input_options(ConvertOptions options, unsigned taken) {

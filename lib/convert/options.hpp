@@ -156,6 +156,10 @@ inline constexpr OptionInfo kOptions[] = {
      "The memory budget; default: 256MiB"},
 };
 
+/// Whether --keep has "all", and the other names that it has.
+bool keeps_all(const ConvertOptions& options);
+std::vector<std::string> names_to_keep(const ConvertOptions& options);
+
 // The checks throw ErrorCode::invalid_argument.
 
 /// Refuses values that are wrong whatever the inputs are, and options that `output` does not take.

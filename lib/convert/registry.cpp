@@ -158,6 +158,7 @@ void ImportSink::start_indices_at_zero() {}
 void ImportSink::make_label_lists(DType) {}
 void ImportSink::note_assumed(std::string) {}
 void ImportSink::note_left_out(std::string) {}
+void ImportSink::note_unknown_keep(std::string, std::string) {}
 void ImportSink::note_lost(const Damage&) {}
 void ImportSink::note_lines(const LineCounts&) {}
 std::size_t ImportSink::batch_bytes() const noexcept { return std::size_t{1} << 20; }

@@ -146,22 +146,11 @@ void set_imported_column_names(BoundSink& self, std::vector<std::string> names,
   });
 }
 
-void set_field_column_data(BoundSink& self, const std::string& field, const BoundDataset& given) {
+void set_imported_column_data(BoundSink& self, const std::string& field,
+                              const BoundDataset& given) {
   // The copy refers to no Python object, so the driver may drop it without the GIL.
   self.with_sink(
       [&](ImportSink& sink) { sink.set_column_data(field, restore(serialize(given.data))); });
-}
-
-/// Keeps strings, or an array of integers, as the tensor's column data.
-void set_imported_column_data(BoundSink& self, const std::string& name, nb::handle items) {
-  std::optional<Dataset> data;
-  if (nb::isinstance<nb::list>(items)) {
-    data = detail::text_column_data(name, nb::cast<std::vector<std::string>>(items));
-  } else {
-    const Input numbers = to_input(items, Samples::many);
-    data = restore(serialize(Batch{{name, numbers.tensor}}));
-  }
-  self.with_sink([&](ImportSink& sink) { sink.set_column_data(detail::kTensorField, *data); });
 }
 
 template <auto kMethod, class... Arguments>
@@ -191,11 +180,11 @@ void bind_import_sink(nb::module_& module) {
       .def_prop_ro("appends", [](const BoundSink& self) { return self.job().appends; })
       .def("set_column_names", set_imported_column_names, "names"_a, "field"_a.none() = nb::none())
       .def("add_attributes", call_sink<&ImportSink::add_attributes, std::string>)
-      .def("set_column_data", set_field_column_data)
       .def("set_column_data", set_imported_column_data)
       .def("set_category_names", call_sink<&ImportSink::set_category_names, std::string, Names>)
       .def("note_assumed", call_sink<&ImportSink::note_assumed, std::string>)
       .def("note_left_out", call_sink<&ImportSink::note_left_out, std::string>)
+      .def("note_unknown_keep", call_sink<&ImportSink::note_unknown_keep, std::string, std::string>)
       .def("batch_bytes",
            [](BoundSink& self) {
              std::size_t size_bytes = 0;

@@ -8,6 +8,7 @@ convert_parts += {'binary': files(
   'python_formats.cpp',
   'tenx.cpp',
   'tenx_files.cpp',
+  'tenx_list.cpp',
   'tf_example.cpp',
   'tfrecord.cpp',
   'zip.cpp',

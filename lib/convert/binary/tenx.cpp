@@ -9,8 +9,7 @@
 
 #include "convert/binary/import_support.hpp"
 #include "convert/binary/tenx_files.hpp"
-#include "convert/text/numbers.hpp"
-#include "convert/text/text_reader.hpp"
+#include "convert/binary/tenx_list.hpp"
 #include "core/fail.hpp"
 
 namespace spmap::detail {
@@ -18,134 +17,114 @@ namespace {
 
 using Path = std::filesystem::path;
 
-constexpr std::size_t kMaxTenxLineBytes = 65536;
 constexpr std::int64_t kDroppedFeature = -1;
 
-bool is_name_of_list_column(const std::string& cell) {
-  const std::string name = lower_case(cell);
-  if (name.empty() || name == "x" || name == "v1" || name == "0") return true;
-  constexpr std::string_view kWords[] = {"barcode", "bc_",   "cell", "ensembl", "feature", "gene",
-                                         "id",      "index", "name", "symbol",  "chrom",   "peak"};
-  return std::ranges::none_of(name, is_digit) &&
-         std::ranges::any_of(kWords, [&](auto word) { return name.starts_with(word); });
-}
-
-/// A list of features or barcodes, whose length the matrix gives.
-class NameList {
+/// Tells which lists --keep asks for, and which of its names no list has.
+class KeepChoice {
  public:
-  /// `what` is "features"; `where` is the axis of the matrix that has `count` of them.
-  NameList(const Path& path, const ImportJob& job, std::int64_t count, std::string_view what,
-           std::string_view where)
-      : path_(path),
-        charset_(job.options.charset.value_or("")),
-        delimiter_(format_extension(path) == ".csv" ? ',' : '\t') {
-    restart();
-    std::vector<std::string> cells;
-    std::int64_t lines = 0;
-    std::size_t width = 0;
-    for (; next(cells); width = cells.size()) {
-      if (lines++ == 0) header_ = cells;
+  explicit KeepChoice(const ConvertOptions& options)
+      : options_(options), unknown_(names_to_keep(options)) {}
+
+  /// `axis` is "var" or "obs". As for AnnData, it may stand before a name, or for all of them.
+  bool wants(const std::string& axis, const std::string& name, const std::string& alias = "") {
+    offered_.push_back(name);
+    bool is_wanted = keeps_all(options_);
+    for (const std::string& spelling : {axis, name, fmt::format("{}/{}", axis, name), alias}) {
+      is_wanted |= std::ranges::count(options_.keep, spelling) != 0;
+      std::erase(unknown_, spelling);
     }
-    restart();
-    // One line more than is due may also mean that the list belongs to another matrix.
-    if (lines == count + 1 && is_name_of_list_column(header_[0])) {
-      next(cells);
-      job.sink.note_assumed(
-          fmt::format("the first line of {} is a header", escaped(path.string())));
-      // R and pandas number the lines in a column without a name.
-      skips_first_cell_ =
-          width > 1 && (header_[0].empty() || header_.size() + 1 == width) && numbers_its_lines();
-      if (header_.size() + 1 == width) header_.insert(header_.begin(), "");
-      if (skips_first_cell_) header_.erase(header_.begin());
-      return;
-    }
-    header_.clear();
-    if (lines == count) return;
-    fail(ErrorCode::format, {.file = path.string()}, "lists {} {}, but {}{}", lines, what, where,
-         lines == count + 1 ? "; if its first line is a header, remove that" : "");
+    return is_wanted;
   }
 
-  /// The first column whose name has one of these words.
-  std::optional<std::size_t> column_named(std::initializer_list<std::string_view> words) const {
-    const auto found = std::ranges::find_if(header_, [&](const std::string& name) {
-      const std::string lower = lower_case(name);
-      return std::ranges::any_of(words, [&](auto word) { return lower.find(word) != lower.npos; });
-    });
-    return found == header_.end() ? std::nullopt
-                                  : std::optional<std::size_t>(found - header_.begin());
-  }
-  bool has_header() const { return !header_.empty(); }
-
-  /// The cells of the next line that is not blank.
-  bool next(std::vector<std::string>& names) {
-    for (cells_.clear(); cells_.empty();) {
-      const std::optional<Line> line = reader_->next_line();
-      if (!line) return false;
-      reader_->at_line(line->number, [&] { split(line->text); });
+  void note_unknown(ImportSink& sink) const {
+    for (const std::string& name : unknown_) {
+      sink.note_unknown_keep(
+          name, fmt::format("has no {} to keep; it has {}", in_quotes(name), name_list(offered_)));
     }
-    names.clear();
-    for (const std::string_view cell :
-         std::span(cells_).subspan(skips_first_cell_ && cells_.size() > 1 ? 1 : 0)) {
-      names.emplace_back(cell.starts_with('"') ? unquoted(cell) : cell);
-    }
-    return true;
   }
 
  private:
-  void restart() { reader_.emplace(InputStream::open(path_), charset_, 0); }
+  const ConvertOptions& options_;
+  std::vector<std::string> unknown_;
+  std::vector<std::string> offered_;
+};
 
-  void split(std::string_view line) {
-    if (line.size() >= kMaxTenxLineBytes) {
-      fail(ErrorCode::format, "the line is longer than {} bytes", kMaxTenxLineBytes);
+/// The columns of a list that --keep asks for, besides those that are read anyway.
+class OtherColumns {
+ public:
+  /// A name that is `taken` gets `axis` as its prefix.
+  OtherColumns(const NameList& list, const std::vector<std::size_t>& used, const std::string& axis,
+               const std::vector<std::string_view>& taken, KeepChoice& choice) {
+    for (std::size_t column = 0; column < list.width(); ++column) {
+      if (std::ranges::count(used, column) != 0) continue;
+      std::string name = list.title_of(column);
+      if (!choice.wants(axis, name)) {
+        left_out_.push_back(std::move(name));
+        continue;
+      }
+      if (std::ranges::count(taken, name) != 0) name = fmt::format("{}/{}", axis, name);
+      positions_.push_back(column);
+      columns_.emplace_back(name, list.kinds_of(column), DecimalMark::point);
     }
-    if (!is_utf8(line)) fail(ErrorCode::format, "is not UTF-8; name its charset with --charset");
-    split_cells(line, delimiter_, cells_);
-    // R writes spaces or commas between quoted cells, whatever the file is called.
-    for (const char other : {kSpaces, ','}) {
-      if (cells_.size() == 1 && line.find(std::string{'"', other, '"'}) != line.npos)
-        split_cells(line, other, cells_);
-    }
-    if (!cells_.empty() && has_open_quote(cells_.back())) {
-      fail(ErrorCode::format, "the quote in {} is not closed", in_quotes(cells_.back()));
-    }
-    // A list that was read as one column and saved again has quotes around each whole line.
-    if (cells_.size() == 1 && delimiter_ == '\t')
-      split_cells(unquoted(cells_[0]), delimiter_, cells_);
   }
 
-  bool numbers_its_lines() {
-    std::vector<std::string> first;
-    const bool is_number = next(first) && (first[0] == "0" || first[0] == "1");
-    restart();
-    next(first);
-    return is_number;
+  std::vector<KeptColumn>& columns() { return columns_; }
+  const std::vector<std::string>& left_out() const { return left_out_; }
+
+  void add(const std::vector<std::string>& cells) {
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      columns_[i].add(positions_[i] < cells.size() ? cells[positions_[i]] : "", decoder_);
+    }
   }
 
-  Path path_;
-  std::string charset_;
-  char delimiter_;
-  std::optional<TextReader> reader_;
-  std::vector<std::string> header_;
-  bool skips_first_cell_ = false;
-  Cells cells_;
+ private:
+  std::vector<std::size_t> positions_;
+  std::vector<KeptColumn> columns_;
+  std::vector<std::string> left_out_;
+  NameDecoder decoder_;
+};
+
+/// Gathers the column data of the features.
+class FeatureData {
+ public:
+  void add(const std::string& name, const std::vector<std::string>& texts) {
+    options_.schema.push_back(string_field(name));
+    entries_.fields.emplace_back(name, Tensor::strings(texts));
+  }
+  void add(KeptColumn& column) {
+    options_.schema.push_back(column.schema());
+    options_.category_names[column.schema().name] = column.words().names();
+    entries_.fields.emplace_back(column.schema().name, column.take());
+  }
+  void tell(ImportSink& sink) const {
+    if (entries_.fields.empty()) return;
+    sink.set_column_data(kTensorField, restore(serialize(entries_, options_)));
+  }
+
+ private:
+  WriteOptions options_;
+  Batch entries_;
 };
 
 struct TenxFeatures {
   /// The names of the features that are kept.
   std::vector<std::string> names;
-  /// Their ids or types, if --align-on asks for those.
-  std::vector<std::string> keys;
+  /// What --keep and --align-on ask for.
+  FeatureData data;
   /// For each feature of the stored matrix, its column or kDroppedFeature.
   std::vector<std::int64_t> columns;
 };
 
-TenxFeatures read_tenx_features(const Path& path, NameList list, const ImportJob& job) {
+TenxFeatures read_tenx_features(const Path& path, NameList list, const ImportJob& job,
+                                KeepChoice& choice) {
   const bool are_peaks = path.filename().string().find("peaks.bed") != std::string::npos;
   const std::optional<std::string>& wanted = job.options.feature_type;
   const std::optional<std::string>& key = job.options.align_on;
-  const bool keeps_ids = key == "gene_ids" || key == "id";
-  const bool keeps_types = key == "feature_types" || key == "feature_type";
-  if (key && !keeps_ids && !keeps_types) {
+  const bool aligns_on_ids = key == "gene_ids" || key == "id";
+  const bool aligns_on_types = key == "feature_types" || key == "feature_type";
+  const bool keeps_ids = choice.wants("var", "gene_ids", "id");
+  const bool keeps_types = choice.wants("var", "feature_types", "feature_type");
+  if (key && !aligns_on_ids && !aligns_on_types) {
     fail(ErrorCode::format, {.file = path.string()},
          "has no {} to align on; 10x features have 'gene_ids' and 'feature_types'",
          in_quotes(*key));
@@ -155,16 +134,20 @@ TenxFeatures read_tenx_features(const Path& path, NameList list, const ImportJob
   std::set<std::string> kept_types;
   bool has_ids = false;
   std::vector<std::string> cells;
-  const std::size_t name_column = list.column_named({"symbol", "name"}).value_or(1);
+  const std::size_t name_column = are_peaks ? 1 : list.column_named({"symbol", "name"}).value_or(1);
   const std::size_t type_column = list.has_header() && !are_peaks
                                       ? list.column_named({"feature_type", "v3"})
                                             .value_or(list.column_named({"type"}).value_or(-1))
                                       : 2;
+  OtherColumns others(list, {0, name_column, type_column}, "var",
+                      {"gene_ids", "feature_types", key.value_or("")}, choice);
+  std::vector<std::string> ids;
+  std::vector<std::string> types;
   while (list.next(cells)) {
     if (cells.size() >= 3 &&
         (are_peaks || (to_count(cells[1]) && to_count(cells[2]) && !list.has_header()))) {
-      const std::string name = fmt::format("{}:{}-{}", cells[0], cells[1], cells[2]);
-      cells = {name, name, "Peaks"};
+      cells[0] = cells[1] = fmt::format("{}:{}-{}", cells[0], cells[1], cells[2]);
+      cells[2] = "Peaks";
     }
     // Before Cell Ranger 3 all features were genes.
     const std::string type = cells.size() > type_column ? cells[type_column] : "Gene Expression";
@@ -176,7 +159,9 @@ TenxFeatures read_tenx_features(const Path& path, NameList list, const ImportJob
     kept_types.insert(type);
     features.columns.push_back(std::ssize(features.names));
     features.names.push_back(cells[cells.size() > name_column ? name_column : 0]);
-    if (key) features.keys.push_back(keeps_ids ? cells[0] : type);
+    if (keeps_ids || aligns_on_ids) ids.push_back(cells[0]);
+    if (keeps_types || aligns_on_types) types.push_back(type);
+    others.add(cells);
     has_ids = has_ids || cells[0] != features.names.back();
   }
   const std::vector<std::string> dropped(dropped_types.begin(), dropped_types.end());
@@ -186,9 +171,22 @@ TenxFeatures read_tenx_features(const Path& path, NameList list, const ImportJob
          name_list(dropped));
   }
   if (!dropped.empty()) job.sink.note_left_out("features of the type " + name_list(dropped));
-  if (kept_types.size() > 1 && !keeps_types) job.sink.note_left_out("which type each feature has");
-  if (has_ids && !keeps_ids)
-    job.sink.note_left_out("the feature ids (columns have the features' names)");
+  if (keeps_ids) features.data.add("gene_ids", ids);
+  if (keeps_types) features.data.add("feature_types", types);
+  if (key && !(keeps_ids && key == "gene_ids") && !(keeps_types && key == "feature_types")) {
+    features.data.add(*key, aligns_on_ids ? ids : types);
+  }
+  for (KeptColumn& column : others.columns()) features.data.add(column);
+  if (kept_types.size() > 1 && types.empty()) {
+    job.sink.note_left_out("which type each feature has (see --keep)");
+  }
+  if (has_ids && ids.empty()) {
+    job.sink.note_left_out("the feature ids (columns have the features' names; see --keep)");
+  }
+  if (!others.left_out().empty()) {
+    job.sink.note_left_out(
+        fmt::format("{} of the features file (see --keep)", name_list(others.left_out())));
+  }
   return features;
 }
 
@@ -209,21 +207,23 @@ class CellSink final : public ImportSink {
                       fmt::format("{} has {} {}", escaped(files_.matrix.string()), shape[axis],
                                   axis == 0 ? "rows" : "columns"));
     };
+    KeepChoice choice(job_.options);
     features_ = read_tenx_features(files_.features,
-                                   list(files_.features, 1 - cell_axis_, "features"), job_);
+                                   list(files_.features, 1 - cell_axis_, "features"), job_, choice);
     NameList barcodes = list(files_.barcodes, cell_axis_, "barcodes");
+    OtherColumns others(barcodes, {0}, "obs", {kTensorField, kSampleNameField}, choice);
+    choice.note_unknown(sink_);
     plan.samples = shape[cell_axis_];
     sample_shape[0] = std::ssize(features_.names);
     plan.may_be_in_row_order = false;
     plan.schema[0].index_base.reset();
     plan.index_rule.reset();
     plan.schema.push_back(string_field(kSampleNameField));
+    for (const KeptColumn& column : others.columns()) plan.schema.push_back(column.schema());
     sink_.begin(std::move(plan));
     sink_.set_column_names(std::move(features_.names));
-    if (const std::optional<std::string>& key = job_.options.align_on) {
-      sink_.set_column_data(kTensorField, text_column_data(*key, features_.keys));
-    }
-    add_barcodes(barcodes);
+    features_.data.tell(sink_);
+    add_barcodes(barcodes, others);
   }
 
   void add_entries(const Array& coordinates, const Array& values) override {
@@ -243,24 +243,28 @@ class CellSink final : public ImportSink {
   std::size_t batch_bytes() const noexcept override { return sink_.batch_bytes(); }
 
  private:
-  void add_barcodes(NameList& list) {
+  void add_barcodes(NameList& list, OtherColumns& others) {
     std::vector<std::string> barcodes;
     std::size_t size_bytes = 0;
-    bool has_more_columns = false;
     const auto flush = [&] {
-      if (!barcodes.empty())
-        sink_.extend({{std::string(kSampleNameField), Tensor::strings(barcodes)}});
+      if (barcodes.empty()) return;
+      Batch batch{{std::string(kSampleNameField), Tensor::strings(barcodes)}};
+      for (KeptColumn& column : others.columns()) column.move_into(batch, sink_);
+      sink_.extend(batch);
       barcodes.clear();
       size_bytes = 0;
     };
     for (std::vector<std::string> cells; list.next(cells);) {
-      has_more_columns |= cells.size() > 1;
-      size_bytes += cells[0].size() + 2 * sizeof(std::string);
+      others.add(cells);
+      size_bytes += cells[0].size() + (1 + cells.size()) * sizeof(std::string);
       barcodes.push_back(std::move(cells[0]));
       if (size_bytes >= batch_bytes()) flush();
     }
     flush();
-    if (has_more_columns) sink_.note_left_out("all but the first column of the barcodes file");
+    if (others.left_out().empty()) return;
+    sink_.note_left_out(fmt::format(
+        "{} of the barcodes file (see --keep)",
+        others.columns().empty() ? "all but the first column" : name_list(others.left_out())));
   }
 
   const ImportJob& job_;

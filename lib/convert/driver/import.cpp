@@ -19,6 +19,7 @@
 #include "core/fail.hpp"
 #include "core/layouts.hpp"
 #include "core/schema.hpp"
+#include "dataset/hints.hpp"
 #include "spmap/progress.hpp"
 
 namespace spmap::detail {
@@ -124,6 +125,11 @@ class ImportWriter final : public ImportSink {
   void note_left_out(std::string phrase) override {
     add_phrase(summary_.left_out, std::move(phrase));
   }
+  void note_unknown_keep(std::string name, std::string cause) override {
+    Error error(ErrorCode::format, {.file = name_}, std::move(cause));
+    if (conversion_.unknown_keeps == nullptr) throw Error(error);
+    conversion_.unknown_keeps->emplace(std::move(name), std::move(error));
+  }
   void note_lost(const Damage& damage) override { summary_.lost.push_back(damage); }
   void note_lines(const LineCounts& lines) override {
     const LineCounts old = summary_.lines.value_or(LineCounts());
@@ -172,6 +178,8 @@ class ImportWriter final : public ImportSink {
   /// Whether the stored tensor has the input's columns, of which there are `count`.
   bool keeps_columns(std::int64_t count) const;
   void note_relation_to_earlier_data();
+  void note_what_is_replaced();
+  void drop_outdated_hints();
   void begin_first(Schema schema);
   void begin_later(const Schema& schema);
   void start_sorting();
@@ -237,6 +245,7 @@ void ImportWriter::begin(ImportPlan plan) {
       plan_.schema[plan_.tensor].index_base_given_for = conversion_.format->name;
     }
     note_relation_to_earlier_data();
+    drop_outdated_hints();
     parts_.push_back({input_, samples_, given.sample_shape, plan_.guesses_index_base});
     Schema schema = target_schema(plan_.schema, plan_.tensor, wanted_shape(), conversion_);
     if (parts_.size() == 1) {
@@ -244,6 +253,7 @@ void ImportWriter::begin(ImportPlan plan) {
     } else {
       begin_later(schema);
     }
+    names_.begin_input(plan_.schema);
     if (!sorts() && plan_.may_be_in_row_order) {
       collector_.emplace(given.sample_shape.at(0), given.dtype, batch_bytes(), [this](Tensor rows) {
         take_batch({{given_tensor().name, std::move(rows)}});
@@ -269,6 +279,32 @@ void ImportWriter::note_relation_to_earlier_data() {
         "the rows are numbered anew, as samples from {} on; to merge entries into the same rows, "
         "convert all files in one call",
         conversion_.appended_to->size()));
+  }
+}
+
+// An append puts its attributes and column data in the place of the dataset's. Whoever gives --keep
+// wants to hear of that.
+void ImportWriter::note_what_is_replaced() {
+  if (!conversion_.appended_to || conversion_.options.keep.empty()) return;
+  std::string known = conversion_.appended_to->attributes();
+  for (const std::string& key : merge_attributes(known, attributes_)) {
+    note_left_out(fmt::format("the dataset's earlier attribute {}", in_quotes(key)));
+  }
+  for (const Field& field : conversion_.appended_to->fields()) {
+    const std::optional<Dataset>& added = names_.column_data(field.name());
+    if (!added) continue;
+    for (const std::string& entry : differing_entries(field.column_data(), *added, true)) {
+      note_left_out(fmt::format("the dataset's earlier column data {}", in_quotes(entry)));
+    }
+  }
+}
+
+void ImportWriter::drop_outdated_hints() {
+  FieldSchema& tensor = plan_.schema[plan_.tensor];
+  const ConvertOptions& options = conversion_.options;
+  if (options.dtype.value_or(tensor.dtype) != tensor.dtype) drop_value_hints(tensor.hints);
+  if (options.shape && options.shape->size() != tensor.sample_shape.size()) {
+    for (const char* key : {"column_index_name", "layout"}) set_text_hint(tensor.hints, key, "");
   }
 }
 
@@ -616,6 +652,7 @@ void ImportWriter::finish() {
         }
       });
     }
+    note_what_is_replaced();
     const WriteSummary written = drops_sample_axis_
                                      ? output_.finish_without_sample_axis(attributes_)
                                      : output_.finish(names_, attributes_);
@@ -721,7 +758,7 @@ std::vector<std::int64_t> run_import(const Conversion& conversion, ConvertSummar
   try {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       writer.start_input(*inputs[i]);
-      Transposer transposer(writer, inputs[i]->name());
+      Transposer transposer(writer, inputs[i]->name(), !conversion.options.keep.empty());
       ImportSink& sink = transposes ? static_cast<ImportSink&>(transposer) : writer;
       ImportJob job = job_for(conversion, *inputs[i], conversion.options, sink, state);
       job.later_inputs = std::span(inputs).subspan(i + 1);

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -35,6 +36,8 @@ struct Conversion {
   std::vector<std::string> open_fields{};
   /// Those that the inputs' attributes are added to.
   std::string attributes{};
+  /// For a part that is aligned: takes the error about each name of --keep that the input lacks.
+  std::multimap<std::string, Error>* unknown_keeps = nullptr;
 };
 
 /// Sets `format` and `reader`, from the options or else from the content.

@@ -8,6 +8,7 @@
 #include "core/schema.hpp"
 #include "core/structure.hpp"
 #include "dataset/destination.hpp"
+#include "dataset/hints.hpp"
 #include "write/row_builder.hpp"
 
 namespace spmap::detail {
@@ -64,6 +65,7 @@ Schema target_schema(Schema schema, std::size_t tensor, const std::optional<Shap
   for (FieldSchema& given : schema) {
     if (!dataset.contains(given.name)) continue;
     const Field stored = dataset[given.name];
+    join_hints(stored.schema(), given, true);            // It refuses another unit of time.
     if (&given != &field) given.dtype = stored.dtype();  // The writer refuses what does not fit.
     given.index_base = stored.schema().index_base;
     if (stored.has_open_width() && !given.sample_shape.empty()) given.sample_shape[0] = kAnySize;
@@ -82,8 +84,12 @@ void require_same_fields(const Schema& given, const Schema& stored, std::string_
     return find_field(stored, field.name) != nullptr;
   };
   if (given.size() != stored.size() || !std::ranges::all_of(given, is_stored)) {
-    fail(ErrorCode::invalid_argument, "has the fields {}, but {} has {}", names_text(given), where,
-         names_text(stored));
+    Schema lacked = stored;
+    std::erase_if(lacked, [&](const FieldSchema& field) { return find_field(given, field.name); });
+    fail(ErrorCode::invalid_argument, "has the fields {}, but {} has {}{}", names_text(given),
+         where, names_text(stored),
+         lacked.empty() ? ""
+                        : fmt::format("; it lacks {}, which --align fills in", names_text(lacked)));
   }
   for (FieldSchema field : given) {
     const FieldSchema& other = *find_field(stored, field.name);
@@ -95,7 +101,9 @@ void require_same_fields(const Schema& given, const Schema& stored, std::string_
                                   field.sample_shape.size() == 1 &&
                                   other.sample_shape.size() == 1 && !only_dtype_differs;
     const char* advice = differs_in_width ? kAlignAdvice : "";
-    if (only_dtype_differs && field.name == kTensorField) advice = "; give --dtype";
+    if (only_dtype_differs) {
+      advice = field.name == kTensorField ? "; give --dtype" : "; --align promotes types";
+    }
     fail(ErrorCode::invalid_argument, "field {} is {}, but in {} it is {}{}", in_quotes(field.name),
          describe(field), where, describe(other), advice);
   }

@@ -15,6 +15,8 @@
 #include "core/schema.hpp"
 #include "core/values.hpp"
 #include "dataset/column_merge.hpp"
+#include "dataset/hints.hpp"
+#include "view/align.hpp"
 #include "view/concatenate.hpp"
 
 namespace spmap::detail {
@@ -101,9 +103,15 @@ class Joiner {
   void check_taken_by(const std::vector<const Format*>& formats) const;
   void read_groups();
   void check_parts() const;
+  Dataset drop_what_earlier_lacks(Dataset data) const;
   Dataset fit_to_earlier(Dataset data) const;
   void note_gaps(const Dataset& joined) const;
+  void note_losses(const Field& own, const Field& joined, const std::string& file) const;
 
+  void note_unshared(const std::string& field) const {
+    add_phrase(summary_.left_out,
+               fmt::format("the field {}, whose columns the parts do not share", in_quotes(field)));
+  }
   Field tensor_of(const Dataset& data) const {
     return tensor_field(data, matrix_is_a_field_ ? options_.matrix : std::nullopt);
   }
@@ -123,6 +131,7 @@ class Joiner {
   std::vector<Dataset> parts_;                      // One for each input.
   std::map<std::string, std::string> temporaries_;  // The input that each such file stands for.
   std::string attributes_;
+  std::multimap<std::string, Error> unknown_keeps_;
   bool base_is_for_output_ = false;
   bool matrix_is_a_field_ = false;
 };
@@ -137,6 +146,7 @@ void Joiner::add_group(std::vector<Input> inputs) {
   if (options_.align != Align::none) {
     group.options.shape.reset();  // It is that of the result.
     if (group.format->open) group.options.dtype.reset();
+    group.unknown_keeps = &unknown_keeps_;
     return;
   }
   group.like = conversion_.like;
@@ -191,6 +201,13 @@ void Joiner::read_groups() {
 }
 
 void Joiner::check_parts() const {
+  const auto choosing = std::ranges::count_if(groups_, [](const Conversion& group) {
+    return !group.options.keep.empty() && !group.format->open;
+  });
+  for (const auto& [name, error] : unknown_keeps_) {
+    const auto repeats = std::ranges::count(options_.keep, name);
+    if (std::cmp_greater_equal(unknown_keeps_.count(name), choosing * repeats)) throw Error(error);
+  }
   const auto has_labels = [](const Dataset& part) { return part.contains(kLabelField); };
   if (options_.label && !options_.transpose && std::ranges::none_of(parts_, has_labels)) {
     fail(ErrorCode::format, {.file = name()}, "no input has the label {}",
@@ -204,20 +221,49 @@ void Joiner::check_parts() const {
   }
 }
 
+// The fields of a dataset are fixed. Without --keep, one that it lacks is a mistake in the options,
+// and so an error later.
+Dataset Joiner::drop_what_earlier_lacks(Dataset data) const {
+  const Dataset& old = conversion_.appended_to.value();
+  for (const FieldSchema& field : data.schema()) {
+    const bool is_extra = !options_.keep.empty() && !old.fields().empty() &&
+                          !old.contains(field.name) && field.name != options_.source_field &&
+                          field.name != tensor_of(data).name();
+    if (is_extra) {
+      add_phrase(summary_.left_out, fmt::format("the field {}, which {} lacks",
+                                                in_quotes(field.name), escaped(earlier_name())));
+    } else if (is_left_out_by_aligning(field.name, {old, data})) {
+      note_unshared(field.name);
+    } else {
+      continue;
+    }
+    data = data.drop({field.name});
+  }
+  return data;
+}
+
 // A union with none of the earlier samples puts the earlier columns first. When appending, it also
 // fills the fields that the inputs lack.
 Dataset Joiner::fit_to_earlier(Dataset data) const {
   const Dataset& old = earlier().value();
   const bool appends = conversion_.appended_to.has_value();
+  if (appends) data = drop_what_earlier_lacks(data);
   std::vector<std::string> wanted;
   std::vector<std::string> shared;
+  for (const FieldSchema& field : data.schema()) {
+    // It follows the columns of "x", though the earlier data has no such layer.
+    if (field.name.starts_with(kLayersPrefix) && !old.contains(field.name)) {
+      shared.push_back(field.name);
+    }
+  }
   for (const Field& field : old.fields()) {
     const std::string& field_name = field.name();
     const bool has_keys =
         !keys_of(field, options_.align_on).empty() || !field.column_names().empty();
     if (data.contains(field_name) ? has_keys : appends) wanted.push_back(field_name);
     if (appends && !data.contains(field_name) && field.kind() == FieldKind::dense &&
-        field.dtype() < DType::float16 && field.category_names().empty()) {
+        field.dtype() < DType::float16 && field.category_names().empty() &&
+        !holds_times(field.schema())) {
       fail(ErrorCode::format, {.file = name()},
            "lacks the field {} of {}, whose {} values cannot be missing", in_quotes(field_name),
            escaped(earlier_name()), name_of(field.dtype()));
@@ -228,10 +274,10 @@ Dataset Joiner::fit_to_earlier(Dataset data) const {
       concatenate({old.select(wanted).slice(0, 0), data.select(shared)},
                   {.align = Align::union_, .align_on = options_.align_on.value_or("")});
   for (Field field : fitted.fields()) {
-    const Field stored = old[field.name()];
-    const bool is_shared = std::ranges::count(shared, field.name()) > 0;
-    const std::int64_t width = is_shared ? width_of(stored.schema()) : 0;
-    const std::int64_t added = is_shared ? width_of(field.schema()) - width : 0;
+    const Field stored =
+        old.contains(field.name()) ? old[field.name()] : earlier_tensor(old, options_);
+    const std::int64_t width = width_of(stored.schema());
+    const std::int64_t added = width_of(field.schema()) - width;
     if (added > 0 && options_.align == Align::intersection) {
       std::vector<std::int64_t> columns(static_cast<std::size_t>(width));
       std::iota(columns.begin(), columns.end(), 0);
@@ -265,11 +311,48 @@ void Joiner::note_gaps(const Dataset& joined) const {
                                                file, std::ssize(keys) - found, keys.size()));
     }
     for (const Field& field : joined.fields()) {
+      if (parts_[i].contains(field.name())) note_losses(parts_[i][field.name()], field, file);
       if (parts_[i].contains(field.name()) || field.name() == options_.source_field) continue;
       add_phrase(summary_.assumed,
                  fmt::format("{} lacks the field {}, which is NaN, -1 or empty there", file,
                              in_quotes(field.name())));
     }
+  }
+}
+
+/// Names the column data that gives way to that of another part. For a field other than the tensor
+/// and its layers, it also counts the columns that are lost.
+void Joiner::note_losses(const Field& own, const Field& joined, const std::string& file) const {
+  const bool has_key = options_.align_on && own.column_data().contains(*options_.align_on);
+  const auto key = has_key ? options_.align_on : std::nullopt;
+  const Keys all = keys_of(joined, key);
+  std::unordered_map<std::string_view, std::int64_t> places;
+  for (const std::string& each : all) places.try_emplace(each, std::ssize(places));
+  if (all.empty() || places.size() != all.size()) return;
+  const Keys keys = keys_of(own, key);
+  std::vector<std::int64_t> own_columns;
+  std::vector<std::int64_t> joined_columns;
+  for (std::int64_t column = 0; column < std::ssize(keys); ++column) {
+    const auto place = places.find(keys[static_cast<std::size_t>(column)]);
+    if (place == places.end()) continue;
+    own_columns.push_back(column);
+    joined_columns.push_back(place->second);
+  }
+  const bool is_tensor = own.name() == tensor_of(parts_.front()).name();
+  const std::string where = is_tensor ? file : fmt::format("{} in {}", in_quotes(own.name()), file);
+  if (own_columns.size() < keys.size() && !is_tensor && !own.name().starts_with(kLayersPrefix)) {
+    add_phrase(summary_.left_out,
+               fmt::format("{} of the {} columns of {}", keys.size() - own_columns.size(),
+                           keys.size(), where));
+  }
+  const Dataset data = own.column_data();
+  if (data.fields().empty()) return;
+  const Dataset given = data.subset(own_columns);
+  const Dataset kept = joined.column_data().subset(joined_columns);
+  for (const std::string& entry : differing_entries(kept, given, false)) {
+    add_phrase(summary_.left_out,
+               fmt::format("the column data {} of {}, which differs from the data before it",
+                           in_quotes(entry), where));
   }
 }
 
@@ -287,6 +370,11 @@ Dataset Joiner::join() {
   how.part_names = distinct_file_names(std::move(paths));
   try {
     Dataset joined = concatenate(parts_, how);
+    for (const Dataset& part : parts_) {
+      for (const FieldSchema& field : part.schema()) {
+        if (!joined.contains(field.name)) note_unshared(field.name);
+      }
+    }
     if (follows_earlier) joined = fit_to_earlier(joined);
     if (aligns) note_gaps(joined);
     return joined;
@@ -311,8 +399,9 @@ ConvertOptions Joiner::remaining(ConvertOptions options, const Dataset& joined) 
   options.align = Align::none;
   options.align_on.reset();
   options.source_field.reset();
+  if (!options.keep.empty()) options.keep = {"all"};
   return only_input_options(std::move(options),
-                            (base_is_for_output_ ? kIndexBaseOption : kEveryFormat) |
+                            kKeepOption | (base_is_for_output_ ? kIndexBaseOption : kEveryFormat) |
                                 (matrix_is_a_field_ ? kMatrixOption : kEveryFormat));
 }
 

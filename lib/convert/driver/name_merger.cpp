@@ -5,7 +5,10 @@
 #include <utility>
 
 #include "core/fail.hpp"
+#include "core/values.hpp"
+#include "dataset/annotations.hpp"
 #include "dataset/column_merge.hpp"
+#include "dataset/hints.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -16,6 +19,12 @@ std::vector<std::byte> entry_bytes(const Dataset& data, const std::string& entry
   return serialize(data.select({entry}).slice(0, count), {.attributes = "{}"});
 }
 
+bool holds_only_missing_codes(const Tensor& tensor) {
+  if (tensor.layout != Layout::dense || !is_signed_integer(tensor.values.dtype())) return false;
+  return std::ranges::all_of(bytes_of(tensor.values),
+                             [](std::byte part) { return part == std::byte{0xff}; });
+}
+
 }  // namespace
 
 void NameMerger::start_from(const Dataset& earlier, bool is_continued) {
@@ -23,10 +32,21 @@ void NameMerger::start_from(const Dataset& earlier, bool is_continued) {
     set_categories(field.name(), field.category_names());
     FieldNames& merged = names_of(field.name());
     merged.recoding.clear();
+    if (is_ordered(field.schema().hints, merged.categories.size())) {
+      merged.ranked = merged.categories.size();
+    }
     if (Names columns = field.column_names(); !columns.empty()) merged.columns = std::move(columns);
     if (!is_continued || earlier.size() == 0) continue;
     merged.stores_categories = !merged.categories.empty();
     merged.stores_numbers = !merged.stores_categories;
+  }
+}
+
+void NameMerger::begin_input(const Schema& schema) {
+  for (FieldSchema field : schema) {
+    std::optional<FieldSchema>& hinted = names_of(field.name).hinted;
+    if (hinted) field.hints = join_hints(*hinted, field, false);
+    hinted = std::move(field);
   }
 }
 
@@ -92,10 +112,11 @@ void NameMerger::set_categories(std::string_view field, const Names& names) {
   }
 }
 
-void NameMerger::recode(Batch& batch) const {
+void NameMerger::recode(Batch& batch) {
   for (auto& [name, tensor] : batch.fields) {
     const auto merged = fields_.find(name);
     if (merged == fields_.end()) continue;
+    merged->second.has_values = merged->second.has_values || !holds_only_missing_codes(tensor);
     const std::vector<std::int64_t>& recoding = merged->second.recoding;
     std::int64_t unchanged = 0;
     if (std::ranges::all_of(recoding, [&](std::int64_t code) { return code == unchanged++; })) {
@@ -117,7 +138,14 @@ void NameMerger::end_input(const Schema& schema, bool has_samples) {
   for (const FieldSchema& field : schema) {
     FieldNames& merged = names_of(field.name);
     merged.stores_categories |= !merged.recoding.empty();
-    merged.stores_numbers |= merged.recoding.empty() && has_samples;
+    const bool has_values =
+        std::exchange(merged.has_values, false) || field.kind != FieldKind::dense;
+    merged.stores_numbers |= merged.recoding.empty() && has_samples && has_values;
+    if (!merged.recoding.empty()) {
+      merged.keeps_order &= is_ordered(field.hints, merged.recoding.size()) &&
+                            std::ranges::is_sorted(merged.recoding);
+      merged.ranked = std::max(merged.ranked, merged.recoding.size());
+    }
     if (merged.stores_categories && merged.stores_numbers) {
       fail(ErrorCode::invalid_argument, "field {} holds {} here, but not in the data before it",
            in_quotes(field.name), merged.recoding.empty() ? "plain numbers" : "named categories");
@@ -128,10 +156,41 @@ void NameMerger::end_input(const Schema& schema, bool has_samples) {
 
 void NameMerger::write_to(Writer& writer) {
   for (auto& [field, merged] : fields_) {
+    if (merged.hinted) {
+      const bool are_ordered = merged.stores_categories && merged.keeps_order &&
+                               merged.ranked == merged.categories.size();
+      set_ordered(merged.hinted->hints, are_ordered ? std::optional(merged.ranked) : std::nullopt);
+      set_hints(writer, field, merged.hinted->hints);
+    }
     if (merged.stores_columns) writer.set_column_names(field, std::move(merged.columns));
     if (merged.column_data) writer.set_column_data(field, *merged.column_data);
     if (merged.stores_categories) writer.set_category_names(field, std::move(merged.categories));
   }
+}
+
+std::vector<std::string> differing_entries(const Dataset& known, const Dataset& added,
+                                           bool may_fill_gaps) {
+  const std::int64_t shared = std::min(known.size(), added.size());
+  const auto differs = [&](const std::string& name) {
+    const Dataset old = known.select({name}).slice(0, shared);
+    // The overlay keeps the old item where the new one is missing, and the concatenation gives
+    // both one type and one numbering of categories.
+    const Dataset overlay = merge_column_data(old, added.select({name}).slice(0, shared));
+    const Dataset before = may_fill_gaps ? merge_column_data(overlay, old) : old;
+    const Dataset both = concatenate({before, overlay}, {.align = Align::union_});
+    return entry_bytes(both, name, shared) !=
+           entry_bytes(both.slice(shared, 2 * shared), name, shared);
+  };
+  std::vector<std::string> names;
+  for (const FieldSchema& entry : added.schema()) {
+    try {
+      if (known.contains(entry.name) && differs(entry.name)) names.push_back(entry.name);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::invalid_argument) throw;
+      names.push_back(entry.name);  // They are not even of one kind.
+    }
+  }
+  return names;
 }
 
 std::vector<std::string> merge_attributes(std::string& attributes, const std::string& more) {

@@ -1,7 +1,7 @@
 #pragma once
 
 // What the inputs of an import say about their data, made into one: the names of columns and
-// categories, the column data, and the attributes.
+// categories, the column data, the hints and the attributes.
 
 #include <cstdint>
 #include <functional>
@@ -31,17 +31,22 @@ class NameMerger {
   /// appending.
   void start_from(const Dataset& earlier, bool is_continued);
 
+  /// Takes the hints of an input's fields. An error if its times have another unit.
+  void begin_input(const Schema& schema);
   void set_columns(std::string_view field, Names names);
   /// Forgets the field's column names unless there are `count`. Returns whether it forgot any.
   bool drop_columns_unless(std::string_view field, std::int64_t count);
   /// A column keeps the data of the first input that gives it. Returns the entries in which `data`
   /// says otherwise.
   Names add_column_data(std::string_view field, const Dataset& data);
+  const std::optional<Dataset>& column_data(std::string_view field) {
+    return names_of(field).column_data;
+  }
   /// As drop_columns_unless(), for the column data.
   bool drop_column_data_unless(std::string_view field, std::int64_t count);
   void set_categories(std::string_view field, const Names& names);
   /// Changes the input's category codes to the common ones.
-  void recode(Batch& batch) const;
+  void recode(Batch& batch);
   /// An error if a field holds categories in one input and plain numbers in another.
   void end_input(const Schema& schema, bool has_samples);
 
@@ -55,6 +60,13 @@ class NameMerger {
     std::unordered_map<std::string, std::int64_t> codes;
     /// For each code of the current input, the common one.
     std::vector<std::int64_t> recoding;
+    /// With the hints on which the inputs agree.
+    std::optional<FieldSchema> hinted;
+    /// The most categories that one input ranks, and whether none contradicts their common order.
+    std::size_t ranked = 0;
+    bool keeps_order = true;
+    /// The current input has had a value other than -1, which a missing category is too.
+    bool has_values = false;
     bool stores_columns = false;
     bool stores_categories = false;
     bool stores_numbers = false;
@@ -64,6 +76,11 @@ class NameMerger {
 
   std::map<std::string, FieldNames, std::less<>> fields_;
 };
+
+/// The entries of column data for which `added` has an item, and `known` another. Item i of both
+/// is about the same column. Unless `may_fill_gaps`, a missing item of `known` counts as another.
+std::vector<std::string> differing_entries(const Dataset& known, const Dataset& added,
+                                           bool may_fill_gaps);
 
 /// Adds the keys of the JSON object `more` to `attributes`, which may be empty. Returns the keys
 /// that were there already with another value.

@@ -102,7 +102,7 @@ Format spmap_format() {
   return {.name = "spmap",
           .detect = detect_spmap,
           .import = import_spmap,
-          .input_options = kMatrixOption | kSkipDamagedOption,
+          .input_options = kMatrixOption | kSkipDamagedOption | kKeepOption,
           .extensions = ".spmap",
           .output_options = kIndexDtypeOption | kStorageOptions,
           .open = open_spmap};

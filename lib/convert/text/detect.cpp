@@ -81,7 +81,7 @@ const Format& detect_text_format(const Input& input, const ConvertOptions& optio
   // Options that tell the remaining formats apart.
   if (options.ids || options.indices) return find_input_format("triplets");
   if (options.label || options.id_column || !options.drop_columns.empty() ||
-      options.empty != EmptyCells::error) {
+      !names_to_keep(options).empty() || options.empty != EmptyCells::error) {
     return find_input_format("table");
   }
   return find_input_format(delimited_format(reader, find_dialect(reader, head, options), options));

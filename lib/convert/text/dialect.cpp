@@ -340,6 +340,7 @@ class DialectFinder {
   /// Whether --label or its like takes a word of this line for a column's name.
   bool is_named_by_options(const Line& line) {
     std::vector<std::string> names = options_.drop_columns;
+    std::ranges::copy(names_to_keep(options_), std::back_inserter(names));
     for (const auto& name : {options_.label, options_.id_column}) {
       if (name && name != "none") names.push_back(*name);
     }

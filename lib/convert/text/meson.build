@@ -5,6 +5,7 @@ convert_parts += {'text': files(
   'dialect.cpp',
   'entry_reader.cpp',
   'id_numbering.cpp',
+  'kept_column.cpp',
   'libsvm.cpp',
   'libsvm_head.cpp',
   'matrix_market.cpp',

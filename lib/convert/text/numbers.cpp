@@ -75,18 +75,6 @@ double float_limit_of(DType dtype) {
   return std::numeric_limits<double>::infinity();
 }
 
-/// The number that R, pandas, a spreadsheet or a database means by a word.
-std::optional<std::string_view> number_for_word(std::string_view cell) {
-  if (cell.size() > 8) return std::nullopt;
-  const std::string word = lower_case(unquoted(cell));
-  if (word == "true") return "1";
-  if (word == "false") return "0";
-  if (word == "na" || word == "n/a" || word == "#n/a" || word == "<na>" || word == "null") {
-    return "nan";
-  }
-  return std::nullopt;
-}
-
 /// The parts of "1+2j", "(1-2j)" or "2i".
 std::optional<std::pair<std::string_view, std::string_view>> complex_parts(std::string_view cell,
                                                                            DecimalMark mark) {
@@ -291,6 +279,17 @@ void ValueParser::conjugate(std::byte* value) const {
 
 void ValueParser::refuse(std::string_view cell, std::string_view cause) const {
   fail(ErrorCode::format, "the {} {} {}", what_, in_quotes(cell), cause);
+}
+
+std::optional<std::string_view> number_for_word(std::string_view cell) {
+  if (cell.size() > 8) return std::nullopt;
+  const std::string word = lower_case(unquoted(cell));
+  if (word == "true") return "1";
+  if (word == "false") return "0";
+  if (word == "na" || word == "n/a" || word == "#n/a" || word == "<na>" || word == "null") {
+    return "nan";
+  }
+  return std::nullopt;
 }
 
 bool is_value(std::string_view cell, DecimalMark mark) {

@@ -245,6 +245,9 @@ class ValueParser {
   std::string_view advice_;
 };
 
+/// "1", "0" or "nan" for the words that stand for those, such as "True" and "NA".
+std::optional<std::string_view> number_for_word(std::string_view cell);
+
 /// Whether parse() could take the cell for some type.
 bool is_value(std::string_view cell, DecimalMark mark);
 

@@ -1,15 +1,14 @@
-// Tables (CSV, TSV and the like): a dense sample on each line, perhaps with its name and its label.
-// The zeros are dropped as the lines are parsed.
+// Tables (CSV, TSV and the like): a dense sample on each line, perhaps with its name, its label and
+// other fields. The zeros are dropped as the lines are parsed.
 
 #include <algorithm>
 #include <bit>
 #include <memory>
 #include <optional>
-#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "convert/format.hpp"
-#include "convert/limits.hpp"
 #include "convert/text/cells.hpp"
 #include "convert/text/side_files.hpp"
 #include "convert/text/sparse_text.hpp"
@@ -40,6 +39,8 @@ class TableRows {
   /// Cells of the chunk, one for each row, if the table has such a column.
   const Cells& names() const { return names_; }
   const Cells& text_labels() const { return text_labels_; }
+  /// For each row, a cell of each kept column.
+  const Cells& kept_cells() const { return kept_cells_; }
   const std::vector<double>& number_labels() const { return number_labels_; }
   const SkippedLines& skipped() const { return skipped_; }
   const std::optional<EmptyLine>& first_empty_line() const { return first_empty_line_; }
@@ -53,7 +54,7 @@ class TableRows {
     std::string_view label{};
   };
 
-  bool scan_line(Row& row) const;
+  bool scan_line(Row& row);
   const char* scan_values(const char* place, const char* end, std::size_t count, Row& row) const;
   bool parse_line(Row& row);
   bool is_row_of_empty_cells(std::string_view line, std::size_t full_width);
@@ -67,6 +68,8 @@ class TableRows {
   SparseRows entries_;
   Cells names_;
   Cells text_labels_;
+  Cells kept_cells_;
+  Cells kept_in_row_;
   std::vector<double> number_labels_;
   SkippedLines skipped_;
   std::optional<EmptyLine> first_empty_line_;
@@ -86,6 +89,7 @@ void TableRows::parse(const TextChunk& chunk) {
       std::min(chunk.text.size() / entry_bytes + 1, chunk.lines * syntax_.value_columns));
   names_.clear();
   text_labels_.clear();
+  kept_cells_.clear();
   number_labels_.clear();
   skipped_ = {};
   first_empty_line_.reset();
@@ -102,7 +106,8 @@ void TableRows::parse(const TextChunk& chunk) {
 }
 
 /// The fast path, for a line whose values are plain numbers.
-bool TableRows::scan_line(Row& row) const {
+bool TableRows::scan_line(Row& row) {
+  kept_in_row_.clear();
   const std::string_view line = row.line;
   const Delimiter delimiter = syntax_.dialect.delimiter;
   const char* place = line.data();
@@ -123,6 +128,7 @@ bool TableRows::scan_line(Row& row) const {
     if (unquoted(cell).empty() || (cell[0] == '"' && cell.find('\n') != cell.npos)) return false;
     if (run.role == ColumnRole::name) row.name = cell;
     if (run.role == ColumnRole::label) row.label = cell;
+    if (run.role == ColumnRole::kept) kept_in_row_.push_back(cell);
     place = rest.data();
   }
   return after_line_end(place) != nullptr;
@@ -186,7 +192,10 @@ bool TableRows::parse_line(Row& row) {
       return false;
     }
     FirstCell first = syntax_.name_column == 0U ? FirstCell::name : FirstCell::other;
-    if (syntax_.label_column == 0U && syntax_.has_text_labels) first = FirstCell::label;
+    if ((syntax_.label_column == 0U && syntax_.has_text_labels) ||
+        (syntax_.roles[0] == ColumnRole::kept && dialect.is_text_column[0])) {
+      first = FirstCell::label;
+    }
     if (!is_row_despite_mark(line, first, skipped_)) return false;
   }
   if (cells_.size() != dialect.width) {
@@ -196,8 +205,10 @@ bool TableRows::parse_line(Row& row) {
          delimiter_name(dialect.delimiter), is_open ? "; a quote is not closed" : "");
   }
   if (line.find('\n') != std::string_view::npos) skipped_.doubt(line, kBrokenCellNote);
+  kept_in_row_.clear();
   for (std::size_t column = 0; column < dialect.width; ++column) {
     const ColumnRole role = syntax_.roles[column];
+    if (role == ColumnRole::kept) kept_in_row_.push_back(cells_[column]);
     if (role == ColumnRole::value) parse_value(column, row);
     if (role == ColumnRole::name) row.name = cells_[column];
     if (role == ColumnRole::label) row.label = cells_[column];
@@ -252,6 +263,7 @@ void TableRows::parse_value(std::size_t column, Row& row) const {
 void TableRows::add(const Row& row) {
   entries_.end_row(row.cursor);
   if (syntax_.name_column) names_.push_back(row.name);
+  kept_cells_.insert(kept_cells_.end(), kept_in_row_.begin(), kept_in_row_.end());
   if (syntax_.has_text_labels) {
     text_labels_.push_back(row.label);
   } else if (syntax_.label_column) {
@@ -268,10 +280,75 @@ TableSyntax table_syntax_of(const ImportJob& job, TextReader& reader) {
   return {std::move(layout), values, job.options.empty};
 }
 
+/// Hands the rows of each chunk to a function, in the order of the chunks.
+class TableParser final : public ChunkParser {
+ public:
+  using Take = std::function<void(const TableRows& rows, const TextChunk& chunk)>;
+
+  static void run(const ImportJob& job, TextReader& reader, const TableSyntax& syntax,
+                  const Take& take) {
+    parse_in_chunks(reader, job,
+                    [&] { return std::make_unique<TableParser>(reader, syntax, take); });
+  }
+
+  TableParser(const TextReader& reader, const TableSyntax& syntax, const Take& take)
+      : rows_(reader, syntax), take_(take) {}
+  void parse(const TextChunk& chunk) override { rows_.parse(chunk); }
+  SkippedLines deliver(const TextChunk& chunk) override {
+    take_(rows_, chunk);
+    return rows_.skipped();
+  }
+
+ private:
+  TableRows rows_;
+  const Take& take_;
+};
+
+/// Reads the input for the types of its kept columns, unless its first lines show them to be text.
+void survey_table(const ImportJob& job) {
+  TextReader reader(job.input.open(), job.options);
+  const TableSyntax syntax = table_syntax_of(job, reader);
+  std::vector<CellKinds*> kinds;
+  kinds.reserve(syntax.kept_columns.size());
+  for (const std::size_t column : syntax.kept_columns) {
+    kinds.push_back(&job.state(TableState()).kinds[syntax.title_of(column)]);
+  }
+  if (std::ranges::all_of(kinds, &CellKinds::has_words)) return;
+  TableParser::run(job, reader, syntax, [&](const TableRows& rows, const TextChunk& /*chunk*/) {
+    const Cells& cells = rows.kept_cells();
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+      kinds[i % kinds.size()]->add(cells[i], syntax.dialect.mark);
+    }
+  });
+}
+
+/// A field has one type in all inputs, and a column of numbers may have a word in its last line.
+void survey_kept_columns(const ImportJob& job) {
+  ImportSink nowhere;
+  const auto found = std::make_shared<std::any>(TableState());
+  const auto survey = [&](const Input& input) {
+    survey_table({.input = input,
+                  .options = job.options,
+                  .sink = nowhere,
+                  .earlier = job.earlier,
+                  .shared_state = found});
+  };
+  survey(job.input);
+  for (const Input* input : job.later_inputs) survey(*input);
+  job.state(TableState()) = {.kinds = std::any_cast<TableState&>(*found).kinds,
+                             .is_surveyed = true};
+}
+
 class TableImport {
  public:
   TableImport(const ImportJob& job, TextReader& reader)
-      : job_(job), reader_(reader), syntax_(table_syntax_of(job, reader)) {}
+      : job_(job), reader_(reader), syntax_(table_syntax_of(job, reader)) {
+    for (const std::size_t column : syntax_.kept_columns) {
+      kept_.emplace_back(syntax_.field_name(column),
+                         job.state(TableState()).kinds[syntax_.title_of(column)],
+                         syntax_.dialect.mark);
+    }
+  }
 
   void run() {
     const Dialect& dialect = syntax_.dialect;
@@ -282,12 +359,11 @@ class TableImport {
     }
     if (!names.empty()) job_.sink.set_column_names(std::move(names));
     // Labels that are all empty are categories too.
-    if (const auto earlier = job_.earlier_labels(); earlier && syntax_.has_text_labels) {
-      categories_ = earlier->category_names();
-      for (std::size_t i = 0; i < categories_.size(); ++i) codes_.try_emplace(categories_[i], i);
-      job_.sink.set_category_names(kLabelField, categories_);
-    }
-    parse_in_chunks(reader_, job_, [&] { return std::make_unique<Parser>(*this); });
+    if (syntax_.has_text_labels) labels_.start_from(job_);
+    for (KeptColumn& column : kept_) column.words().start_from(job_);
+    TableParser::run(job_, reader_, syntax_, [this](const TableRows& rows, const TextChunk& chunk) {
+      deliver(rows, chunk);
+    });
     const std::string last = lower_case(last_row_name_);
     if (last == "total" || last == "totals" || last == "grand total" || last == "sum") {
       job_.sink.note_assumed(
@@ -296,20 +372,6 @@ class TableImport {
   }
 
  private:
-  class Parser final : public ChunkParser {
-   public:
-    explicit Parser(TableImport& import) : import_(import), rows_(import.reader_, import.syntax_) {}
-    void parse(const TextChunk& chunk) override { rows_.parse(chunk); }
-    SkippedLines deliver(const TextChunk& chunk) override {
-      import_.deliver(rows_, chunk);
-      return rows_.skipped();
-    }
-
-   private:
-    TableImport& import_;
-    TableRows rows_;
-  };
-
   std::int64_t width() const { return static_cast<std::int64_t>(syntax_.value_columns); }
 
   Schema schema() const {
@@ -322,6 +384,7 @@ class TableImport {
     if (syntax_.name_column) {
       schema.push_back(string_field(kSampleNameField));
     }
+    for (const KeptColumn& column : kept_) schema.push_back(column.schema());
     return schema;
   }
 
@@ -355,6 +418,7 @@ class TableImport {
       batch.fields.emplace_back(kSampleNameField, Tensor::strings(names));
       last_row_name_ = names.back();
     }
+    add_kept_fields(parsed.kept_cells(), chunk, batch);
     if (names_.has_guessed()) job_.sink.note_assumed(kCharsetGuessNote);
     job_.sink.extend(batch);
   }
@@ -363,26 +427,21 @@ class TableImport {
     return reader_.at_cell(chunk, cell, [&] { return names_.name_in(cell); });
   }
 
-  /// Categories are numbered as they first appear, and an empty cell is -1.
   std::vector<std::int32_t> codes_of(const Cells& labels, const TextChunk& chunk) {
-    const std::size_t known = categories_.size();
     std::vector<std::int32_t> codes;
+    codes.reserve(labels.size());
     for (const std::string_view cell : labels) {
-      if (unquoted(cell).empty()) {
-        codes.push_back(-1);
-        continue;
-      }
-      const auto [entry, is_new] =
-          codes_.try_emplace(name_in(cell, chunk), static_cast<std::int32_t>(categories_.size()));
-      if (is_new) categories_.push_back(entry->first);
-      if (categories_.size() > kMaxCategories) {
-        reader_.fail_at(TextReader::line_of(chunk, cell.data()),
-                        "the labels are past the limit of {} categories", kMaxCategories);
-      }
-      codes.push_back(entry->second);
+      codes.push_back(reader_.at_cell(chunk, cell, [&] { return labels_.code_of(cell, names_); }));
     }
-    if (categories_.size() != known) job_.sink.set_category_names(kLabelField, categories_);
+    labels_.tell(job_.sink);
     return codes;
+  }
+
+  void add_kept_fields(const Cells& cells, const TextChunk& chunk, Batch& batch) {
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+      reader_.at_cell(chunk, cells[i], [&] { kept_[i % kept_.size()].add(cells[i], names_); });
+    }
+    for (KeptColumn& column : kept_) column.move_into(batch, job_.sink);
   }
 
   const ImportJob& job_;
@@ -391,11 +450,12 @@ class TableImport {
   NameDecoder names_;
   std::string last_row_name_;
   std::int64_t empty_line_ = 0;
-  std::vector<std::string> categories_;
-  std::unordered_map<std::string, std::int32_t> codes_;
+  WordCodes labels_{std::string(kLabelField)};
+  std::vector<KeptColumn> kept_;
 };
 
 void import_table(const ImportJob& job) {
+  if (!job.options.keep.empty() && !job.state(TableState()).is_surveyed) survey_kept_columns(job);
   TextReader reader(job.input.open_last(), job.options);
   TableImport(job, reader).run();
   note_unread_side_files(job);
@@ -406,7 +466,8 @@ void import_table(const ImportJob& job) {
 Format table_format() {
   return {.name = "table",
           .import = import_table,
-          .input_options = kDelimitedOptions | kLabelOption | kColumnOptions | kEmptyOption};
+          .input_options =
+              kDelimitedOptions | kLabelOption | kColumnOptions | kEmptyOption | kKeepOption};
 }
 
 }  // namespace spmap::detail

@@ -120,6 +120,90 @@ class Suspicions {
   std::vector<Cells> rows_;
 };
 
+/// A column that is the label or names the samples is kept already.
+void keep_named_columns(TableLayout& layout, const ImportJob& job, const TextReader& reader) {
+  const Dialect& dialect = layout.dialect;
+  for (const std::string& name : names_to_keep(job.options)) {
+    std::size_t column = 0;
+    try {
+      column = dialect.find_column("--keep", name, reader);
+    } catch (const Error& error) {
+      if (job.options.align == Align::none || std::ranges::count(dialect.header, name) != 0) throw;
+      job.sink.note_unknown_keep(name, error.cause());
+      continue;
+    }
+    if (layout.roles[column] == ColumnRole::dropped) {
+      fail(ErrorCode::format, {.file = reader.name()},
+           "{} is given to both --keep and --drop-columns", dialect.column_phrase(column));
+    }
+    if (layout.roles[column] == ColumnRole::value) layout.roles[column] = ColumnRole::kept;
+  }
+}
+
+/// Whether each column has only empty cells and NA in the first lines, and so may yet hold words.
+std::vector<bool> find_blank_columns(const Dialect& dialect, const TextReader& reader) {
+  std::vector<bool> is_blank_column(dialect.width, true);
+  Cells cells;
+  for (const Line& line : dialect.data) {
+    split_line(reader, line, dialect.delimiter, cells);
+    for (std::size_t i = 0; i < std::min(cells.size(), dialect.width); ++i) {
+      if (!is_blank_column[i] || unquoted(cells[i]).empty()) continue;
+      is_blank_column[i] = !is_number(cells[i], DecimalMark::either) &&
+                           number_for_word(cells[i]).value_or("nan") == "nan";
+    }
+  }
+  return is_blank_column;
+}
+
+bool was_kept_before(const TableLayout& layout, std::size_t column, const ImportJob& job) {
+  if (job.earlier == nullptr) return false;
+  // The first test spares a wide table the search for names that repeat.
+  const std::string title = layout.title_of(column);
+  const auto has = [&](const std::string& name) { return job.earlier->contains(name); };
+  return (has(title) || has("columns/" + title) || has(fmt::format("columns/{}", column))) &&
+         has(layout.field_name(column));
+}
+
+/// Applies --keep all, and tells the state what is known of the kept columns without a survey.
+void keep_other_columns(TableLayout& layout, const ImportJob& job, const TextReader& reader) {
+  TableState& state = job.state(TableState());
+  const Dialect& dialect = layout.dialect;
+  const bool takes_all = keeps_all(job.options);
+  const std::vector<bool> is_blank_column = find_blank_columns(dialect, reader);
+  for (std::size_t column = 0; column < dialect.width; ++column) {
+    ColumnRole& role = layout.roles[column];
+    if (role != ColumnRole::kept && !(role == ColumnRole::value && takes_all)) continue;
+    const std::string title = layout.title_of(column);
+    const bool was_kept = was_kept_before(layout, column, job);
+    // Words among mostly numbers are faults of their cells, unless the column is asked for by name.
+    const auto known = state.kinds.find(title);
+    const bool is_text =
+        dialect.is_text_column[column] || (known != state.kinds.end() && known->second.has_words());
+    if (is_text || was_kept || (is_blank_column[column] && !state.is_surveyed)) {
+      role = ColumnRole::kept;
+    }
+    if (role != ColumnRole::kept) continue;
+    layout.kept_columns.push_back(column);
+    CellKinds& kinds = state.kinds[title];
+    if (is_text) kinds.add_words();
+    if (was_kept) kinds.add_stored((*job.earlier)[layout.field_name(column)]);
+  }
+}
+
+void note_kept_columns(const TableLayout& layout, const ImportJob& job) {
+  for (const std::size_t column : layout.kept_columns) {
+    const std::string title = layout.title_of(column);
+    const std::string phrase = layout.dialect.column_phrase(column);
+    if (job.state(TableState()).kinds[title].needs_text() &&
+        !layout.dialect.is_text_column[column]) {
+      job.sink.note_assumed(phrase + " is kept as categories, since not all its cells are numbers");
+    }
+    if (const std::string name = layout.field_name(column); name != title) {
+      job.sink.note_assumed(fmt::format("{} is kept as the field {}", phrase, in_quotes(name)));
+    }
+  }
+}
+
 void assign_roles(TableLayout& layout, const ImportJob& job, const TextReader& reader) {
   const ConvertOptions& options = job.options;
   const Dialect& dialect = layout.dialect;
@@ -143,13 +227,18 @@ void assign_roles(TableLayout& layout, const ImportJob& job, const TextReader& r
   for (const std::string& name : options.drop_columns) {
     assign("--drop-columns", name, ColumnRole::dropped);
   }
-  if (options.id_column == "none" && std::ranges::count(dialect.header, "none") == 0) return;
+  const bool has_no_names =
+      options.id_column == "none" && std::ranges::count(dialect.header, "none") == 0;
+  if (options.id_column && !has_no_names) {
+    layout.name_column = assign("--id-column", *options.id_column, ColumnRole::name);
+  }
+  keep_named_columns(layout, job, reader);
+  if (has_no_names) return;
 
   const std::size_t first_kept =
       std::ranges::find_if(roles, [](ColumnRole role) { return role != ColumnRole::dropped; }) -
       roles.begin();
   if (options.id_column) {
-    layout.name_column = assign("--id-column", *options.id_column, ColumnRole::name);
     if (roles[0] == ColumnRole::value && dialect.has_row_names && !dialect.is_text_column[0]) {
       roles[0] = ColumnRole::dropped;
       job.sink.note_left_out("the first column, which numbers the lines");
@@ -178,6 +267,19 @@ void require_wanted_width(const TableLayout& layout, const ConvertOptions& optio
 
 }  // namespace
 
+std::string TableLayout::title_of(std::size_t column) const {
+  const bool has_name = column < dialect.header.size() && !dialect.header[column].empty();
+  return has_name ? dialect.header[column] : std::to_string(column);
+}
+
+std::string TableLayout::field_name(std::size_t column) const {
+  const std::string title = title_of(column);
+  if (std::ranges::count(dialect.header, title) != 1) return fmt::format("columns/{}", column);
+  const bool is_taken = title == kTensorField || (title == kLabelField && label_column) ||
+                        (title == kSampleNameField && name_column);
+  return is_taken ? "columns/" + title : title;
+}
+
 std::string TableLayout::advice_on_words(std::size_t column) const {
   std::string with_words;
   std::size_t count = 0;
@@ -198,9 +300,13 @@ std::string TableLayout::advice_on_words(std::size_t column) const {
   // Words among numbers are faults of their cells, and no reason to drop the columns.
   if (!dialect.has_words[column] || !has_text_column) {
     if (column == 0 && !name_column) return "; if the column names the samples, give --id-column 0";
-    return may_hold_ids && name_column && dialect.header.empty() ? on_ids : "";
+    if (may_hold_ids && name_column && dialect.header.empty()) return on_ids;
+    return is_keeping ? "; to keep the column as a field, add it to --keep" : "";
   }
-  std::string advice = "; to leave out the columns of words, give --drop-columns " + with_words;
+  std::string advice =
+      "; to keep the columns of words as fields, give --keep all; to leave them out, give "
+      "--drop-columns " +
+      with_words;
   if (count == 1 && !name_column) {
     advice = fmt::format("; if it names the samples, give --id-column {}{}", column, advice);
   }
@@ -216,6 +322,11 @@ TableLayout find_table_layout(const ImportJob& job, TextReader& reader) {
   TableLayout layout{find_dialect(reader, head, options)};
   for (const std::string& phrase : layout.dialect.assumed) job.sink.note_assumed(phrase);
   assign_roles(layout, job, reader);
+  layout.is_keeping = !options.keep.empty();
+  if (layout.is_keeping) {
+    keep_other_columns(layout, job, reader);
+    note_kept_columns(layout, job);
+  }
   for (const ColumnRole role : layout.roles) {
     const bool is_value = role == ColumnRole::value;
     layout.value_columns += is_value ? 1 : 0;
@@ -225,9 +336,9 @@ TableLayout find_table_layout(const ImportJob& job, TextReader& reader) {
     ++layout.runs.back().count;
   }
   if (layout.label_column) {
-    // Once the labels are words, numbers in later inputs are words too.
     const std::optional<Field> earlier = job.earlier_labels();
-    bool& are_words = job.state(earlier && !earlier->category_names().empty());
+    bool& are_words = job.state(TableState()).labels_are_words;
+    are_words = are_words || (earlier && !earlier->category_names().empty());
     are_words |= has_text_labels(layout.dialect, *layout.label_column, reader);
     layout.has_text_labels = are_words;
   }
@@ -235,7 +346,8 @@ TableLayout find_table_layout(const ImportJob& job, TextReader& reader) {
 
   const Suspicions suspicions(layout, reader, job.sink);
   const bool is_meant = !options.format.empty() || options.label || options.id_column ||
-                        !options.drop_columns.empty() || options.empty != EmptyCells::error;
+                        !options.drop_columns.empty() || options.empty != EmptyCells::error ||
+                        !names_to_keep(options).empty();
   if (!is_meant) suspicions.note_triplets();
   if (!options.id_column) suspicions.note_ids();
   layout.dialect.data = {};
