@@ -205,9 +205,9 @@ struct Format {
 
   /// Set if an input is a Dataset as it stands, so that it can be exported without a copy.
   std::function<Dataset(const Input& input, const OpenOptions& options)> open{};
-  /// The format whose importer reads this one's files, if they are of that kind or if `import` is
-  /// null: "HDF5". That importer gives the real format in its plan.
-  std::string container{};
+  /// The formats whose importers read this one's files, if they are of that kind or if `import` is
+  /// null: "HDF5". Such an importer gives the real format in its plan.
+  std::vector<std::string> containers{};
   /// Whether --from takes the name.
   bool is_listed = true;
   /// The importer calls add_entry_lines(), so a second reading can name the lines of a duplicate.
@@ -223,6 +223,10 @@ SPMAP_PRIVATE_API ConvertSummary run_conversion(const std::vector<ConvertSource>
 
 /// Adds `phrase` to a list of the summary, unless it is there or the list is too long to be read.
 SPMAP_PRIVATE_API void add_phrase(std::vector<std::string>& phrases, std::string phrase);
+
+/// Column data of one entry, which has a string for each column.
+SPMAP_PRIVATE_API Dataset text_column_data(const std::string& name,
+                                           const std::vector<std::string>& texts);
 
 /// Adds `format`, or puts it in the place of the one that has its name. Any thread may call it.
 SPMAP_PRIVATE_API void register_format(Format format);

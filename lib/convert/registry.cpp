@@ -65,7 +65,7 @@ Registry& registry() {
 }
 
 bool can_be_named(const Format& format) {
-  return format.is_listed && (format.import || !format.container.empty());
+  return format.is_listed && (format.import || !format.containers.empty());
 }
 
 bool lists(std::string_view list, std::string_view extension) {

@@ -116,7 +116,8 @@ std::string join_hints(const FieldSchema& field, const FieldSchema& other, bool 
     Hints kept;
     if (!added.contains(key)) {
       // One dense study must not make a whole atlas dense.
-      if ((appending && key != "layout") || key == kStaleColumns) kept = value;
+      const bool needs_agreement = key == "layout" || value == "none";
+      if ((appending && !needs_agreement) || key == kStaleColumns) kept = value;
     } else {
       kept =
           added[key] == value ? value : join_values(field.name, key, value, added[key], appending);

@@ -30,6 +30,11 @@ SPMAP_PRIVATE_API void set_text_hint(std::string& hints, const char* key, const 
 /// Whether the field has the hint "time", and is fit for it.
 SPMAP_PRIVATE_API bool holds_times(const FieldSchema& field);
 
+/// Whether the field has no categories, and an empty name stands in for them.
+inline bool has_stand_in_category(const FieldSchema& field) {
+  return text_hint(field.hints, "categories") == "none";
+}
+
 /// Whether the categories are ordered, given that there are `count`.
 SPMAP_PRIVATE_API bool is_ordered(const std::string& hints, std::size_t count);
 /// Says that this many categories are ordered, or that they are not.

@@ -211,9 +211,11 @@ DType align_categories(const Members& members, const Names& first_names, DType d
                        bool has_gaps) {
   Numbering all;
   for (const std::string& name : first_names) all.add(name);
+  const bool has_real_names = std::ranges::any_of(members, has_real_categories, &Member::given);
   std::vector<std::vector<std::int64_t>> codes;
   for (const Member& member : members) {
     codes.emplace_back();
+    if (has_real_names && !has_real_categories(member.given)) continue;
     for (const std::string& name : member.given.category_names()) {
       codes.back().push_back(all.add(name));
     }

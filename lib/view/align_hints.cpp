@@ -83,13 +83,18 @@ void make_time_units_alike(const std::string& name, std::vector<Dataset>& parts)
   }
 }
 
+bool has_real_categories(const Field& field) {
+  return has_categories(field) &&
+         !(has_stand_in_category(field.schema()) && field.category_names() == Names{""});
+}
+
 std::string aligned_hints(std::vector<Field> fields, const Names& categories) {
   const auto has_hints = [](const Field& field) { return !field.schema().hints.empty(); };
   if (std::ranges::none_of(fields, has_hints)) return "";
   // A field without samples, or with only missing categories, has no value that a hint could be
   // wrong about.
   const auto has_no_say = [&](const Field& field) {
-    return field.shape()[0] == 0 || (!categories.empty() && !has_categories(field));
+    return field.shape()[0] == 0 || (!categories.empty() && !has_real_categories(field));
   };
   if (!std::ranges::all_of(fields, has_no_say)) std::erase_if(fields, has_no_say);
 

@@ -13,6 +13,9 @@ namespace spmap::detail {
 /// copied into memory.
 void make_time_units_alike(const std::string& name, std::vector<Dataset>& parts);
 
+/// Whether it has categories other than the name that stands in for none.
+bool has_real_categories(const Field& field);
+
 /// The hints of `fields` once they are aligned, and have these `categories`.
 std::string aligned_hints(std::vector<Field> fields, const std::vector<std::string>& categories);
 

@@ -38,6 +38,11 @@ std::string name_list(std::span<const std::string> names) {
   return fmt::format("{} and {} more", list, names.size() - kMaxListedNames);
 }
 
+Dataset text_column_data(const std::string& name, const std::vector<std::string>& texts) {
+  return restore(
+      serialize(Batch{{name, Tensor::strings(texts)}}, {.schema = {string_field(name)}}));
+}
+
 ImportPlan plan_for_tensor(const Shape& shape, DType dtype, const ErrorPlace& place) {
   if (shape.empty() || shape.size() > kMaxRank) {
     fail(ErrorCode::format, place, "has {} axes, but a tensor has 1 to {}", shape.size(), kMaxRank);

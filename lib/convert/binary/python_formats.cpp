@@ -51,6 +51,7 @@ constexpr unsigned kArrowOptions = kIndexBaseOption | kLabelOption | kIndicesOpt
 
 constexpr std::string_view kHdf5Magic = "\x89HDF\r\n\x1a\n";
 constexpr std::string_view kParquetMagic = "PAR1";
+constexpr std::string_view kArrowMagic{"ARROW1\0\0", 8};
 
 bool has_at(const File& file, std::uint64_t offset, std::string_view magic) {
   std::string bytes(magic.size(), '\0');
@@ -75,8 +76,10 @@ Evidence detect_hdf5(const Input& input, std::string_view head) {
   return Evidence::none;
 }
 
-/// Hive and Athena give their parts no extension.
-bool holds_parquet(const std::filesystem::path& directory, int depth = 0) {
+/// Whether a file in the tree has this extension or magic. Hive and Athena give their parts no
+/// extension.
+bool holds_parts(const std::filesystem::path& directory, std::string_view extension,
+                 std::string_view magic, int depth = 0) {
   constexpr int kMaxDepth = 8;  // Links may lead in a circle.
   std::error_code error;
   for (std::filesystem::directory_iterator entry(directory, error), end; !error && entry != end;
@@ -85,12 +88,13 @@ bool holds_parquet(const std::filesystem::path& directory, int depth = 0) {
     const std::string name = path.filename();
     if (name.starts_with('.') || name.starts_with('_')) continue;
     const PathKind kind = kind_of(path);
-    if (kind == PathKind::directory && depth < kMaxDepth && holds_parquet(path, depth + 1))
+    if (kind == PathKind::directory && depth < kMaxDepth &&
+        holds_parts(path, extension, magic, depth + 1))
       return true;
     if (kind != PathKind::regular) continue;
-    if (path.extension() == ".parquet") return true;
+    if (path.extension() == extension) return true;
     const std::optional<File> file = File::try_open(path, O_RDONLY, path);
-    if (file && has_at(*file, 0, kParquetMagic)) return true;
+    if (file && has_at(*file, 0, magic)) return true;
   }
   return false;
 }
@@ -124,9 +128,11 @@ Evidence detect_zarr(const Input& input, std::string_view head) {
 
 // A stream has no magic. It starts with four bytes of 0xff, and then the size of its schema, which
 // is padded to a multiple of 8.
-Evidence detect_arrow(const Input& /*input*/, std::string_view head) {
-  using namespace std::string_view_literals;
-  if (head.starts_with("ARROW1\0\0"sv)) return Evidence::certain;
+Evidence detect_arrow(const Input& input, std::string_view head) {
+  if (input.is_directory()) {
+    return holds_parts(input.path(), ".arrow", kArrowMagic) ? Evidence::weak : Evidence::none;
+  }
+  if (head.starts_with(kArrowMagic)) return Evidence::certain;
   const bool is_stream =
       head.size() > 8 && head.starts_with("\xff\xff\xff\xff") && head[4] % 8 == 0 && head[7] == 0;
   return is_stream ? Evidence::likely : Evidence::none;
@@ -147,7 +153,7 @@ Format h5ad_format() {
   return written_by_python({.name = "h5ad",
                             .input_options = kAnnDataOptions,
                             .extensions = ".h5ad",
-                            .container = "HDF5"},
+                            .containers = {"HDF5"}},
                            ".h5ad", kH5py);
 }
 
@@ -160,7 +166,8 @@ Format zarr_format() {
 
 Format parquet_format() {
   const auto detect = [](const Input& input, std::string_view head) {
-    if (input.is_directory()) return certain_if(holds_parquet(input.path()));
+    if (input.is_directory())
+      return certain_if(holds_parts(input.path(), ".parquet", kParquetMagic));
     return certain_if(head.starts_with(kParquetMagic) && head.size() > 4 &&
                       (head[4] < '\t' || head[4] == '\x15'));
   };

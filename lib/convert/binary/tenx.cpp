@@ -298,7 +298,7 @@ Format tenx_format() {
           .detect = detect_10x_folder,
           .import = import_10x_folder,
           .input_options = kFeatureTypeOption | kMatrixOption | kCharsetOption | kKeepOption,
-          .container = "HDF5"};
+          .containers = {"HDF5"}};
 }
 
 }  // namespace spmap::detail

@@ -121,7 +121,7 @@ const Format& format_of_content(const Conversion& conversion) {
 
 const Format& reader_of(const Format& format, const Input& input) {
   for (const Format* container : registered_formats()) {
-    if (container->name != format.container) continue;
+    if (std::ranges::count(format.containers, container->name) == 0) continue;
     if (!format.import || marked_format(input) == container) return *container;
   }
   return format;

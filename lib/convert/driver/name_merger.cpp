@@ -44,9 +44,14 @@ void NameMerger::start_from(const Dataset& earlier, bool is_continued) {
 
 void NameMerger::begin_input(const Schema& schema) {
   for (FieldSchema field : schema) {
-    std::optional<FieldSchema>& hinted = names_of(field.name).hinted;
-    if (hinted) field.hints = join_hints(*hinted, field, false);
-    hinted = std::move(field);
+    FieldNames& merged = names_of(field.name);
+    merged.is_given_stand_in = has_stand_in_category(field);
+    // A field that has no categories has no say in their hints.
+    if (merged.hinted && !has_stand_in_category(*merged.hinted)) {
+      if (merged.is_given_stand_in) continue;
+      field.hints = join_hints(*merged.hinted, field, false);
+    }
+    merged.hinted = std::move(field);
   }
 }
 
@@ -102,6 +107,7 @@ bool NameMerger::drop_column_data_unless(std::string_view field, std::int64_t co
 
 void NameMerger::set_categories(std::string_view field, const Names& names) {
   FieldNames& merged = names_of(field);
+  if (merged.is_given_stand_in && names == Names{""}) return;
   // The first list is kept as it is, even if it repeats a name.
   const bool is_first = merged.categories.empty();
   for (std::size_t code = merged.recoding.size(); code < names.size(); ++code) {
@@ -156,6 +162,11 @@ void NameMerger::end_input(const Schema& schema, bool has_samples) {
 
 void NameMerger::write_to(Writer& writer) {
   for (auto& [field, merged] : fields_) {
+    if (merged.hinted && has_stand_in_category(*merged.hinted) && !merged.stores_numbers) {
+      if (merged.categories.empty()) merged.categories = {""};
+      if (merged.categories != Names{""}) merged.hinted->hints.clear();
+      merged.stores_categories = true;
+    }
     if (merged.hinted) {
       const bool are_ordered = merged.stores_categories && merged.keeps_order &&
                                merged.ranked == merged.categories.size();

@@ -67,6 +67,8 @@ class NameMerger {
     bool keeps_order = true;
     /// The current input has had a value other than -1, which a missing category is too.
     bool has_values = false;
+    /// The current input has_stand_in_category().
+    bool is_given_stand_in = false;
     bool stores_columns = false;
     bool stores_categories = false;
     bool stores_numbers = false;

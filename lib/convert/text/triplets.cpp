@@ -326,7 +326,7 @@ Format triplets_format() {
           .import = import_triplets,
           .input_options = kIndexBaseOption | kDelimitedOptions | kIdsOption | kSamplesOption |
                            kIndicesOption | kValuesOption | kEmptyOption,
-          .container = "parquet",
+          .containers = {"parquet", "arrow"},
           .lists_entries_by_line = true};
 }
 
