@@ -18,7 +18,7 @@ try:
 
     import dask
 except ImportError as error:
-    raise make_error(ImportError, "this needs Dask: pip install 'spmap[dask]'") from error
+    raise make_error(ImportError, "lazy=True needs Dask: pip install 'spmap[dask]'") from error
 
 CHUNK_TYPES = ("coo", "csr")
 

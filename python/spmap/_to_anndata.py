@@ -15,7 +15,9 @@ try:
     import anndata
     import pandas as pd
 except ImportError as error:
-    raise make_error(ImportError, "this needs anndata: pip install 'spmap[anndata]'") from error
+    raise make_error(
+        ImportError, "to_anndata needs anndata: pip install 'spmap[anndata]'"
+    ) from error
 
 from ._to_pandas import to_frame
 
@@ -31,7 +33,7 @@ def to_anndata(data: _core.Dataset, fields: Mapping[str, Field], lazy: bool) -> 
     raw = None
     if layout.raw:
         raw_var, raw_varm = _frames(layout.raw[1], _in_memory)
-        raw = {"X": read(layout.raw[0]), "var": raw_var}
+        raw = {"X": read(layout.raw[0]), "var": raw_var, "varm": raw_varm}
     result = anndata.AnnData(
         read(layout.x) if layout.x else None,
         obs=obs,
@@ -41,7 +43,7 @@ def to_anndata(data: _core.Dataset, fields: Mapping[str, Field], lazy: bool) -> 
         varm=varm,
         layers={key: read(layer) for key, layer in layout.layers.items()},
         obsp={key: read(graph) for key, graph in layout.obsp.items()},
-        raw=raw and {**raw, "varm": raw_varm},
+        raw=raw,
     )
     if layout.left_out:
         warnings.warn(f"the AnnData leaves out {'; '.join(layout.left_out)}", stacklevel=3)

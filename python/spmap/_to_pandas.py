@@ -12,7 +12,7 @@ from ._scalars import Scalars, is_scalar
 try:
     import pandas as pd
 except ImportError as error:
-    raise make_error(ImportError, "this needs pandas: pip install 'spmap[pandas]'") from error
+    raise make_error(ImportError, "to_pandas needs pandas: pip install 'spmap[pandas]'") from error
 
 
 def to_pandas(data: _core.Dataset) -> Any:

@@ -21,7 +21,7 @@ class Hdf5Output:
         self._progress = (0, 0)
 
     def run(self, write: Callable[[Any], None], report: Callable[[int, int], None]) -> None:
-        """Calls `write` with the HDF5 file. Meanwhile `report` gets the progress, on this thread."""
+        """Calls `write` with the HDF5 file. `report` gets the progress, on this thread."""
         with ThreadPoolExecutor(1) as pool:
             try:
                 writing = pool.submit(self._open_and_write, write)
