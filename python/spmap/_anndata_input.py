@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import _core
 from ._anndata_fields import (
     LATER_OBSP,
     RAW,
@@ -24,17 +25,20 @@ from ._anndata_fields import (
 )
 from ._anndata_matrices import Choice, matrix_field
 from ._categorical import is_missing
+from ._column_data import ColumnData
 from ._dataset import Dataset
 from ._errors import make_error
-from ._hinted_columns import CannotKeep, strings
+from ._hinted_columns import CannotKeep, in_form_of, strings
 from ._inputs import is_frame
 from ._pandas_columns import column_field
 from ._sample_fields import SampleField, Sorting
 from ._schema import FieldSchema
+from ._types import Array
 from ._uns import uns_attributes
 
 BATCH_BYTES = 32 << 20
 _SORT_BYTES = 256 << 20
+_DIFFERS = "values that differ from those of earlier samples"
 
 
 class Opened(NamedTuple):
@@ -42,6 +46,14 @@ class Opened(NamedTuple):
     attributes: dict[str, Any]
     #: A phrase for each cause.
     left_out: list[str]
+
+
+class _Earlier(NamedTuple):
+    """A field, as the samples before have it."""
+
+    schema: FieldSchema
+    has_codes: bool
+    column_data: _core.Dataset | None
 
 
 class AnnDataSeries:
@@ -52,25 +64,56 @@ class AnnDataSeries:
         self._path = path
         self._sorting = Sorting(os.path.abspath(path), _SORT_BYTES, duplicates, BATCH_BYTES)
         self._stored = stored
-        self._schema: Mapping[str, FieldSchema] | None = None
+        self._written: dict[str, _Earlier] = {}
         #: From the uns of those that are written.
         self.attributes: dict[str, Any] = {}
 
     def open(self, adata: Any, samples_before: int) -> Opened:
-        earlier, attributes = self._schema, self.attributes
+        earlier, attributes = self._written, self.attributes
         if (stored := self._stored()) is not None:
-            earlier, attributes = stored.schema or earlier, stored.attrs | attributes
+            attributes, schemas = stored.attrs | attributes, stored.schema
+            earlier = earlier | {
+                name: _Earlier(schemas[name], bool(field.category_names), field._column_data())
+                for name, field in stored.fields.items()
+            }
         reader = _Reader(adata, self._path, self._sorting)
-        fields = reader.fields(earlier or ({} if samples_before else None))
+        schema = {name: each.schema for name, each in earlier.items()}
+        fields = reader.fields(schema if earlier or samples_before else None)
+        for name in [name for name in fields if name in earlier]:
+            before = earlier[name]
+            fields[name] = in_form_of(before.schema, before.has_codes, fields[name], adata.n_obs)
+            for entry in _drop_differing(fields[name], before.column_data):
+                path = entry if entry.startswith(("var/", "varm/")) else f"var/{entry}"
+                reader.left_out.add(path if name == TENSOR else f"{name}/{path}", _DIFFERS)
         added = uns_attributes(adata.uns, reader.left_out)
         for key in [key for key, value in added.items() if attributes.get(key, value) != value]:
             del added[key]
-            reader.left_out.add(f"uns/{key}", "values that differ from those of earlier samples")
+            reader.left_out.add(f"uns/{key}", _DIFFERS)
         return Opened(fields, added, reader.left_out.phrases())
 
     def add(self, written: Opened) -> None:
-        self._schema = {name: field.schema for name, field in written.fields.items()}
+        for name, field in written.fields.items():
+            earlier = _Earlier(field.schema, bool(field.category_names), field.column_data)
+            self._written.setdefault(name, earlier)
         self.attributes |= written.attributes
+
+
+def _drop_differing(field: SampleField, earlier: _core.Dataset | None) -> list[str]:
+    """Takes from its column data the entries that would replace others, and returns their names."""
+    own = field.column_data
+    if own is None or earlier is None:
+        return []
+    old, new = ColumnData(earlier), ColumnData(own)
+    differing = [name for name in new if name in old and not _are_equal(old[name], new[name])]
+    if differing:
+        field.column_data = own.drop(differing) if len(differing) < len(new) else None
+    return differing
+
+
+def _are_equal(one: Array, other: Array) -> bool:
+    if one.dtype == object or other.dtype == object:
+        return bool(one.shape == other.shape and all(map(np.array_equal, one, other)))
+    return np.array_equal(one, other, equal_nan=True)
 
 
 def _choice(index: Any, size: int) -> Choice:

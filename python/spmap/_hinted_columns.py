@@ -107,7 +107,11 @@ def nullable_type(dtype: np.dtype[Any]) -> str:
 
 
 def strings(read_texts: Callable[[int, int], list[str]]) -> SampleField:
-    return SampleField(STRINGS, lambda first, end: _core.Input.strings(read_texts(first, end)))
+    return SampleField(
+        STRINGS,
+        lambda first, end: _core.Input.strings(read_texts(first, end)),
+        read_texts=read_texts,
+    )
 
 
 def nullable_strings(
@@ -119,18 +123,29 @@ def nullable_strings(
     gaps_need_codes: bool = False,
 ) -> SampleField:
     """With `keeps_type`, strings without gaps never become categories."""
+    has_gaps, has_empty = _gaps_and_empties(read_texts, count)
+    # These two are what pandas gives to any strings, so only gaps make them worth a hint.
+    if not has_gaps and (type_name in ("object", "str") or (has_empty and keeps_type)):
+        return _as_strings(read_texts, has_gaps, has_empty, None)
+    if has_empty or (has_gaps and gaps_need_codes):
+        return _as_categories(read_texts, count, {"nullable": type_name})
+    return _as_strings(read_texts, has_gaps, has_empty, type_name)
+
+
+def _gaps_and_empties(read_texts: Read, count: int) -> tuple[bool, bool]:
     has_gaps = has_empty = False
     for part in _parts(count):
         texts = read_texts(*part)
         has_gaps, has_empty = has_gaps or None in texts, has_empty or "" in texts
-    # These two are what pandas gives to any strings, so only gaps make them worth a hint.
-    is_plain = not has_gaps and (type_name in ("object", "str") or (has_empty and keeps_type))
-    hints = {} if is_plain else {"nullable": type_name}
-    if not is_plain and (has_empty or (has_gaps and gaps_need_codes)):
-        return _as_categories(read_texts, count, hints)
+    return has_gaps, has_empty
+
+
+def _as_strings(
+    read_texts: Read, has_gaps: bool, has_empty: bool, type_name: str | None
+) -> SampleField:
     field = strings(lambda first, end: [text or "" for text in read_texts(first, end)])
-    field.hints = hints
-    field.has_gaps, field.has_empty = has_gaps, has_empty
+    field.hints = {"nullable": type_name} if type_name else {}
+    field.read_texts, field.has_gaps, field.has_empty = read_texts, has_gaps, has_empty
     return field
 
 
@@ -145,6 +160,26 @@ def _as_categories(
         return np.array([code_of[text] for text in read_texts(first, end)], np.int32)
 
     return categories(read_codes, names, hints)
+
+
+def in_form_of(
+    earlier: FieldSchema, has_codes: bool, field: SampleField, count: int
+) -> SampleField:
+    """Strings as categories, or the reverse, if the samples before them are so.
+
+    anndata makes categories of the strings in a column only if some repeat.
+    """
+    if has_codes and field.read_texts:
+        return _as_categories(field.read_texts, count, {})
+    if earlier != STRINGS or not field.category_names:
+        return field
+    names = np.array([*field.category_names, None], object)
+
+    def read_texts(first: int, end: int) -> list[Any]:
+        return list(names[field.read(first, end)])
+
+    has_gaps, has_empty = _gaps_and_empties(read_texts, count)
+    return _as_strings(read_texts, has_gaps, has_empty, "object" if has_gaps else None)
 
 
 def in_time_unit(counts: Array, given: str, wanted: str) -> Array:

@@ -40,6 +40,8 @@ class SampleField:
     reach: Reach | None = None
     column_names: list[str] = field(default_factory=list)
     column_data: _core.Dataset | None = None
+    #: Of strings: reads them as a list, with None for a missing one.
+    read_texts: Read | None = None
     #: Some of its empty strings stand for missing ones.
     has_gaps: bool = False
     #: Some are just empty.

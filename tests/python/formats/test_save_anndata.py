@@ -254,6 +254,27 @@ def test_shards_and_appends(tmp_path):
         writer.extend(first[:, ::-1])
 
 
+@pytest.mark.parametrize("appends", [False, True])
+def test_later_samples_take_the_form_of_earlier_ones(tmp_path, appends):
+    def part(coded, plain, n):
+        obs = pd.DataFrame({"coded": coded, "plain": plain}, ["a", "b"])
+        var = pd.DataFrame({"n": [n], "same": [np.nan], f"only{n}": ["s"]}, ["g"])
+        return anndata.AnnData(np.ones((2, 1)), obs, var)
+
+    writer = spmap.Writer(tmp_path / "d", append=appends)
+    writer.extend(part(pd.Categorical(["u", "u"]), ["p", "q"], 1))
+    if appends:
+        writer.close()
+        writer = spmap.Writer(tmp_path / "d", append=True)
+    with writer, pytest.warns(UserWarning, match=r"leaves out 'var/n' \("):
+        writer.extend(part(["v", None], pd.Categorical(["r", "r"]), 2))
+    data = spmap.open(tmp_path / "d")
+    assert labels_of(data["coded"]) == ["u", "u", "v", None]
+    assert data["plain"][:].tolist() == list("pqrr")
+    entries = data["x"].column_data
+    assert (list(entries), entries["n"].tolist()) == (["n", "same", "only1", "only2"], [1])
+
+
 def test_hints_hold_only_if_they_do_for_all_samples(tmp_path):
     kinds = [pd.Categorical([3], ordered=True), pd.Categorical([None], [])]
     with spmap.Writer(tmp_path / "a.spmap") as writer:
