@@ -112,14 +112,12 @@ class Keeper:
         for name in job.options.keep:
             selected = [path for path in paths if _selects(name, path)]
             self._kept.update(selected)
-            if selected or name in ("all", *_COLLECTIONS):
-                continue
-            if not job.options.aligns:
-                raise job.fault(
+            if not selected and name not in ("all", *_COLLECTIONS):
+                job.sink.note_unknown_keep(
+                    name,
                     f"has no {name!r} to keep. Its obs columns are {name_list(obs)}; its var "
-                    f"columns {name_list(var)}; its elements {name_list(elements)}"
+                    f"columns {name_list(var)}; its elements {name_list(elements)}",
                 )
-            job.sink.note_assumed(f"an input has no {name!r} to keep")
         tensor = RAW if self._matrix_path in RAW_PATHS else self._matrix_path
         used = {*self._kept, tensor, f"obs/{self._label}", f"var/{job.options.align_on}"}
         if self._var_path != "var" and "X" not in self._kept:

@@ -99,10 +99,9 @@ def _paths_to_keep(job: Job, group: Node) -> dict[str, str]:
             wanted.update(paths)
         elif name in paths:
             wanted.add(name)
-        elif job.options.aligns:
-            job.sink.note_assumed(f"an input has no {given!r} to keep")
-        else:
-            raise job.fault(f"has no {given!r} to keep; its features have {name_list(paths)}")
+        elif given != "obs":  # Cells have only their barcodes.
+            cause = f"has no {given!r} to keep; its features have {name_list(paths)}"
+            job.sink.note_unknown_keep(given, cause)
     key = job.options.align_on or ""
     used = {*wanted, _SCANPY_NAMES.get(key, key)}
     note_not_kept(job, "the features' lists", [name for name in paths if name not in used])

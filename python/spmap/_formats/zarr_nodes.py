@@ -151,7 +151,7 @@ class ZarrArray(_Node):
         try:
             return np.asarray(self._node[where], self.dtype)
         except _DAMAGE as error:
-            raise OSError(str(error)) from error
+            raise self.store.job.fault(f"cannot be read: {error}", self.name) from error
 
     def _check(self) -> None:
         job, node = self.store.job, self._node

@@ -215,6 +215,6 @@ def test_keep_gives_the_features_of_an_h5_file_as_column_data(convert, refused, 
     }
     assert list(convert(source, keep="id")["x"].column_data) == ["gene_ids"]
     assert "'feature_types', 'genome' (see --keep)" in left_out(convert)
-    refused(source, "no 'obs' to keep", "'gene_ids'", keep="obs")
+    refused(source, "no 'raw' to keep", "'gene_ids'", keep="raw")
     old = convert(write_h5(tmp_path / "old.h5", 2, ["hg19"]), keep="all")
     assert (old["x"].column_data["gene_ids"].tolist(), left_out(convert)) == (IDS, "")
