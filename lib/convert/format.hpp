@@ -43,7 +43,7 @@ struct ImportPlan {
   std::string format{};
   /// The tensor is sparse even if it is given as dense batches. Sizes that the input does not
   /// declare are kAnySize, and end at the largest index.
-  Schema schema{};
+  Schema schema{};  ///< It may be empty if `samples` is 0.
   /// If the input declares it.
   std::optional<std::int64_t> samples{};
   /// The tensor comes through add_entries(), and batches hold the other fields, if there are any.
@@ -63,7 +63,7 @@ struct ImportPlan {
   bool names_columns_last = false;
   /// The position of the tensor in `schema`.
   std::size_t tensor = 0;
-  /// As WriteOptions::least_widths.
+  /// As WriteOptions::least_widths. Such a field may have fewer names than columns.
   std::map<std::string, std::int64_t> least_widths{};
 };
 

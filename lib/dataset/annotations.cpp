@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core/schema.hpp"
 #include "dataset/column_data.hpp"
+#include "dataset/hints.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -46,6 +47,18 @@ void put_hints(Schema& schema, const WriteOptions& options) {
   for (FieldSchema& field : schema) {
     check_hints(field.name, field.hints);
     if (field.hints == "{}") field.hints.clear();
+  }
+}
+
+void carry_hints(const Field& source, const WriteOptions& options, FieldSchema& field) {
+  const FieldSchema& given = source.schema();
+  if (field.hints.empty() && field.kind == given.kind) field.hints = given.hints;
+  if (field.hints.empty() || field.hints != given.hints) return;
+  const Names categories = source.category_names();
+  if (field.dtype != given.dtype && categories.empty()) drop_value_hints(field.hints);
+  const auto names = options.category_names.find(field.name);
+  if (names != options.category_names.end() && names->second != categories) {
+    set_text_hint(field.hints, "categories", "");
   }
 }
 

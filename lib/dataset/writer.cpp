@@ -14,8 +14,6 @@
 #include "core/threads.hpp"
 #include "dataset/annotations.hpp"
 #include "dataset/destination.hpp"
-#include "dataset/hints.hpp"
-#include "dataset/view.hpp"
 #include "spmap/progress.hpp"
 #include "spmap/scan.hpp"
 #include "write/unordered_samples.hpp"
@@ -147,6 +145,16 @@ class SampleWriter {
   void set_names(std::string_view field, Names FieldNames::*list, Names names) {
     refusable([&] { put_names(annotations_, schema(), field, list, std::move(names)); });
     if (list == &FieldNames::categories) plan_.options.category_names.erase(std::string(field));
+  }
+
+  /// As set_names(), but the last columns may have none, as after an append that brought no names.
+  void set_first_column_names(const std::string& field, Names names) {
+    const FieldSchema* target = find_field(schema(), field);
+    if (target == nullptr || (!grows(*target) && std::ssize(names) >= width_of(*target))) {
+      return set_names(field, &FieldNames::columns, std::move(names));
+    }
+    partly_named_.insert(position_of(field));
+    annotations_.names[position_of(field)].columns = std::move(names);
   }
 
   void set_column_data(std::string_view field, const Dataset& data) {
@@ -294,8 +302,7 @@ class SampleWriter {
     const std::int64_t width = width_of(field.schema());
     if (target != nullptr && std::ssize(names) < width &&
         (grows(*target) || width_of(*target) == width)) {
-      partly_named_.insert(position_of(name));
-      annotations_.names[position_of(name)].columns = std::move(names);
+      set_first_column_names(name, std::move(names));
     } else {
       set_names(name, &FieldNames::columns, std::move(names));
     }
@@ -436,14 +443,7 @@ WriteSummary save_dataset(WritePlan plan, const Dataset& data) {
     }
   }
   for (FieldSchema& field : options.schema) {
-    if (!data.contains(field.name)) continue;
-    const FieldSchema source = data[field.name].schema();
-    if (field.hints.empty() && field.kind == source.kind) field.hints = source.hints;
-    if (field.hints != source.hints) continue;
-    if (field.dtype != source.dtype && !has_categories(data[field.name])) {
-      drop_value_hints(field.hints);
-    }
-    if (options.category_names.contains(field.name)) set_text_hint(field.hints, "categories", "");
+    if (data.contains(field.name)) carry_hints(data[field.name], options, field);
   }
   return SampleWriter(std::move(plan)).write_dataset(data);
 }
@@ -485,6 +485,10 @@ struct detail::WriterAccess {
 
 Dataset detail::open_unpublished(Writer& writer, std::int64_t& duplicates_summed) {
   return WriterAccess::impl(writer).open_unpublished(duplicates_summed);
+}
+
+void detail::set_first_column_names(Writer& writer, const std::string& field, Names names) {
+  WriterAccess::impl(writer).set_first_column_names(field, std::move(names));
 }
 
 void detail::set_hints(Writer& writer, const std::string& field, const std::string& json) {

@@ -33,7 +33,7 @@ class BoundSink : public LentJob<detail::ImportJob> {
   }
 
   void begin(ImportPlan plan) {
-    tensor_ = plan.schema.at(plan.tensor).name;
+    if (!plan.schema.empty()) tensor_ = plan.schema.at(plan.tensor).name;
     with_sink([&](ImportSink& sink) { without_gil([&] { sink.begin(std::move(plan)); }); });
   }
 
@@ -73,7 +73,7 @@ void begin_import(BoundSink& self, std::string format, Schema schema,
                   std::optional<int> index_base, std::optional<std::size_t> tensor,
                   bool has_sample_axis, std::map<std::string, std::int64_t> least_widths) {
   const std::size_t position = tensor ? *tensor : detail::tensor_position(schema);
-  schema.at(position).index_base = index_base;
+  if (index_base) schema.at(position).index_base = index_base;
   ImportPlan plan{.format = std::move(format),
                   .schema = std::move(schema),
                   .samples = samples,

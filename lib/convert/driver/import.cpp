@@ -114,7 +114,9 @@ class ImportWriter final : public ImportSink {
   void add_attributes(const std::string& json) override;
 
   void set_other_column_names(std::string_view field, std::vector<std::string> names) override {
-    naming_input([&] { names_.set_columns(field, std::move(names)); });
+    const auto width = plan_.least_widths.find(std::string(field));
+    const bool are_partial = width != plan_.least_widths.end() && std::ssize(names) < width->second;
+    naming_input([&] { names_.set_columns(field, std::move(names), are_partial); });
   }
   void set_category_names(std::string_view field, std::vector<std::string> names) override {
     names_.set_categories(field, names);
@@ -200,6 +202,7 @@ class ImportWriter final : public ImportSink {
   std::size_t stored_position_ = 0;  // Of the tensor, in the output's schema.
   std::int64_t samples_ = 0;         // Of the inputs that have ended.
   std::int64_t entries_ = 0;
+  bool has_input_without_fields_ = false;
   bool shares_samples_ = false;
   bool drops_sample_axis_ = false;
   /// The shape of a sample, if some inputs declare it and others do not.
@@ -230,6 +233,10 @@ void ImportWriter::begin(ImportPlan plan) {
     if (!conversion_.is_part)
       check_input_options(conversion_.options, find_input_format(plan.format));
     summary_.format = plan.format;
+  }
+  if (plan.schema.empty() && plan.samples == 0) {
+    has_input_without_fields_ = true;
+    return;
   }
   naming_input([&] {
     if (has_begun_ || plan.tensor >= plan.schema.size()) {
@@ -636,7 +643,9 @@ void ImportWriter::finish() {
     name_ =
         fmt::format("{} and {} more", conversion_.inputs[0].name(), conversion_.inputs.size() - 1);
   }
-  if (parts_.empty()) fail(ErrorCode::format, {.file = name_}, "the input is empty");
+  if (parts_.empty() && !has_input_without_fields_) {
+    fail(ErrorCode::format, {.file = name_}, "the input is empty");
+  }
   naming_input([&] {
     if (output_.is_spooling()) stored_tensor().sample_shape = final_sample_shape();
     if (output_.is_spooling() && !drops_sample_axis_) {
@@ -654,7 +663,7 @@ void ImportWriter::finish() {
     }
     note_what_is_replaced();
     const WriteSummary written = drops_sample_axis_
-                                     ? output_.finish_without_sample_axis(attributes_)
+                                     ? output_.finish_without_sample_axis(names_, attributes_)
                                      : output_.finish(names_, attributes_);
     summary_.samples = written.samples;
     summary_.size_bytes = written.size_bytes;

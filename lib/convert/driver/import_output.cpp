@@ -147,7 +147,8 @@ WriteSummary ImportOutput::finish(NameMerger& names, const std::string& attribut
 }
 
 // The tensor is one sample, which the writer too needs whole in memory.
-WriteSummary ImportOutput::finish_without_sample_axis(const std::string& attributes) {
+WriteSummary ImportOutput::finish_without_sample_axis(NameMerger& names,
+                                                      const std::string& attributes) {
   const FieldSchema& tensor = options_.schema.front();
   RowBuilder builder({1, tensor.sample_shape[0]}, tensor.dtype, options_.duplicates, 0);
   BatchSpool added = take_back();
@@ -160,6 +161,7 @@ WriteSummary ImportOutput::finish_without_sample_axis(const std::string& attribu
   }
   options_.unordered_fields.clear();
   options_.attributes = attributes;
+  names.write_to(options_);
   const Tensor row = builder.finish();
   WriteSummary summary =
       save(conversion_.target, Tensor::coo(tensor.sample_shape, row.indices, row.values), options_);

@@ -51,7 +51,7 @@ class ImportOutput {
   /// Publishes what was written.
   WriteSummary finish(NameMerger& names, const std::string& attributes);
   /// Publishes the spooled entries of one sample as a tensor of rank 1.
-  WriteSummary finish_without_sample_axis(const std::string& attributes);
+  WriteSummary finish_without_sample_axis(NameMerger& names, const std::string& attributes);
 
  private:
   Writer& writer();

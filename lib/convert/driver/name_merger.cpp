@@ -55,9 +55,10 @@ void NameMerger::begin_input(const Schema& schema) {
   }
 }
 
-void NameMerger::set_columns(std::string_view field, Names names) {
+void NameMerger::set_columns(std::string_view field, Names names, bool are_partial) {
   if (names.empty()) return;
   FieldNames& merged = names_of(field);
+  merged.is_partly_named |= are_partial;
   const auto [given, known] = std::ranges::mismatch(names, merged.columns);
   if (given != names.end() && known != merged.columns.end()) {
     fail(ErrorCode::invalid_argument, "column {} is named {}, but {} in the data before it{}",
@@ -173,9 +174,21 @@ void NameMerger::write_to(Writer& writer) {
       set_ordered(merged.hinted->hints, are_ordered ? std::optional(merged.ranked) : std::nullopt);
       set_hints(writer, field, merged.hinted->hints);
     }
-    if (merged.stores_columns) writer.set_column_names(field, std::move(merged.columns));
+    if (merged.stores_columns && merged.is_partly_named) {
+      set_first_column_names(writer, field, std::move(merged.columns));
+    } else if (merged.stores_columns) {
+      writer.set_column_names(field, std::move(merged.columns));
+    }
     if (merged.column_data) writer.set_column_data(field, *merged.column_data);
     if (merged.stores_categories) writer.set_category_names(field, std::move(merged.categories));
+  }
+}
+
+void NameMerger::write_to(WriteOptions& options) {
+  for (auto& [field, merged] : fields_) {
+    if (merged.stores_columns) options.column_names[field] = std::move(merged.columns);
+    if (merged.column_data) options.column_data.insert_or_assign(field, *merged.column_data);
+    if (merged.stores_categories) options.category_names[field] = std::move(merged.categories);
   }
 }
 

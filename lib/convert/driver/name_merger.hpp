@@ -33,7 +33,8 @@ class NameMerger {
 
   /// Takes the hints of an input's fields. An error if its times have another unit.
   void begin_input(const Schema& schema);
-  void set_columns(std::string_view field, Names names);
+  /// If `are_partial`, the input itself has more columns than names.
+  void set_columns(std::string_view field, Names names, bool are_partial);
   /// Forgets the field's column names unless there are `count`. Returns whether it forgot any.
   bool drop_columns_unless(std::string_view field, std::int64_t count);
   /// A column keeps the data of the first input that gives it. Returns the entries in which `data`
@@ -51,6 +52,8 @@ class NameMerger {
   void end_input(const Schema& schema, bool has_samples);
 
   void write_to(Writer& writer);
+  /// For the one input that save() is to write.
+  void write_to(WriteOptions& options);
 
  private:
   struct FieldNames {
@@ -69,6 +72,7 @@ class NameMerger {
     bool has_values = false;
     /// The current input has_stand_in_category().
     bool is_given_stand_in = false;
+    bool is_partly_named = false;
     bool stores_columns = false;
     bool stores_categories = false;
     bool stores_numbers = false;

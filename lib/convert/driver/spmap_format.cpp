@@ -65,6 +65,10 @@ void copy_annotations(const Field& field, bool is_tensor, const ImportJob& job) 
 void import_spmap(const ImportJob& job) {
   const Dataset data = open_spmap(
       job.input, {.io = job.options.io, .allow_trailing_bytes = job.options.skip_damaged});
+  if (data.fields().empty() && data.size() == 0 && !job.options.matrix) {
+    job.sink.begin({.samples = 0});
+    return job.sink.add_attributes(data.attributes());
+  }
   const Field tensor = tensor_field(data, job.options.matrix);
   std::vector<Damage> lost;
   if (job.options.skip_damaged) lost = find_lost_samples(data, job.sink);
@@ -75,6 +79,9 @@ void import_spmap(const ImportJob& job) {
     if (field.name() == tensor.name()) plan.tensor = plan.schema.size();
     plan.schema.push_back(field.schema());
     if (!job.options.transpose) plan.schema.back().sample_shape = growing_shape(field);
+    if (field.kind() == FieldKind::sparse && !field.schema().sample_shape.empty()) {
+      plan.least_widths[field.name()] = field.schema().sample_shape[0];
+    }
   }
   job.sink.begin(std::move(plan));
   for (const Field& field : data.fields())

@@ -39,6 +39,7 @@ Dataset renamed(const Dataset& data, std::string_view from, std::string_view to,
 }  // namespace
 
 void Transposer::begin(ImportPlan plan) {
+  if (plan.schema.empty()) return next_.begin(std::move(plan));
   std::swap(plan.schema.at(0), plan.schema.at(std::exchange(plan.tensor, 0)));
   const FieldSchema& tensor = plan.schema[0];
   if (!plan.has_sample_axis || tensor.sample_shape.size() != 1 ||

@@ -139,3 +139,51 @@ def test_python_registers_a_format(tmp_path):
     environment = {**os.environ, "PYTHONPATH": package}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
     assert spmap.load(tmp_path / "a.spmap").toarray().tolist() == [[0, 7]]
+
+
+def test_a_copy_keeps_names_that_an_append_has_outgrown(tmp_path):
+    schema = {"x": spmap.FieldSchema("sparse", (None,), "f8")}
+    with spmap.Writer(tmp_path / "set", schema=schema, append=True) as writer:
+        writer.extend(np.eye(2))
+        writer.set_column_names("x", ["a", "b"])
+    with spmap.Writer(tmp_path / "set", append=True) as writer:
+        writer.extend(np.eye(5))
+    spmap.convert(tmp_path / "set", tmp_path / "copy.spmap")
+    copy, source = (spmap.open(tmp_path / name)["x"] for name in ("copy.spmap", "set"))
+    assert (copy.shape, copy.column_names) == ((7, 5), source.column_names)
+
+
+def test_a_copy_of_a_lone_vector_keeps_its_names(tmp_path):
+    annotations = {"column_names": {"x": ["a", "b"]}, "column_data": {"x": {"n": [4, 5]}}}
+    spmap.save(tmp_path / "a.spmap", spmap.sparse(np.array([0, 2.0])), **annotations)
+    spmap.convert(tmp_path / "a.spmap", tmp_path / "b.spmap")
+    assert (tmp_path / "a.spmap").read_bytes() == (tmp_path / "b.spmap").read_bytes()
+
+
+def test_a_copy_of_a_dataset_without_fields_keeps_its_attributes(tmp_path):
+    spmap.Writer(tmp_path / "a.spmap", attrs={"k": 1}).close()
+    spmap.convert(tmp_path / "a.spmap", tmp_path / "b.spmap")
+    assert spmap.open(tmp_path / "b.spmap").attrs == {"k": 1}
+
+
+def test_a_failing_exporter_leaves_nothing(tmp_path):
+    (tmp_path / "toy.py").write_text(
+        "import os\n"
+        "def check(target): pass\n"
+        "def write(job):\n"
+        "    os.write(job.descriptor, b'half')\n"
+        "    raise KeyError(job.tensor)\n"
+    )
+    spmap.save(tmp_path / "a.spmap", {"n": np.arange(3)})
+    (tmp_path / "a.arrow").write_bytes(b"old")
+    script = (
+        "import spmap\n"
+        "spmap._core.register_exporter('arrow', 'toy', 'write', 'check')\n"
+        "spmap.convert('a.spmap', 'a.arrow', force=True)\n"
+    )
+    environment = {**os.environ, "PYTHONPATH": os.path.dirname(spmap.__path__[0])}
+    command = [sys.executable, "-B", "-c", script]
+    ended = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert ended.stderr.endswith("KeyError: 'n'\n")
+    assert (tmp_path / "a.arrow").read_bytes() == b"old"
+    assert sorted(os.listdir(tmp_path)) == ["a.arrow", "a.spmap", "toy.py"]
