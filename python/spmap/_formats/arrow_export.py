@@ -1,6 +1,7 @@
 """Writes a dataset as a Parquet file, or as an Arrow IPC file."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -22,6 +23,15 @@ _ROW_GROUP_BYTES = 16 << 20
 _THREAD_BYTES = 16 << 20
 # An IPC file's schema is one FlatBuffer, which cannot pass 2 GiB.
 _IPC_METADATA_BYTES = 1 << 30
+
+
+@contextlib.contextmanager
+def _naming_target(job: _core.ExportJob) -> Iterator[None]:
+    """For what the format cannot hold, such as a string of 2 GiB in Parquet."""
+    try:
+        yield
+    except (pa.ArrowInvalid, pa.ArrowCapacityError, pa.ArrowNotImplementedError) as error:
+        raise make_error(ValueError, f"cannot hold the data: {error}", file=job.target) from error
 
 
 def write_parquet(job: _core.ExportJob, file: BinaryIO) -> None:
@@ -47,7 +57,7 @@ def write_parquet(job: _core.ExportJob, file: BinaryIO) -> None:
 
     sink = pa.PythonFile(file, "w")
     options = {"compression": "zstd", "write_page_checksum": True}
-    with pq.ParquetWriter(sink, table.schema, **options) as writer:
+    with _naming_target(job), pq.ParquetWriter(sink, table.schema, **options) as writer:
         _scan(job, table, add)
         if held:
             write_group()
@@ -64,11 +74,15 @@ def write_ipc(job: _core.ExportJob, file: BinaryIO) -> None:
     if table.overflow:
         cause = "an Arrow file holds at most 1 GiB of names and column data; write Parquet"
         raise make_error(ValueError, cause, file=job.target)
-    with pa.ipc.new_file(pa.PythonFile(file, "w"), table.schema) as writer:
+    with _naming_target(job), pa.ipc.new_file(pa.PythonFile(file, "w"), table.schema) as writer:
         _scan(job, table, writer.write_batch)
 
 
 def _scan(job: _core.ExportJob, table: Table, write: Callable[[Arrow], None]) -> None:
+    if not job.data.names:
+        return  # Without fields, a file has no samples.
+    if job.options.matrix is not None:
+        job.note_assumed("every field is written, whichever --matrix names")
     # The writer is the slow part, and one more thread keeps it supplied.
     has_room = job.options.memory_bytes >= _ROW_GROUP_BYTES + 2 * _THREAD_BYTES
     threads = 2 if has_room and job.options.threads != 1 else 1

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from .._arrow.table import DESCRIPTION
-from .._arrow.types import is_sparse
+from .._arrow.types import SPARSE_PARTS, is_sparse
 from .._schema import FieldSchema
 from .job import LABEL, SAMPLE_NAME, STRINGS, TENSOR, Job, name_list
 from .parquet_columns import ColumnPath, LabelReader, Rows, TensorReader
@@ -79,11 +79,13 @@ class _SampleImport:
             sparse = [name for name in names if is_sparse(self._columns.types[name,])]
             chosen = [TENSOR] if TENSOR in names else sparse[:1]
             return {(name,): name for name in chosen}
-        if options.indices is not None or options.values is None:
-            return {}
-        path = self._columns.find(options.values)
-        is_described = len(path) == 1 and self._metadata.describes(schema.field(path[0]))
-        return {path: TENSOR} if is_described else {}
+        given = {self._columns.find(name) for name in (options.indices, options.values) if name}
+        column = min(given, default=("",))[:1]
+        is_one_column = given in ({column}, {(*column, part) for part in SPARSE_PARTS})
+        is_described = is_one_column and self._metadata.describes(schema.field(column[0]))
+        # A list that only --indices names is one of indices, whatever it was.
+        is_tensor = is_described and (options.values or is_sparse(self._columns.types[column]))
+        return {column: TENSOR} if is_tensor else {}
 
     def _kept_paths(self, read: set[ColumnPath], more: list[ColumnPath]) -> list[ColumnPath]:
         """In the order of the file. `read` has the columns that other options take."""
@@ -131,7 +133,7 @@ class _SampleImport:
         fields |= {LABEL: self._label.schema} if self._label else {}
         fields |= {SAMPLE_NAME: STRINGS} if self._id_path else {}
         fields |= {name: reader.schema for name, reader in self._kept.items()}
-        if not fields:
+        if not fields and (parts.rows or not self._is_whole):
             raise job.fault("has no column that can be a field")
         is_vector = self._is_vector(fields)
         job.begin(

@@ -25,7 +25,12 @@ class Columns:
         self.dropped = [self.find(name)[0] for name in job.options.drop_columns]
         self.keeps_all = "all" in job.options.keep
         #: Those that --keep names.
-        self.kept = [self.find(name) for name in job.options.keep if name != "all"]
+        self.kept: list[ColumnPath] = []
+        for name in job.options.keep:
+            if name != "all" and (path := self._path_of(name)):
+                self.kept.append(path)
+            elif name != "all":
+                job.sink.note_unknown_keep(name, self._unknown(name))
         if both := [path[0] for path in self.kept if path[0] in self.dropped]:
             raise job.fault(f"both --keep and --drop-columns name {both[0]!r}")
         #: Those of a pandas index. A range of numbers has a dict in place of a column's name.
@@ -39,12 +44,19 @@ class Columns:
         self.candidates: list[str] = [name for name in schema.names if name not in unwanted]
 
     def find(self, name: str) -> ColumnPath:
+        if not (path := self._path_of(name)):
+            raise self._job.fault(self._unknown(name))
+        return path
+
+    def _path_of(self, name: str) -> ColumnPath:
         for path in sorted(self.types, key=len):
             if ".".join(path) == name:
                 return path
-        if name.isdecimal() and int(name) < len(self._schema):
-            return (self._schema.names[int(name)],)
-        raise self._job.fault(f"has no column {name!r}; it has {self._listed()}")
+        is_position = name.isdecimal() and int(name) < len(self._schema)
+        return (self._schema.names[int(name)],) if is_position else ()
+
+    def _unknown(self, name: str) -> str:
+        return f"has no column {name!r}; it has {self._listed()}"
 
     def tensor_reader(self, taken: Sequence[ColumnPath]) -> TensorReader | None:
         """None if --keep is given, and the table has nothing to make a tensor of."""

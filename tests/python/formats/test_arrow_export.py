@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
-from tables import LEVELS, assert_same, content_of, write_every_form
+from tables import LEVELS, assert_same, content_of, hinted, write_every_form
 from tensors import SMALL_MEMORY, assert_holds_vector, labels_of, large, left_out
 
 import spmap
@@ -86,6 +86,15 @@ def test_many_batches_give_the_same_bytes_in_any_memory(export, convert, suffix)
     assert path.read_bytes() == first
     assert suffix == ".arrow" or pq.read_metadata(path).num_row_groups == 2
     assert_same(convert(path, **SMALL_MEMORY), data)
+
+
+def test_a_time_that_parquet_cannot_hold(tmp_path):
+    schema = {"t": hinted("dense", (), "i8", time="datetime64[s]")}
+    with spmap.Writer(tmp_path / "a.spmap", schema=schema, sync=False) as writer:
+        writer.extend({"t": np.array([2**62])})
+    with pytest.raises(ValueError, match=r"a\.parquet: cannot hold the data"):
+        spmap.convert(tmp_path / "a.spmap", tmp_path / "a.parquet")
+    assert os.listdir(tmp_path) == ["a.spmap"]
 
 
 def test_the_command(data, tmp_path):
@@ -277,6 +286,8 @@ def test_options_pick_from_an_export(data, export, convert):
     path = export(data)
     assert_same(convert(path, keep="age,level"), data.select(["level", "x", "age"]))
     assert_same(convert(path, drop_columns="x,id"), data.drop(["x", "id"]))
+    by_parts = convert(path, indices="x.indices", values="x.values")
+    assert_same(by_parts, data.select("x"))
     picked = convert(path, values="cube", label="level")
     assert content_of(picked["x"]) == content_of(data["cube"])
     assert (set(picked.fields), labels_of(picked["y"])) == ({"x", "y"}, ["höher", None, "low"])

@@ -59,14 +59,14 @@ def test_triplets_and_folders_in_arrow(convert, write, tmp_path):
     assert_holds(convert(path, ids=True), np.array([[1, 0], [0, 2]]))
     for day in (2, 10):
         write({"a": [0, day], "b": [0, 1], "n": [5, 6]}, "feather", f"hive/day={day}/p.feather")
-    assert convert(tmp_path / "hive", format="arrow", keep="day")["day"][:].tolist() == [
+    assert convert(tmp_path / "hive", keep="day")["day"][:].tolist() == [
         2,
         2,
         10,
         10,
     ]
     path = tmp_path / "hive/day=2/p.feather"
-    assert_holds(convert(path, indices="a,b"), np.array([[5, 0], [0, 0], [0, 6]]))
+    assert_holds(convert(path, format="triplets"), np.array([[5, 0], [0, 0], [0, 6]]))
 
 
 @pytest.mark.parametrize("writer", ["parquet", "feather"])
@@ -232,6 +232,11 @@ def test_names(convert, refused, write):
     twice = pa.table([[[1]], ["a"], ["b"]], ["v", "s", "s"])
     assert list(convert(write(twice, "feather"), keep="all").fields) == ["x"]
     assert "'s', since its name is repeated" in left_out(convert)
+
+
+def test_aligned_inputs_need_not_all_have_a_kept_column(convert, write):
+    paths = [write({"a": [1], "site": ["u"]}, name="1"), write({"b": [2]}, name="2")]
+    assert list(convert(paths, align="union", keep="site")["site"]) == ["u", ""]
 
 
 def test_partition_columns(convert, write, tmp_path):
