@@ -30,7 +30,8 @@ for path in args.studies:
     spmap.convert(path, f"{name}.spmap", keep="all", pack=True, force=True)
     study = spmap.open(f"{name}.spmap")
     fields = {"x": study["layers/counts" if "layers/counts" in study else "x"]}
-    fields |= {"cell_type": study[label] for label in args.labels.split(",") if label in study}
+    if labels := [label for label in args.labels.split(",") if label in study]:
+        fields["cell_type"] = study[labels[0]]
     studies[name] = study.select(["sample_name"]).assign(fields)
 joined = spmap.concatenate(studies, align="intersection", source_field="study")
 spmap.convert(joined, args.atlas, shard_size="200MB", pack=True, force=True)
