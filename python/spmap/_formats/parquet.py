@@ -90,6 +90,8 @@ class _SampleImport:
     def _kept_paths(self, read: set[ColumnPath], more: list[ColumnPath]) -> list[ColumnPath]:
         """In the order of the file. `read` has the columns that other options take."""
         columns, asked = self._columns, {*self._columns.kept, *more}
+        if self._tensor:
+            asked -= {self._tensor.values[:1], self._tensor.indices[:1]}  # They are kept already.
         if self._keeps_all:
             # Of a struct that gives the tensor or the label, only the other parts are left.
             opened = {path[0] for path in read if len(path) > 1}

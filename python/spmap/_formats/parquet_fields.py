@@ -51,15 +51,8 @@ class FieldReader:
     def annotate(self) -> None:
         """Call it once the import has begun."""
         sink, description = self._job.sink, self._description
-        if names := description.column_names:
-            # An append may have added columns without names, which a new file cannot have.
-            unnamed = (
-                (self.schema.sample_shape[0] or 0) - len(names) if self.schema.open_width else 0
-            )
-            if unnamed > 0:
-                self._job.require_in_memory("the list of column names", 8 * unnamed)
-                sink.note_assumed(f"the last {unnamed} columns of {self._name!r} have empty names")
-            sink.set_column_names(names + [""] * unnamed, self._name)
+        if description.column_names:
+            sink.set_column_names(description.column_names, self._name)
         if description.column_data is not None:
             sink.set_column_data(self._name, description.column_data)
         if description.category_names:

@@ -36,10 +36,12 @@ class Columns:
         #: Those of a pandas index. A range of numbers has a dict in place of a column's name.
         self.index = (schema.pandas_metadata or {}).get("index_columns", [])
         unwanted = [*self.dropped, *self.index, *parts.partition_columns]
-        has_own_tensor = (TENSOR,) in self.types and pa.types.is_nested(self.types[TENSOR,])
-        if has_own_tensor and (TENSOR,) in self.kept:
-            self.kept.remove((TENSOR,))  # It is kept as the tensor.
-        unwanted += [path[0] for path in self.kept if len(path) == 1]
+        # A column of vectors that is named as the tensor stays that, even if --keep names it.
+        unwanted += [
+            path[0]
+            for path in self.kept
+            if len(path) == 1 and not (path == (TENSOR,) and pa.types.is_nested(self.types[path]))
+        ]
         #: The columns that may hold the tensor without being named.
         self.candidates: list[str] = [name for name in schema.names if name not in unwanted]
 

@@ -72,8 +72,20 @@ def test_no_field_is_taken_for_a_tensor(data, export, convert, suffix, names):
 @both
 @pytest.mark.parametrize("vector", [np.array([0, 0, 7, 0]), np.zeros(3)])
 def test_a_lone_vector(export, convert, suffix, vector):
-    convert(export(spmap.restore(spmap.serialize(sp.coo_array(vector))), suffix))
+    names = {
+        "column_names": {"x": list("abcd")[: len(vector)]},
+        "column_data": {"x": {"v": vector}},
+    }
+    data = spmap.restore(spmap.serialize(sp.coo_array(vector), **names))
+    assert_same(convert(export(data, suffix)), data)
     assert_holds_vector(convert.target, vector)
+
+
+@both
+def test_a_dataset_without_fields(export, convert, tmp_path, suffix):
+    spmap.Writer(tmp_path / "none.spmap", attrs={"a": 1}, sync=False).close()
+    data = spmap.open(tmp_path / "none.spmap")
+    assert_same(convert(export(data, suffix)), data)
 
 
 @both
@@ -118,8 +130,7 @@ def test_a_width_that_has_grown_past_its_names(export, convert, tmp_path):
     with spmap.Writer(tmp_path / "d", append=True) as writer:
         writer.extend(sp.csr_array(np.eye(2, 5)))
     data = spmap.open(tmp_path / "d")
-    padded = {"names": (["a", "b", "", "", ""], None)}
-    assert content_of(convert(export(data))["x"]) == content_of(data["x"]) | padded
+    assert_same(convert(export(data)), data)
 
 
 def test_large_column_data_stays_out_of_the_footer(export, convert, refused, tmp_path):

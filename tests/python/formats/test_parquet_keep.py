@@ -226,6 +226,9 @@ def test_names(convert, refused, write):
     assert (data["x"].column_names, data["columns/y"][:].tolist()) == (["z"], [2])
     assert list(convert(path, keep="all", drop_columns="kind").fields) == ["x", "columns/"]
     assert list(convert(write({"a": ["b"]}, name="text"), keep="all").fields) == ["a"]
+    vectors = write({"x": VECTORS, "v": VECTORS}, name="vectors")
+    assert list(convert(vectors, keep="x").fields) == ["x"]
+    assert list(convert(vectors, values="v", keep="x").fields) == ["x", "columns/x"]
     refused(path, "no column 'w'", "'x', 'y', 'z', 'kind'", keep="w")
     refused(path, "--drop-columns", keep="z", drop_columns="z")
     refused(write({"v": [[1]], "u": [[[1], []]]}), "cannot keep the column 'u'", keep="u")
