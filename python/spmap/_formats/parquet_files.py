@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .._arrow.types import Arrow
+from .._errors import make_error
 from .arrow_export import WRITTEN_BY_SPMAP
 from .job import Job
 
@@ -165,7 +166,7 @@ def _side_by_side(left: Iterator[Arrow], right: Iterator[Arrow]) -> Iterator[Arr
     for batch in left:
         while len(batch):
             if not len(other) and (other := next(right, None)) is None:
-                raise pa.ArrowInvalid("the columns differ in length")
+                raise make_error(ValueError, "the columns differ in length")
             rows = min(len(batch), len(other))
             columns = [*batch[:rows].columns, *other[:rows].columns]
             yield pa.record_batch(columns, [*batch.schema.names, *other.schema.names])

@@ -115,7 +115,7 @@ class Metadata:
 
 def _require(holds: bool, cause: str) -> None:
     if not holds:
-        raise ValueError(cause)
+        raise make_error(ValueError, cause)
 
 
 def _entry(entries: dict[str, Any], key: str, kind: type, choices: Any = None) -> Any:
