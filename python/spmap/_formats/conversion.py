@@ -97,9 +97,10 @@ def convert(
     Args:
         source: A file or folder, "-" for standard input, an open Dataset or Field (any view), or
             several of them.
-        target: Its extension picks the format: .spmap, .mtx, .libsvm, .tns or .npz.
-        format: mtx, libsvm, tns, table, triplets, npz, npy, tfrecord, 10x, h5ad or parquet.
-            Default: found from the content.
+        target: Its extension picks the format: .spmap, .mtx, .libsvm, .tns, .npz, .h5ad,
+            .parquet or .arrow.
+        format: mtx, libsvm, tns, table, triplets, npz, npy, tfrecord, 10x, h5ad, zarr, parquet or
+            arrow. Default: found from the content.
         shape: Of one sample; for LIBSVM, the width.
         dtype: Default: the source's; for text float64, or int64 if it is declared integer.
         index_dtype: int32 or int64, for pointers and indices.

@@ -139,7 +139,7 @@ def test_targets_that_would_get_the_wrong_thing(dense, tmp_path, monkeypatch):
     assert os.listdir() == []
     with pytest.warns(UserWarning, match="own format"):
         spmap.save("a.npz", dense)
-    for name in ("a.zarr", "a.zarr/", "a.arrow", "a.feather", "a.jsonl"):
+    for name in ("a.zarr", "a.zarr/", "a.orc", "a.parquet.gz", "a.jsonl"):
         with pytest.raises(ValueError, match="cannot write"):
             spmap.convert("a.npz", name)
 
