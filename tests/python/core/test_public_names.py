@@ -14,7 +14,15 @@ from pathlib import Path
 import spmap
 import spmap.dask
 
-PROTOCOLS = ["__contains__", "__enter__", "__getitem__", "__getitems__", "__iter__", "__len__"]
+PROTOCOLS = [
+    "__arrow_c_stream__",
+    "__contains__",
+    "__enter__",
+    "__getitem__",
+    "__getitems__",
+    "__iter__",
+    "__len__",
+]
 MADE_BY_THE_LIBRARY = (spmap.Dataset, spmap.Field, spmap.Loader)
 
 
