@@ -173,3 +173,33 @@ def test_an_obsp_knows_that_its_columns_are_no_longer_the_samples(tmp_path):
         spmap.concatenate([data, data])["obsp/near"],
     ):
         assert hints_of(field) == {"stale_columns": True}
+
+
+def test_a_job_commits_the_hints_on_which_its_parts_agree(tmp_path):
+    def options(job_part=None, **hints):
+        return spmap._core.WriteOptions(
+            schema=[],
+            encoding="plain",
+            duplicates="sum",
+            index_dtype=None,
+            attributes="",
+            sync=False,
+            shard_size_bytes=1,
+            append=False,
+            job_part=job_part,
+            least_widths={},
+            column_names={},
+            column_data={},
+            category_names={},
+            hints={"f": json.dumps(hints)} if hints else {},
+        )
+
+    job = spmap._core.DatasetJob(tmp_path / "set", options())
+    shards = []
+    for part, layout in enumerate(["dense", "csc"]):
+        writer = spmap._core.Writer(tmp_path / "set", options(part, nullable="Int8", layout=layout))
+        writer.extend({"f": np.ones(2)})
+        shards += writer._finish()
+    job.commit(shards)
+    job.end()
+    assert hints_of(spmap.open(tmp_path / "set")["f"]) == {"nullable": "Int8"}
