@@ -136,7 +136,7 @@ CLI::App& declare(CLI::App& parent, ConvertCommand& command) {
       add_command(parent, "convert", "Import, export, pack, merge or reshard", kConvertExamples);
   add_paths(app, "IN/OUT",
             "The inputs (- is standard input), then the target. It is spmap unless its name ends "
-            "in .mtx, .libsvm, .tns or .npz",
+            "in .mtx, .libsvm, .tns, .npz, .h5ad, .parquet or .arrow",
             command.inputs);
   add_convert_options(app, command.options);
   return *app.callback([&] {
@@ -171,10 +171,10 @@ CLI::App& declare(CLI::App& parent, UpdateCommand& command) {
       ->required()
       ->option_text(" ");
   add_repeated("--field NAME=FILE",
-               "A value for each sample, from an .npy file, or from the field NAME, x or the only "
-               "one of spmap data",
+               "A value for each sample, from an .npy file, or from spmap data: its field NAME, "
+               "its only one, or as FILE:FIELD any",
                [&](Text v) { command.fields.push_back(parse_named(v)); });
-  add_repeated("--fields FILE", "Every field of spmap data",
+  add_repeated("--fields FILE", "Every field of spmap data, but for a second x",
                [&](Text v) { command.all_fields_of.push_back(parse_path(v)); });
   add_repeated("--drop A,B", "Fields that go before any is added",
                [&, add_names](Text v) { add_names(v, options.drop); });

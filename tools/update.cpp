@@ -1,11 +1,13 @@
-// `spmap update`: reads the files that its flags name, and gives their fields to update().
+// `spmap update`: reads the files that its flags name, and updates the target with their fields.
 
-#include "spmap/update.hpp"
+#include <unordered_map>
 
 #include "commands.hpp"
 #include "convert/binary/npy_field.hpp"
 #include "core/fail.hpp"
+#include "core/schema.hpp"
 #include "dataset/column_merge.hpp"
+#include "dataset/updater.hpp"
 #include "inspect.hpp"
 #include "interruption.hpp"
 #include "io/file.hpp"
@@ -14,78 +16,140 @@
 namespace spmap::cli {
 namespace {
 
-constexpr const char* kSampleNames = "sample_name";
+using Names = std::vector<std::string>;
 
-bool has_sample_names(const Dataset& data) {
-  return data.contains(kSampleNames) && data[kSampleNames].schema().content == Content::utf8;
+/// Empty if it has none.
+Names sample_names_of(const Dataset& data) {
+  if (!data.contains(detail::kSampleNameField)) return {};
+  const Field names = data[detail::kSampleNameField];
+  return names.schema().content == Content::utf8 ? detail::read_as_text(names) : Names();
 }
 
-/// Values are matched by position, so names in another order would mean wrong ones.
-void require_same_names(const std::vector<std::string>& given,
-                        const std::vector<std::string>& stored, const std::filesystem::path& file,
-                        std::string_view item) {
-  const auto [own, other] = std::ranges::mismatch(given, stored);
-  if (own == given.end() || other == stored.end()) return;
-  detail::fail(ErrorCode::invalid_argument, {.file = file.string()},
-               "values are matched by position, but it has {} where {} {} is {}",
-               detail::in_quotes(*own), item, own - given.begin(), detail::in_quotes(*other));
-}
-
-/// The file's fields, without the names of its samples if they are those of `stored`.
-Dataset open_samples(const std::filesystem::path& file, const Dataset& stored) {
-  const Dataset data = open(file);
-  if (!has_sample_names(data) || !has_sample_names(stored)) return data;
-  require_same_names(detail::read_as_text(data[kSampleNames]),
-                     detail::read_as_text(stored[kSampleNames]), file, "sample");
-  return data.drop({kSampleNames});
-}
-
-Field read_field(const NamedValue& source, const UpdateCommand& command, const Dataset& stored) {
-  const auto& [name, text] = source;
-  const std::filesystem::path file = text;
-  if (file.extension() == ".npy") {
-    const bool is_directory = detail::kind_of(command.target) == detail::PathKind::directory;
-    return detail::read_npy_field(
-        file, (is_directory ? command.target / ".." : command.target.parent_path()) / ".");
+/// For each of `wanted`, its position in `given`. `item` is "sample" or "column".
+std::vector<std::int64_t> match_by_name(const Names& given, const Names& wanted,
+                                        const std::string& file, std::string_view item) {
+  const auto refuse = [&](std::string_view cause, const std::string& name) {
+    detail::fail(ErrorCode::invalid_argument, {.file = file},
+                 "its names are not those of the {}s in their order, and cannot be matched: {} {}",
+                 item, detail::in_quotes(name), cause);
+  };
+  constexpr std::int64_t kTaken = -1;
+  std::unordered_map<std::string_view, std::int64_t> places;
+  for (const std::string& name : given) {
+    if (!places.emplace(name, std::ssize(places)).second) refuse("occurs twice in it", name);
   }
-  const Dataset data = name == kSampleNames ? open(file) : open_samples(file, stored);
-  const std::vector<Field> fields = data.fields();
-  if (fields.size() == 1) return fields[0];
-  return data[data.contains(name) || !data.contains("x") ? name : "x"];
-}
-
-/// The samples of the file are the columns of the field.
-Dataset open_columns(const NamedValue& source, const Dataset& stored,
-                     const UpdateOptions& options) {
-  const auto& [field, file] = source;
-  const Dataset data = open(std::filesystem::path(file));
-  if (!has_sample_names(data)) return data;
-  std::vector<std::string> names;
-  for (const auto& [name, added] : options.fields) {
-    if (name == field) names = added.column_names();
+  std::vector<std::int64_t> rows;
+  for (const std::string& name : wanted) {
+    const auto place = places.find(name);
+    if (place == places.end()) refuse("is not in it", name);
+    if (place->second == kTaken) refuse("occurs twice in the target", name);
+    rows.push_back(std::exchange(place->second, kTaken));
   }
-  if (names.empty() && stored.contains(field)) names = stored[field].column_names();
-  require_same_names(detail::read_as_text(data[kSampleNames]), names, file, "column");
-  return names.empty() ? data : data.drop({kSampleNames});
+  return rows;
 }
 
-UpdateOptions options_of(const UpdateCommand& command) {
-  UpdateOptions options = command.options;
-  const Dataset stored = open(command.target);
-  for (const std::filesystem::path& file : command.all_fields_of) {
-    for (const Field& field : open_samples(file, stored).fields()) {
-      options.fields.emplace_back(field.name(), field);
+/// The fields of `file` in the order of `wanted`, if both sides have names.
+Dataset open_table(const std::string& file, const Names& wanted, std::string_view item) {
+  Dataset data = open(std::filesystem::path(file));
+  // A converted table has an "x" even if none of its columns went there.
+  if (data.contains("x") && data["x"].schema().sample_shape == Shape{0}) data = data.drop({"x"});
+  if (wanted.empty()) return data;
+  const Names given = sample_names_of(data);
+  if (given.empty()) {
+    tell(fmt::format("assumed: {} has no sample_name, and is in the order of the {}s",
+                     detail::escaped(file), item));
+    return data;
+  }
+  if (given != wanted) {
+    data = data.subset(match_by_name(given, wanted, file, item));
+    tell(fmt::format("matched by name: {} of the {} rows of {}", count_text(wanted.size()),
+                     count_text(given.size()), detail::escaped(file)));
+  }
+  return data.drop({std::string(detail::kSampleNameField)});
+}
+
+/// Gathers the options that the files of a command stand for.
+class SourceReader {
+ public:
+  /// `stays` has the fields that are not dropped.
+  SourceReader(const UpdateCommand& command, Dataset stays)
+      : command_(command), stays_(std::move(stays)), options_(command.options) {}
+
+  UpdateOptions read() {
+    for (const std::filesystem::path& file : command_.all_fields_of) add_all_fields(file);
+    for (const auto& [name, source] : command_.fields) {
+      options_.fields.emplace_back(name, read_field(name, source));
+    }
+    for (const auto& [field, file] : command_.column_data) {
+      if (options_.column_data.emplace(field, open_table(file, column_names(field), "column"))
+              .second)
+        continue;
+      throw UsageError("--column-data names the field " + detail::in_quotes(field) + " twice");
+    }
+    return std::move(options_);
+  }
+
+ private:
+  Dataset open_samples(const std::string& file) const {
+    return open_table(file, sample_names_of(stays_), "sample");
+  }
+
+  void add_all_fields(const std::string& file) {
+    for (const Field& field : open_samples(file).fields()) {
+      // A table's numbers are in "x", and must not take the place of the target's matrix.
+      if (field.name() == "x" && stays_.contains("x")) {
+        tell(fmt::format("left out: the field 'x' of {0}; to store it, give --field NAME={0}:x",
+                         detail::escaped(file)));
+      } else {
+        options_.fields.emplace_back(field.name(), field);
+      }
     }
   }
-  for (const NamedValue& source : command.fields) {
-    options.fields.emplace_back(source.first, read_field(source, command, stored));
+
+  Field read_field(const std::string& name, const std::string& source) const {
+    using detail::PathKind;
+    if (source.ends_with(".npy")) {
+      const std::filesystem::path& target = command_.target;
+      const bool is_directory = detail::kind_of(target) == PathKind::directory;
+      return detail::read_npy_field(source, is_directory ? target : detail::directory_of(target));
+    }
+    const std::size_t colon = source.rfind(':');
+    const bool names_field = colon != source.npos && detail::kind_of(source) == PathKind::missing;
+    const std::string file = names_field ? source.substr(0, colon) : source;
+    const std::string wanted = names_field ? source.substr(colon + 1) : name;
+    // New names of the samples cannot be matched by the old ones.
+    const bool takes_names = name == detail::kSampleNameField || wanted == detail::kSampleNameField;
+    const Dataset data = takes_names ? open_table(file, {}, "") : open_samples(file);
+    if (names_field || data.contains(wanted)) return data[wanted];
+    if (data.fields().size() == 1) return data.fields()[0];
+    detail::fail(ErrorCode::unknown_field, {.file = file},
+                 "there is no field {}; choose one of {} as FILE:FIELD", detail::in_quotes(wanted),
+                 detail::names_text(data.schema()));
   }
-  for (const NamedValue& source : command.column_data) {
-    if (options.column_data.emplace(source.first, open_columns(source, stored, options)).second)
-      continue;
-    throw UsageError("--column-data names the field " + detail::in_quotes(source.first) + " twice");
+
+  /// Those that the field will have.
+  Names column_names(const std::string& field) const {
+    for (const auto& [name, added] : options_.fields) {
+      if (name == field && !added.column_names().empty()) return added.column_names();
+    }
+    return stays_.contains(field) ? stays_[field].column_names() : Names();
   }
-  return options;
+
+  const UpdateCommand& command_;
+  Dataset stays_;
+  UpdateOptions options_;
+};
+
+void tell_changes(const UpdateOptions& options, const Dataset& stays) {
+  for (const std::string& name : options.drop) tell("dropped: " + detail::in_quotes(name));
+  for (const auto& [name, field] : options.fields) {
+    tell(fmt::format("{}: {}, {}", stays.contains(name) ? "replaced" : "added",
+                     detail::in_quotes(name), detail::describe(field.schema())));
+  }
+  for (const auto& [field, entries] : options.column_data) {
+    tell(fmt::format("column data of {}: {}", detail::in_quotes(field),
+                     detail::names_text(entries.schema())));
+  }
 }
 
 }  // namespace
@@ -93,7 +157,12 @@ UpdateOptions options_of(const UpdateCommand& command) {
 int execute(const UpdateCommand& command) {
   {
     const Interruption interruption;
-    update(command.target, options_of(command));
+    // It comes first, to notice a writer that changes the samples while the files are read.
+    detail::Updater updater(command.target, command.options.sync);
+    const Dataset stays = updater.stored().drop(command.options.drop);
+    const UpdateOptions options = SourceReader(command, stays).read();
+    updater.commit(options);
+    tell_changes(options, stays);
   }
   const Dataset data = open(command.target);
   tell(fmt::format("updated {}: {}, {}", detail::escaped(command.target.string()),

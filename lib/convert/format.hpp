@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "convert/options.hpp"
+#include "core/schema.hpp"
 #include "spmap/convert.hpp"
 
 namespace spmap::detail {
@@ -30,7 +31,6 @@ inline constexpr std::string_view kTensorField = "x";
 inline constexpr std::string_view kLabelField = "y";
 inline constexpr std::string_view kQueryField = "qid";
 inline constexpr std::string_view kWeightField = "weight";
-inline constexpr std::string_view kSampleNameField = "sample_name";
 
 inline FieldSchema string_field(std::string_view name, Content content = Content::utf8) {
   return {std::string(name), FieldKind::ragged, DType::uint8, {kAnySize}, content};

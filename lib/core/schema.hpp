@@ -14,6 +14,8 @@
 namespace spmap::detail {
 
 inline constexpr std::size_t kMaxFieldNameBytes = 1024;
+/// The field of strings that names the samples, if any does.
+inline constexpr std::string_view kSampleNameField = "sample_name";
 
 /// An error (invalid_argument or wrong_type) unless a file can hold these fields.
 void check_schema(const Schema& schema);

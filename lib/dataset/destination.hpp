@@ -4,6 +4,7 @@
 // of a dataset directory.
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -30,9 +31,13 @@ class Destination {
 /// gets the dataset's, and one whose schema does not suit the dataset is an error.
 std::unique_ptr<Destination> make_destination(WritePlan& plan);
 
+/// Calls `take` for each of its batches in turn.
+using BatchSource = std::function<void(const std::function<void(const Batch&)>& take)>;
+
 /// save(), as `plan` says.
 WriteSummary save_dataset(WritePlan plan, const Dataset& data);
 WriteSummary save_fields(WritePlan plan, const Batch& fields);
+WriteSummary save_batches(WritePlan plan, const BatchSource& source);
 
 /// Takes back what `writer`, whose schema must be fixed, has been given so far, for an import that
 /// must write it again in another form. Nothing is synced or published. The result has no older

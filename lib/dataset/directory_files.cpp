@@ -27,7 +27,7 @@ FileName FileName::of_side_file(std::string_view content, const Digest& digest) 
 
 bool is_listable_name(std::string_view name) {
   const bool is_shard = name.ends_with(kShardSuffix);
-  if (!is_shard && !name.ends_with(kSideFileSuffix)) return false;
+  if (!is_shard && !is_side_file_name(name)) return false;
   name.remove_suffix((is_shard ? kShardSuffix : kSideFileSuffix).size());
   const std::size_t dash =
       name.find_first_not_of(is_shard ? "0123456789." : "abcdefghijklmnopqrstuvwxyz");
@@ -39,6 +39,8 @@ bool is_listable_name(std::string_view name) {
   return name.size() == 16 ||
          (name[16] == '-' && name.find_first_not_of("0123456789", 17) == std::string_view::npos);
 }
+
+bool is_side_file_name(std::string_view name) { return name.ends_with(kSideFileSuffix); }
 
 std::vector<std::string> listed_names(const Metadata& manifest) {
   std::vector<std::string> names;

@@ -33,6 +33,7 @@ struct FileName {
 
 /// Whether a FileName could have made `name`.
 bool is_listable_name(std::string_view name);
+bool is_side_file_name(std::string_view name);
 /// The names of a manifest's shards and side files.
 std::vector<std::string> listed_names(const Metadata& manifest);
 

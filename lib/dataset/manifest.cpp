@@ -74,7 +74,7 @@ std::shared_ptr<const FileReader> open_manifest(const std::filesystem::path& dir
 }
 
 std::shared_ptr<const Origin> open_directory(const DirectoryLock& lock) {
-  return open_directory(lock.directory(), lock.name(), {.io = Io::pread}, false);
+  return open_directory(lock.directory(), lock.name(), {.io = Io::pread}, 0);
 }
 
 std::shared_ptr<const Origin> open_to_append(const DirectoryLock& lock,
@@ -88,8 +88,9 @@ std::shared_ptr<const Origin> open_to_append(const DirectoryLock& lock,
   // A new manifest would hide the old shards.
   fail(ErrorCode::corrupt, {.file = lock.name().string()},
        "the dataset has lost its {}{}; put that back, or convert its shards, as a glob, to a new "
-       "dataset",
-       kManifestName, strangers.empty() ? "" : ", which would list " + in_quotes(strangers[0]));
+       "dataset{}",
+       kManifestName, strangers.empty() ? "" : ", which would list " + in_quotes(strangers[0]),
+       std::ranges::any_of(strangers, is_side_file_name) ? ", which lacks all updates" : "");
 }
 
 void merge_field(FieldInfo& field, const FieldInfo& other, bool appending) {

@@ -16,6 +16,8 @@ namespace {
 
 /// A shorter list stays in the manifest, where a file of its own would cost more than it saves.
 constexpr std::size_t kLeastSideNamesBytes = 16 << 10;
+/// Each commit writes those lists again, so together they have a bound too.
+constexpr std::size_t kMostManifestNamesBytes = 256 << 10;
 
 Array encode_names_file(const Names& names) {
   const Batch none{{kNamesField, Tensor::dense({0}, std::vector<std::int32_t>())}};
@@ -68,7 +70,12 @@ void ManifestDraft::require_unchanged_names(const DatasetChange& change) {
     const FieldNames earlier = change.began_with->read_names(*began.find(name));
     for (const auto list : {&FieldNames::columns, &FieldNames::categories}) {
       const bool brings_names = i < change.names.size() && !(change.names[i].*list).empty();
-      if (brings_names || starts_with(names_of(name).*list, earlier.*list)) continue;
+      const Names& now = names_of(name).*list;
+      // Names that are brought merge with any others, but plain numbers are no codes.
+      const bool may_gain_names = list == &FieldNames::columns;
+      const bool keeps_kind =
+          (earlier.*list).empty() ? may_gain_names || now.empty() : !now.empty();
+      if (keeps_kind && (brings_names || starts_with(now, earlier.*list))) continue;
       fail(ErrorCode::invalid_argument, {.file = lock_.name().string(), .field = name},
            "an update gave it other {} names while these samples were written; append them again",
            list == &FieldNames::columns ? "column" : "category");
@@ -257,8 +264,13 @@ std::vector<ColumnEntry> ManifestDraft::add_entries(const Array& block) {
 }
 
 void ManifestDraft::move_labels_to_side_files() {
+  std::size_t room_bytes = kMostManifestNamesBytes;
   const auto move_out = [&](Names& names) {
-    if (encode_names(names).size() < kLeastSideNamesBytes) return kNoFile;
+    const std::size_t size_bytes = names.empty() ? 0 : encode_names(names).size();
+    if (size_bytes < kLeastSideNamesBytes && size_bytes <= room_bytes) {
+      room_bytes -= size_bytes;
+      return kNoFile;
+    }
     return add_side_file("names", encode_names_file(std::exchange(names, {})));
   };
   for (FieldInfo& field : metadata_.fields) {

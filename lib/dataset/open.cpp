@@ -79,15 +79,16 @@ std::shared_ptr<const ShardSet> files_of_updated_field(const ShardSet::Contents&
   return std::make_shared<const ShardSet>(std::move(own));
 }
 
-Dataset open_existing(const fs::path& path, const OpenOptions& options, bool pinned) {
-  const Source::Access access = access_for(options, pinned);
+Dataset open_existing(const fs::path& path, const OpenOptions& options, std::size_t most_pinned) {
+  const Source::Access access = access_for(options, most_pinned > 0);
   std::shared_ptr<const FileReader> file;
   try {
     file = std::make_shared<const FileReader>(path, path.string(), access, options.verify);
   } catch (const Error& error) {
     // Asking first would cost every file a system call.
     if (error.code() != ErrorCode::format || kind_of(path) != PathKind::directory) throw;
-    if (const auto origin = open_directory(path, path, options, pinned)) return dataset_in(origin);
+    if (const auto origin = open_directory(path, path, options, most_pinned))
+      return dataset_in(origin);
     fail(ErrorCode::format, {.file = path.string()},
          "not a dataset: the directory has no {}; to read files as one, give a list or a glob",
          kManifestName);
@@ -148,7 +149,7 @@ Dataset dataset_in(const std::shared_ptr<const Origin>& origin) {
 Dataset open(const std::filesystem::path& path, const OpenOptions& options) {
   using namespace detail;
   if (is_glob(path)) return open(std::vector{path}, options);
-  return with_digest(open_existing(path, options, true), options);
+  return with_digest(open_existing(path, options, kMostPinnedFiles), options);
 }
 
 Dataset open(const std::vector<std::filesystem::path>& paths, const OpenOptions& options) {
@@ -164,7 +165,7 @@ Dataset open(const std::vector<std::filesystem::path>& paths, const OpenOptions&
   if (expanded.empty()) fail(ErrorCode::invalid_argument, "there are no paths to open");
   std::vector<Dataset> parts;
   for (const std::filesystem::path& path : expanded) {
-    parts.push_back(open_existing(path, options, expanded.size() <= kMostPinnedFiles));
+    parts.push_back(open_existing(path, options, kMostPinnedFiles / expanded.size()));
     if (expanded.size() > 1) ProgressScope::report({"opening", parts.size(), expanded.size()});
   }
   return with_digest(concatenate(parts), options);

@@ -79,9 +79,9 @@ void choose_shards(Origin& origin) {
 }
 
 /// Whether it could open all. For one that it could not, the first read reports why.
-bool hold_side_files(Origin& origin, bool pinned) {
+bool hold_side_files(Origin& origin, std::size_t most_pinned) {
   const std::span<const ShardEntry> files = origin.head->metadata().side_files();
-  pinned = pinned && files.size() <= kMostPinnedFiles;
+  const bool pinned = files.size() <= most_pinned;
   for (const ShardEntry& file : files) {
     std::shared_ptr<const Source>& held = origin.held_side_files.emplace_back();
     try {
@@ -159,14 +159,14 @@ FieldNames Origin::read_names(const FieldInfo& field) const {
 
 std::shared_ptr<const Origin> open_directory(const std::filesystem::path& directory,
                                              const std::filesystem::path& name,
-                                             const OpenOptions& options, bool pinned) {
+                                             const OpenOptions& options, std::size_t most_pinned) {
   const auto anchor = std::make_shared<const DirectoryAnchor>(directory);
   for (Digest incomplete;;) {
-    Origin origin{open_manifest(anchor->path(), name, access_to_labels(options, pinned)), name,
-                  anchor, options, absolute_path(directory)};
+    Origin origin{open_manifest(anchor->path(), name, access_to_labels(options, most_pinned > 0)),
+                  name, anchor, options, absolute_path(directory)};
     if (!origin.head) return nullptr;
     // A commit and `clean` may both have come since the manifest was read.
-    if (hold_side_files(origin, pinned) || origin.head->header().digest == incomplete) {
+    if (hold_side_files(origin, most_pinned) || origin.head->header().digest == incomplete) {
       choose_shards(origin);
       return std::make_shared<const Origin>(std::move(origin));
     }

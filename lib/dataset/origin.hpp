@@ -46,9 +46,11 @@ struct Origin {
 /// How the options ask for a file to be read.
 Source::Access access_for(const OpenOptions& options, bool pinned);
 
-/// Null if `directory` has no manifest. Messages call the directory `name`.
+/// Null if `directory` has no manifest. Messages call the directory `name`. The side files are
+/// pinned if there are at most `most_pinned`, and the manifest unless that is 0.
 std::shared_ptr<const Origin> open_directory(const std::filesystem::path& directory,
                                              const std::filesystem::path& name,
-                                             const OpenOptions& options, bool pinned = true);
+                                             const OpenOptions& options,
+                                             std::size_t most_pinned = kMostPinnedFiles);
 
 }  // namespace spmap::detail

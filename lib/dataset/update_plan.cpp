@@ -16,6 +16,11 @@ bool has_columns(const FieldSchema& field) {
   return field.kind != FieldKind::ragged && !field.sample_shape.empty();
 }
 
+void inherit_hint(const Field& old, const char* key, PlannedField& planned) {
+  std::string& hints = planned.schema.hints;
+  if (text_hint(hints, key).empty()) set_text_hint(hints, key, text_hint(old.schema().hints, key));
+}
+
 /// Gives `planned` what it keeps of the field that it replaces, if they have the same columns. An
 /// array cannot bring names, and a new matrix of counts should not cost the user their genes.
 bool inherit_columns(const Field& old, PlannedField& planned) {
@@ -27,10 +32,7 @@ bool inherit_columns(const Field& old, PlannedField& planned) {
   Names& own = planned.names.columns;
   if (!own.empty() && !names.empty() && own != names) return false;
   if (own.empty()) own = std::move(names);
-  constexpr const char* kIndexName = "column_index_name";
-  if (text_hint(planned.schema.hints, kIndexName).empty()) {
-    set_text_hint(planned.schema.hints, kIndexName, text_hint(old.schema().hints, kIndexName));
-  }
+  inherit_hint(old, "column_index_name", planned);
   planned.open_width |= old.has_open_width() && planned.schema.kind == FieldKind::sparse;
   return true;
 }
@@ -48,6 +50,7 @@ class Planner {
     const std::string& name = info.schema.name;
     PlannedField planned{name, &added, info.schema, info.open_width, added.names};
     const bool replaces = stays_.contains(name);
+    if (replaces) inherit_hint(stays_[name], "index_name", planned);
     if (!replaces || !inherit_columns(stays_[name], planned)) {
       planned.column_data = sample_without_fields().slice(0, 0);
     }

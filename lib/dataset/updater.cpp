@@ -54,8 +54,8 @@ bool has_same_values(const Metadata& file, const FieldInfo& field, const Metadat
       [&](auto block) { return hash_of(file, field.*block) == hash_of(other_file, other.*block); });
 }
 
-/// A directory's samples are those of its shards. A file's are taken to be the same if another
-/// update has only added and dropped some fields.
+/// A directory's samples are those of its shards. A file's are taken to be the same if its largest
+/// field is still there, and no field has other values.
 bool has_same_samples(const Origin& earlier, const Origin& now) {
   if (earlier.directory) {
     return std::ranges::equal(earlier.shards, now.shards, {}, &ShardEntry::digest,
@@ -63,14 +63,38 @@ bool has_same_samples(const Origin& earlier, const Origin& now) {
   }
   const Metadata& old = earlier.head->metadata();
   const Metadata& present = now.head->metadata();
-  std::size_t shared = 0;
-  for (const FieldInfo& field : old.fields) {
-    const FieldInfo* other = present.find(field.schema.name);
-    if (other == nullptr) continue;
-    if (!has_same_values(old, field, present, *other)) return false;
-    ++shared;
+  const auto largest = std::ranges::max_element(
+      old.fields, {}, [&](const FieldInfo& field) { return old.share_of(field).size_bytes; });
+  return old.samples == present.samples &&
+         std::ranges::all_of(old.fields, [&](const FieldInfo& field) {
+           const FieldInfo* other = present.find(field.schema.name);
+           return other == nullptr ? &field != &*largest
+                                   : has_same_values(old, field, present, *other);
+         });
+}
+
+/// The first sample to which `given` gives a name that `stored` has for another.
+std::optional<std::int64_t> find_moved_name(const Field& stored, const Field& given) {
+  constexpr std::int64_t kStep = 1 << 16;
+  if (stored.schema().content != Content::utf8 || given.schema().content != Content::utf8)
+    return {};
+  const auto hash = [](std::string_view name) { return checksum(std::as_bytes(std::span(name))); };
+  std::vector<std::uint64_t> replaced;
+  std::vector<std::pair<std::int64_t, std::uint64_t>> replacing;
+  for (std::int64_t first = 0, samples = stored.shape()[0]; first < samples; first += kStep) {
+    const Tensor old = stored.view(first, std::min(first + kStep, samples));
+    const Tensor own = given.view(first, first + old.samples());
+    for (std::int64_t i = 0; i < old.samples(); ++i) {
+      if (old.string_at(i) == own.string_at(i)) continue;
+      replaced.push_back(hash(old.string_at(i)));
+      replacing.emplace_back(first + i, hash(own.string_at(i)));
+    }
   }
-  return old.samples == present.samples && (shared > 0 || old.samples == 0);
+  std::ranges::sort(replaced);
+  for (const auto& [sample, name] : replacing) {
+    if (std::ranges::binary_search(replaced, name)) return sample;
+  }
+  return {};
 }
 
 }  // namespace
@@ -99,6 +123,10 @@ class Updater::Impl {
              .path = path_,
              .scratch_target = beside,
              .values_file = &values});
+      if (name == kSampleNameField && stored_.contains(name)) {
+        moved_name_ =
+            find_moved_name(stored_[name], open(pending.current_path(), {.io = Io::pread})[name]);
+      }
       return NewField{.file = {"", values.written.header, std::move(values.written.metadata)},
                       .names = std::move(values.annotations.names[0]),
                       .column_data = values.annotations.column_data[0]};
@@ -124,6 +152,14 @@ class Updater::Impl {
     if (added_.empty() && options.drop.empty() && options.column_data.empty() &&
         options.drop_column_data.empty() && options.attributes.empty()) {
       return;
+    }
+    // Alone they rename the samples. With other fields they show a table that was sorted anew.
+    if (moved_name_ && added_.size() > 1 &&
+        std::ranges::count(options.drop, kSampleNameField) == 0) {
+      fail(ErrorCode::invalid_argument,
+           {path_.string(), std::string(kSampleNameField), moved_name_},
+           "it has the stored names in another order, but values are matched by position; put the "
+           "rows in stored order, or to rename the samples give this field alone");
     }
     const auto plan_for = [&](const Dataset& now) {
       const bool has_items = !added_.empty() || !options.column_data.empty();
@@ -190,6 +226,7 @@ class Updater::Impl {
   std::optional<DirectoryLock> lock_;
   std::optional<NewFiles> files_;
   std::deque<NewField> added_;
+  std::optional<std::int64_t> moved_name_;  // The first sample whose name has moved.
 };
 
 Updater::Updater(const std::filesystem::path& path, bool sync)
@@ -211,6 +248,11 @@ void Updater::add(const std::string& name, const Tensor& tensor, WriteOptions op
   impl_->add(name, tensor.samples(), std::move(options), [&](WritePlan plan) {
     save_fields(std::move(plan), {{name, tensor}});
   });
+}
+
+void Updater::add(const std::string& name, std::int64_t samples, const BatchSource& source) {
+  impl_->add(name, samples, {.samples = samples},
+             [&](WritePlan plan) { save_batches(std::move(plan), source); });
 }
 
 void Updater::commit(const UpdateOptions& options) {

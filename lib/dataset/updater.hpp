@@ -6,8 +6,8 @@
 #include <memory>
 #include <string>
 
+#include "dataset/destination.hpp"
 #include "spmap/update.hpp"
-#include "spmap/writer.hpp"
 
 namespace spmap::detail {
 
@@ -24,6 +24,8 @@ class SPMAP_PRIVATE_API Updater {
   void add(const std::string& name, const Field& field);
   /// `options` may give its schema, names, column data and hints.
   void add(const std::string& name, const Tensor& tensor, WriteOptions options = {});
+  /// Each batch has this one field, of numbers.
+  void add(const std::string& name, std::int64_t samples, const BatchSource& source);
 
   /// Adds the fields and tensors of `options` too. Call it once.
   void commit(const UpdateOptions& options);

@@ -453,6 +453,12 @@ WriteSummary save_fields(WritePlan plan, const Batch& fields) {
   return SampleWriter(std::move(plan)).write_whole(fields);
 }
 
+WriteSummary save_batches(WritePlan plan, const BatchSource& source) {
+  SampleWriter writer(std::move(plan));
+  source([&](const Batch& batch) { writer.extend(batch); });
+  return writer.finish();
+}
+
 namespace {
 
 /// A sparse tensor of rank 1 becomes one sample here. Beyond this, only the stored flag differs.

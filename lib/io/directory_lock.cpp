@@ -118,10 +118,11 @@ bool DirectoryLock::try_acquire(Purpose purpose) {
     return false;
   }
   if (!file && errno == ENOTDIR) {
-    throw Error(ErrorCode::io, {.file = name_.string()},
-                "it is a file, but shards and appends need a dataset "
-                "directory; a file cannot grow, so convert it to a dataset first",
-                ENOTDIR);
+    throw Error(
+        ErrorCode::io, {.file = name_.string()},
+        "it is a file, but shards and appends need a dataset "
+        "directory; a file cannot grow, so convert it to a dataset first, with --shard-size",
+        ENOTDIR);
   }
   if (!file) fail_system(name_.native(), "lock", errno);
   file_ = std::move(*file);

@@ -5,7 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <optional>
+#include <memory>
 
 #include "batches.hpp"
 #include "dataset/updater.hpp"
@@ -37,6 +37,19 @@ void add_new_tensor(BoundUpdater& self, nb::handle tensors, WriteOptions options
   });
 }
 
+/// Each of `chunks` is a dict of that one field.
+void add_new_chunks(BoundUpdater& self, const std::string& name, std::int64_t samples,
+                    nb::handle chunks) {
+  const auto source = [&](const std::function<void(const Batch&)>& take) {
+    const GilHeld held;
+    for (const nb::handle chunk : chunks) {
+      InputBatch input(self.name, chunk, Samples::many, {});
+      without_gil([&] { take(input.batch()); });
+    }
+  };
+  without_gil([&] { self.get().add(name, samples, source); });
+}
+
 void commit_update(BoundUpdater& self, std::vector<std::string> drop,
                    const std::map<std::string, const BoundDataset*>& column_data,
                    std::map<std::string, std::vector<std::string>> drop_column_data,
@@ -65,6 +78,7 @@ void bind_update(nb::module_& module) {
              without_gil([&] { self.get().add(name, source.data[own_name]); });
            })
       .def("add_tensor", add_new_tensor)
+      .def("add_chunks", add_new_chunks)
       .def("commit", commit_update)
       .def("end", [](BoundUpdater& self) { without_gil([&] { self.updater.reset(); }); });
 }

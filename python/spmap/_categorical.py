@@ -1,7 +1,7 @@
 """Strings as codes with names."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import Any
 
@@ -20,6 +20,8 @@ class Categorical:
     names: list[str]
     #: As in format/HINTS.md.
     hints: dict[str, Any] | None = None
+    #: That of the pandas Series that it was made of.
+    index: Any = None
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -37,6 +39,8 @@ def categorical(values: Any) -> Categorical:
     """
     if isinstance(values, Categorical):
         return values
+    if isinstance(values, getattr(sys.modules.get("pandas"), "Series", ())):
+        return replace(categorical(values.array), index=values.index)
     if is_pandas_categorical(values):
         return _from_pandas(sys.modules["pandas"].Categorical(values))
     items = np.asarray(decoded(values), object)

@@ -19,24 +19,28 @@ def check_index(
     field: str,
     item: str = "column",
 ) -> None:
-    """Refuses an index that has the names of `names()`, but not in their order."""
-    pandas = sys.modules.get("pandas")
-    if pandas is None or not isinstance(items, pandas.Series | pandas.DataFrame):
+    """Refuses a pandas index that has some of `names()` in the wrong places."""
+    index = pandas_index(items)
+    if index is None or index.dtype.kind in "biuf":
         return
-    if items.index.dtype.kind in "biuf":
-        return
-    labels, expected = items.index.tolist(), names() or []
-    if labels == expected or sorted(map(str, labels)) != sorted(expected):
-        return
-    place = next((i for i, label in enumerate(labels) if str(label) != expected[i]), None)
-    if place is not None:
-        raise make_error(
-            ValueError,
-            f"items are matched by position, but the index has {labels[place]!r} where {item} "
-            f"{place} is {expected[place]!r}; put it in the {item}s' order with reindex",
-            file=file,
-            field=field,
-        )
+    pairs = enumerate(zip(map(str, index.tolist()), names() or [], strict=False))
+    differing = [(place, label, name) for place, (label, name) in pairs if label != name]
+    displaced = {name for _, _, name in differing}
+    for place, label, name in differing:
+        if label in displaced:
+            raise make_error(
+                ValueError,
+                f"items are matched by position, but the index has {label!r} where {item} "
+                f"{place} is {name!r}; put it in the {item}s' order, as with reindex",
+                file=file,
+                field=field,
+            )
+
+
+def pandas_index(items: Any) -> Any:
+    """That of a Series or a DataFrame, also within `sparse` or `categorical`; otherwise None."""
+    index = getattr(items.value if isinstance(items, _core.Marked) else items, "index", None)
+    return index if isinstance(index, getattr(sys.modules.get("pandas"), "Index", ())) else None
 
 
 def refusal(field: _core.Field, kind: type[Exception], cause: str) -> Exception:

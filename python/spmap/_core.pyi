@@ -1,6 +1,6 @@
 """The binding of the C++ library. Only SparseBatch and RaggedBatch are public as they are."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, SupportsIndex
 
@@ -291,6 +291,7 @@ class Updater:
     def stored(self) -> Dataset: ...
     def add_field(self, name: str, source: Dataset, own_name: str, /) -> None: ...
     def add_tensor(self, tensors: dict[str, Any], options: WriteOptions, /) -> None: ...
+    def add_chunks(self, name: str, samples: int, chunks: Iterable[dict[str, Any]], /) -> None: ...
     def commit(
         self,
         drop: list[str],

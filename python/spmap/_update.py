@@ -1,16 +1,20 @@
 """Changing the fields, column data and attributes of stored data."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
+
 from . import _core
 from ._annotations import as_annotations
-from ._columns import check_index
-from ._dataset import Dataset, native_path
+from ._categorical import categorical, is_pandas_categorical
+from ._columns import check_index, pandas_index
+from ._dataset import native_path
 from ._errors import make_error
 from ._field import Field
 from ._inputs import is_frame
+from ._named_inputs import names_in
 from ._types import StrPath
 from ._write_options import attributes_json, whole_write
 
@@ -19,7 +23,7 @@ def update(
     path: StrPath,
     fields: Mapping[str, Any] | None = None,
     *,
-    drop: str | Iterable[str] = (),
+    drop: str | Iterable[str] | None = (),
     column_data: Mapping[str, Any] | None = None,
     attrs: Mapping[str, Any] | None = None,
 ) -> None:
@@ -30,8 +34,8 @@ def update(
 
     Args:
         path: One file or directory.
-        fields: By name, a Field or what `save` takes for one, with a value for each sample in
-            stored order. A Dataset or a DataFrame gives all that it has. A field that replaces one
+        fields: By name, a Field, a Dask array or what `save` takes, with a value for each sample in
+            stored order. A DataFrame gives a field for each column. A field that replaces one
             of the same width keeps that one's column names and data, unless it has other names.
         drop: Fields that go before any is added.
         column_data: By field, entries to add or replace, as for `save`. None drops an entry, or in
@@ -41,7 +45,7 @@ def update(
     file = native_path(path)
     changed_attrs = attributes_json(attrs)
     new = _named_values(fields)
-    dropped = [drop] if isinstance(drop, str) else list(drop)
+    dropped = [drop] if isinstance(drop, str) else list(() if drop is None else drop)
     if not all(isinstance(name, str) for name in [*new, *dropped]):
         raise make_error(TypeError, "the names of fields must be strings", file=file)
     updater = _core.Updater(file)
@@ -50,31 +54,81 @@ def update(
         entries, dropped_entries = _column_changes(file, stays, new, column_data)
         sample_names = cache(partial(_sample_names, stays))
         for name, value in new.items():
-            if isinstance(value, Field):
-                updater.add_field(name, value._data, value.name)
-            elif value is None:
-                cause = "it is None; to remove a field, name it in drop"
-                raise make_error(TypeError, cause, file=file, field=name)
-            else:
-                check_index(value, sample_names, file=file, field=name, item="sample")
-                updater.add_tensor(*whole_write({name: value}, file))
+            _check_order(value, sample_names, file, name)
+            if is_frame(fields) and name in stays.names:
+                _refuse_matrix(_core.Field(stays, name), file)
+            _add(updater, name, value, file)
         updater.commit(dropped, entries, dropped_entries, changed_attrs)
     finally:
         updater.end()
 
 
+def _add(updater: _core.Updater, name: str, value: Any, file: str) -> None:
+    if value is None:
+        cause = "it is None; to remove a field, name it in drop"
+        raise make_error(TypeError, cause, file=file, field=name)
+    if isinstance(value, Field):
+        updater.add_field(name, value._data, value.name)
+    elif hasattr(value, "blocks") and hasattr(value, "__dask_graph__"):
+        updater.add_chunks(name, _rows_of(value, file, name), _chunks_of(value, name))
+    else:
+        coded = categorical(value) if is_pandas_categorical(value) else value
+        updater.add_tensor(*whole_write({name: coded}, file))
+
+
+def _check_order(value: Any, names: Callable[[], list[str] | None], file: str, name: str) -> None:
+    check_index(value, names, file=file, field=name, item="sample")
+    index = pandas_index(value)
+    # Such are the numbers that to_pandas gives, after a sort.
+    is_shuffled = (
+        index is not None and index.dtype.kind in "iu" and not index.is_monotonic_increasing
+    )
+    if is_shuffled and np.array_equal(np.sort(index), np.arange(len(index))):
+        raise make_error(
+            ValueError,
+            "values are matched by position, but the index has the samples' numbers in another "
+            "order; use sort_index(), or reset_index(drop=True) if this order is the stored one",
+            file=file,
+            field=name,
+        )
+
+
+def _refuse_matrix(stored: _core.Field, file: str) -> None:
+    """A frame may have a column of coordinates called x, which is not meant to be the counts."""
+    if stored.kind != "ragged" and len(stored.shape) > 1:
+        raise make_error(
+            ValueError,
+            f"a column of the frame would replace this field of the shape {stored.shape}; "
+            "rename the column, or name the field in drop",
+            file=file,
+            field=stored.name,
+        )
+
+
 def _named_values(fields: Any) -> dict[str, Any]:
-    if isinstance(fields, Dataset):
-        return dict(fields.fields)
     if not (fields is None or isinstance(fields, Mapping) or is_frame(fields)):
         raise make_error(
             TypeError,
-            f"fields must be a dict such as {{'label': values}}, not {type(fields).__name__}",
+            f"fields must be a dict such as {{'label': values, 'obsm/X_pca': matrix}}, or a "
+            f"DataFrame, not {type(fields).__name__}",
         )
     items = [] if fields is None else list(fields.items())
     if len(dict(items)) < len(items):
         raise make_error(ValueError, "the frame has two columns with the same name")
     return dict(items)
+
+
+def _rows_of(array: Any, file: str, name: str) -> int:
+    if not (array.shape and all(size >= 0 for size in array.shape)):
+        cause = f"a Dask array of the shape {array.shape} has no known number of samples"
+        raise make_error(ValueError, cause, file=file, field=name)
+    return int(array.shape[0])
+
+
+def _chunks_of(array: Any, name: str) -> Iterator[dict[str, Any]]:
+    """Computes a Dask array a row of blocks at a time."""
+    rows = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
+    return ({name: block.compute()} for block in rows.blocks)
 
 
 def _sample_names(data: _core.Dataset) -> list[str] | None:
@@ -102,7 +156,7 @@ def _column_changes(
     names = {
         field: _core.Field(stays, field)._column_names()
         for field in (given if isinstance(given, Mapping) else ())
-        if field in stays.names and not getattr(new.get(field), "column_names", None)
+        if field in stays.names and (field, "column") not in names_in({field: new.get(field)})
     }
     added = as_annotations(file, names, given, source=new)["column_data"]
     return {field: data._native for field, data in added.items()}, dropped

@@ -39,6 +39,11 @@ def to_json(value: object, *, sort_keys: bool = False) -> str:
 def attributes_json(attrs: Mapping[str, Any] | None) -> str:
     if not isinstance(attrs, Mapping | None):
         raise make_error(TypeError, f"attrs must be a dict, not {type(attrs).__name__}")
+    for key, value in (attrs or {}).items():
+        try:
+            to_json(value)
+        except (TypeError, ValueError) as error:
+            raise make_error(type(error), str(error), part=f"attribute {key!r}") from None
     return to_json(dict(attrs)) if attrs else ""
 
 

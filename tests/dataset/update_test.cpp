@@ -3,7 +3,7 @@
 
 #include "spmap/update.hpp"
 
-#include <sys/stat.h>
+#include <sys/resource.h>
 
 #include <atomic>
 #include <deque>
@@ -219,6 +219,13 @@ TEST_P(Update, FailsIfTheSamplesAreReplacedMeanwhile) {
   EXPECT_TRUE(same(read_all(open(path)), shuffled));
 }
 
+TEST_P(Update, OneEqualFieldDoesNotMakeTheSamplesTheSame) {
+  const ProgressScope scope = meanwhile([&] {
+    store({{"other", random.batch(30)["x"]}, {"y", batch["y"]}});
+  });
+  EXPECT_ERROR(updated({.tensors = {{"z", counting(0, 30)}}}), invalid_argument, "another writer");
+}
+
 TEST_P(Update, KeepsWhatAnotherUpdateAddsMeanwhile) {
   const ProgressScope scope = meanwhile([&] {
     updated({.tensors = {{"first", counting(1, 30)}}, .drop = {"y"}});
@@ -350,6 +357,29 @@ TEST_F(UpdateDirectory, WritesNamesAndColumnDataOnlyOnce) {
   EXPECT_TRUE(data.check().leftovers.empty());
 }
 
+TEST_F(UpdateDirectory, ManyShortListsOfNamesAreNotWrittenAgainEither) {
+  UpdateOptions labels{.sync = false};
+  for (const std::string& name : numbered("label", 60)) {
+    const WriteOptions names{.category_names = {{name, numbered(name, 800)}}};
+    labels.fields.emplace_back(name, in_memory({{name, counting(0, 10)}}, names)[name]);
+  }
+  EXPECT_GT(cost_of([&] { update(path, labels); }), 800'000U);
+  EXPECT_LT(cost_of([&] { add_z(); }), 400'000U);
+  EXPECT_EQ(open(path)["label59"].category_names(), numbered("label59", 800));
+}
+
+TEST_F(UpdateDirectory, ManyOpenedTogetherShareAFewDescriptors) {
+  for (const std::string& name : numbered("f", 12)) {
+    update(path, {.tensors = {{name, counting(0, 10)}}, .sync = false});
+  }
+  Child reader([&] {
+    const rlimit limit{64, 64};
+    ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    EXPECT_EQ(read_all(open(std::vector(8, path), {.io = Io::pread})).samples(), 80);
+  });
+  EXPECT_EQ(reader.wait(), 0);
+}
+
 TEST_F(UpdateDirectory, AnAppendBringsTheNewFieldOrIsToldWhichItLacks) {
   add_z();
   EXPECT_ERROR(append(samples(10)), invalid_argument, path, "lack 'z'");
@@ -425,6 +455,11 @@ TEST_F(UpdateDirectory, AnAppendThatBeganEarlierIsNeverMisread) {
   const Texts leftovers = open(path).check().leftovers;
   ASSERT_EQ(leftovers.size(), 1U);
   EXPECT_TRUE(leftovers[0].starts_with("field-"));  // The first of the two that "y" has had.
+
+  update(path, {.drop = {"z"}});
+  EXPECT_ERROR(append_around({.tensors = {{"y", counting(0, 20)}}}, reversed), invalid_argument,
+               "other category names");
+  EXPECT_ERROR(append_around(relabelled(reversed)), invalid_argument, "other category names");
 }
 
 TEST_F(UpdateDirectory, CleanRemovesOnlyWhatIsRetiredAndReadersKeepIt) {

@@ -37,7 +37,7 @@ TEST_F(UpdateCommand, ChangesFieldsColumnDataAndAttributes) {
   save_named("cells.spmap", {"p", "q", "r"});
   save_named("genes.spmap", {"a", "b", "c", "d"});
   const ShellResult result = run(R"(spmap update data --field e=e.npy --field t=t.npy --drop x \
-    --fields cells.spmap --field w=data --column-data w=genes.spmap --attrs '{"k": 1}' --no-sync)");
+    --fields cells.spmap --field w=data:x --column-data w=genes.spmap --attrs '{"k": 1}' --no-sync)");
   EXPECT_EQ(result.status, 0) << result.err;
   EXPECT_THAT(result.err, HasSubstr("updated data: 6 fields, 3 samples"));
   const Dataset data = open(dir / "data");
@@ -64,16 +64,55 @@ TEST_F(UpdateCommand, ChangesFieldsColumnDataAndAttributes) {
   EXPECT_THAT(output_of("spmap verify data"), HasSubstr(" in 1 shard and 2 side files\n"));
 }
 
-TEST_F(UpdateCommand, RefusesNamesInAnotherOrder) {
+TEST_F(UpdateCommand, MatchesByNameOrRefuses) {
   save_named("cells.spmap", {"p", "q", "r"});
   output_of("spmap update data --fields cells.spmap");
-  save_named("cells.spmap", {"p", "r", "q"});
+  save_named("cells.spmap", {"r", "more", "p", "q"});
   save_named("genes.spmap", {"b", "a", "c", "d"});
-  EXPECT_TRUE(refuses("spmap update data --fields cells.spmap", 1,
-                      {"cells.spmap", "'r' where sample 1 is 'q'"}));
-  EXPECT_TRUE(refuses("spmap update data --field m=cells.spmap", 1, {"by position"}));
-  EXPECT_TRUE(
-      refuses("spmap update data --column-data x=genes.spmap", 1, {"'b' where column 0 is 'a'"}));
+  EXPECT_THAT(run("spmap update data --field m=cells.spmap --column-data x=genes.spmap").err,
+              HasSubstr("matched by name: 3 of the 4 rows"));
+  const Dataset data = open(dir / "data");
+  EXPECT_EQ(numbers_of(data["m"].load().values), (Numbers{2, 3, 0}));
+  EXPECT_EQ(numbers_of(data["x"].column_data()["n"].load().values), (Numbers{1, 0, 2, 3}));
+
+  const std::string again = "spmap update data --fields cells.spmap";
+  save_named("cells.spmap", {"r", "p", "s"});
+  EXPECT_TRUE(refuses(again, 1, {"cells.spmap", "'q' is not in it"}));
+  save_named("cells.spmap", {"r", "p", "q", "p"});
+  EXPECT_TRUE(refuses(again, 1, {"'p' occurs twice in it"}));
+  save_named("twice.spmap", {"p", "q", "p"});
+  output_of("spmap update data --field sample_name=twice.spmap");
+  save_named("cells.spmap", {"q", "p"});
+  EXPECT_TRUE(refuses(again, 1, {"'p' occurs twice in the target"}));
+}
+
+TEST_F(UpdateCommand, ATableNeverTakesThePlaceOfTheMatrix) {
+  write_file(dir / "t.csv", "id,age,kind\np,3,u\nq,5,v\nr,7,u\n");
+  const Tensor before = open(dir / "data")["x"].load();
+  EXPECT_THAT(run("spmap convert t.csv t.spmap --keep all; spmap update data --fields t.spmap").err,
+              testing::AllOf(HasSubstr("left out: the field 'x'"), HasSubstr("added: 'kind'")));
+  output_of("spmap convert t.csv u.spmap --keep all,age; spmap update data --fields u.spmap");
+  EXPECT_TRUE(refuses("spmap update data --field kidn=u.spmap", 1, {"'kidn'", "FILE:FIELD"}));
+  EXPECT_TRUE(same(open(dir / "data")["x"].load(), before));
+  EXPECT_EQ(numbers_of(open(dir / "data")["age"].load().values), (Numbers{3, 5, 7}));
+}
+
+TEST_F(UpdateCommand, TakesTheNamesOfAFileIfTheStoredOnesAreDropped) {
+  save_named("cells.spmap", {"p", "q", "r"});
+  output_of(
+      "spmap update data --fields cells.spmap; spmap update data --drop sample_name --fields "
+      "cells.spmap");
+  EXPECT_EQ(open(dir / "data")["sample_name"].load().string_at(2), "r");
+}
+
+TEST_F(UpdateCommand, NoticesSamplesThatChangeWhileItReads) {
+  write_npy("e.npy", "{'descr': '|u1', 'fortran_order': False, 'shape': (3,)}\n", "abc");
+  save_small("other.spmap");
+  const ShellResult result = run(R"(mkfifo slow.npy
+    (exec >slow.npy; spmap convert other.spmap data --shard-size 1 --force; cat e.npy) &
+    spmap update data --field e=slow.npy)");
+  EXPECT_THAT(result.err, HasSubstr("another writer changed the samples"));
+  EXPECT_FALSE(open(dir / "data").contains("e"));
 }
 
 TEST_F(UpdateCommand, RefusesWhatItCannotDo) {

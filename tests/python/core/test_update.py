@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.array
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,13 +45,13 @@ def test_takes_what_save_takes(stored, dense):
     assert spmap.serialize(spmap.open(stored)) == expected
 
 
-def test_takes_a_frame_or_a_dataset_of_fields(stored):
-    spmap.update(stored, pd.DataFrame({"p": np.arange(100), "q": CELLS}), drop="y")
-    other = spmap.restore(spmap.serialize({"r": np.ones(100), "p": np.zeros(100)}))
-    spmap.update(stored, other)
-    data = spmap.open(stored)
-    assert list(data.fields) == ["x", "sample_name", "p", "q", "r"]
-    assert not data["p"][:].any()
+def test_takes_a_frame_with_categories(stored):
+    stage = pd.Categorical(["late", None, "early", "late"] * 25, ["early", "late"], ordered=True)
+    frame = pd.DataFrame({"p": range(100), "stage": stage, "cluster": pd.Categorical([7, 3] * 50)})
+    spmap.update(stored, frame, drop="y")
+    pd.testing.assert_frame_equal(spmap.open(stored).to_pandas().iloc[:, 1:], frame)
+    with pytest.raises(ValueError, match=r"would replace this field of the shape \(100, 12\)"):
+        spmap.update(stored, frame.rename(columns={"p": "x"}))
 
 
 def test_none_drops_an_attribute_or_an_entry(stored):
@@ -81,6 +82,60 @@ def test_an_index_in_another_order_is_refused(stored):
     assert "z" not in spmap.open(stored).fields
 
 
+def test_a_wrapped_index_is_checked_too(stored):
+    backwards = pd.Series(list("uv") * 50, index=CELLS[::-1])
+    frame = pd.DataFrame(np.eye(100, 2), index=CELLS[::-1])
+    for value in (
+        *map(spmap.categorical, (backwards, backwards.astype("category"))),
+        spmap.sparse(frame),
+    ):
+        with pytest.raises(ValueError, match="'c99' where sample 0 is 'c0'"):
+            spmap.update(stored, {"z": value})
+
+
+def test_a_table_whose_rows_were_reordered_is_refused(stored):
+    data, order = spmap.open(stored), [0, 2, 1, *range(3, 100)]
+    table = data.to_pandas().iloc[order]
+    for reordered in (table.reset_index(drop=True), data.subset(order).fields):
+        with pytest.raises(ValueError, match="stored names in another order") as caught:
+            spmap.update(stored, reordered)
+        assert (caught.value.field, caught.value.sample) == ("sample_name", 1)
+    with pytest.raises(ValueError, match="numbers in another order"):
+        spmap.update(stored, table[["y"]])
+    with pytest.raises(ValueError, match="'c2' where sample 1 is 'c1'"):
+        spmap.update(stored, table.set_index("sample_name").rename({"c7": "c7-1"}))
+    assert spmap.open(stored).digest == data.digest
+
+    spmap.update(stored, table.sort_index())
+    spmap.update(stored, {"sample_name": CELLS[::-1]}, drop=None)
+    spmap.update(stored, {"sample_name": [name.upper() for name in CELLS], "z": np.ones(100)})
+    assert spmap.open(stored)["sample_name"][3] == "C3"
+
+
+def test_column_data_is_checked_against_the_names_that_the_field_will_have(stored, dense):
+    frame = pd.DataFrame(dense, columns=GENES[::-1])
+    with pytest.raises(ValueError, match="'g0' where column 0 is 'g11'"):
+        spmap.update(stored, {"x": frame}, column_data={"x": {"n": pd.Series(range(12), GENES)}})
+    spmap.update(stored, {"x": frame}, column_data={"x": frame.sum().to_frame("n")})
+    assert list(spmap.open(stored)["x"].column_data) == ["n"]
+
+
+@pytest.mark.parametrize("chunk_type", ["coo", "csr"])
+def test_streams_a_dask_array(stored, dense, chunk_type):
+    lazy = spmap.dask.load(stored, "x", chunks=30, chunk_type=chunk_type)
+    numbers = dask.array.from_array(dense, chunks=(7, 5))
+    spmap.update(stored, {"twice": lazy * 2, "numbers": numbers})
+    data = spmap.open(stored)
+    assert (data["twice"].kind, data["numbers"].kind) == ("sparse", "dense")
+    np.testing.assert_array_equal(data["twice"].dense(), dense * 2, strict=True)
+    np.testing.assert_array_equal(data["numbers"][:], dense, strict=True)
+    with pytest.raises(ZeroDivisionError):
+        spmap.update(stored, {"z": numbers.map_blocks(lambda _: 1 / 0, meta=dense[:0, :0])})
+    with pytest.raises(ValueError, match="no known number of samples"):
+        spmap.update(stored, {"z": numbers[numbers[:, 0] > 0]})
+    assert spmap.open(stored).digest == data.digest
+
+
 @pytest.mark.parametrize(
     ("arguments", "kind", "message"),
     [
@@ -94,7 +149,7 @@ def test_an_index_in_another_order_is_refused(stored):
         ({"column_data": {"w": {"n": [1]}}}, KeyError, "no field 'w'"),
         ({"column_data": {"x": {"w": None}}}, KeyError, "no entry 'w'"),
         ({"column_data": [1]}, TypeError, "dict by field name"),
-        ({"attrs": {"a": {1}}}, TypeError, "JSON"),
+        ({"attrs": {"a": {1}}}, TypeError, "attribute 'a'.*JSON"),
     ],
 )
 def test_a_refusal_changes_nothing(stored, arguments, kind, message):
