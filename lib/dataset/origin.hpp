@@ -35,10 +35,10 @@ struct Origin {
 
   // These are errors (corrupt) if the file is missing, or is not the one that the manifest lists.
   std::unique_ptr<const FileReader> open_shard(std::size_t shard) const;
-  std::unique_ptr<const FileReader> open_side_file(FileNumber file) const;
+  std::unique_ptr<const FileReader> open_side_file(FileNumber number) const;
 
   /// From a side file.
-  Names read_names(FileNumber file) const;
+  Names read_names(FileNumber number) const;
   /// From wherever they are.
   FieldNames read_names(const FieldInfo& field) const;
 };

@@ -39,7 +39,8 @@ def categorical(values: Any) -> Categorical:
     """
     if isinstance(values, Categorical):
         return values
-    if isinstance(values, getattr(sys.modules.get("pandas"), "Series", ())):
+    series: Any = getattr(sys.modules.get("pandas"), "Series", ())
+    if isinstance(values, series):
         return replace(categorical(values.array), index=values.index)
     if is_pandas_categorical(values):
         return _from_pandas(sys.modules["pandas"].Categorical(values))
