@@ -7,7 +7,8 @@ on its column, so that it follows a column that is renamed, and not one that tak
 import base64
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -131,19 +132,25 @@ def read_batches(data: _core.Dataset, batch_size: int) -> Arrow:
     """The RecordBatchReader of `Dataset.to_arrow`."""
     table = Table(data, METADATA_BYTES, keeps_codes=False)
     table.overflow.clear()
+    first, lock = 0, threading.Lock()
 
-    def batches() -> Iterator[Arrow]:
-        first = 0
-        while first < len(data):
+    def read(end: int) -> Arrow:
+        if not data.has_sample_axis:
+            (name,) = data.names
+            return table.to_batch({name: _core.Field(data, name)._load(True)}, 0)
+        if data.names:
+            return table.to_batch(data.gather(slice(first, end)), first)
+        rows = pa.repeat(pa.scalar({}, pa.struct([])), end - first)
+        return pa.RecordBatch.from_struct_array(rows)
+
+    # A generator ends at an error, and whoever read on would take that for the end of the data.
+    def next_batch() -> Arrow:
+        nonlocal first
+        with lock:
+            if first == len(data):
+                return None
             end = _core.chunk_end(data, first, min(first + batch_size, len(data)), _BATCH_BYTES)
-            if not data.has_sample_axis:
-                (name,) = data.names
-                yield table.to_batch({name: _core.Field(data, name)._load(True)}, 0)
-            elif data.names:
-                yield table.to_batch(data.gather(slice(first, end)), first)
-            else:
-                rows = pa.repeat(pa.scalar({}, pa.struct([])), end - first)
-                yield pa.RecordBatch.from_struct_array(rows)
-            first = end
+            batch, first = read(end), end
+            return batch
 
-    return pa.RecordBatchReader.from_batches(table.schema, batches())
+    return pa.RecordBatchReader.from_batches(table.schema, iter(next_batch, None))

@@ -6,20 +6,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from .._arrow.table import DESCRIPTION
-from .._arrow.types import SPARSE_PARTS, is_sparse
+from .._arrow.types import SPARSE_PARTS, is_sparse, is_text
 from .._schema import FieldSchema
-from .job import LABEL, SAMPLE_NAME, STRINGS, TENSOR, Job, name_list
+from .job import LABEL, SAMPLE_NAME, STRINGS, TENSOR, Job
 from .parquet_columns import ColumnPath, LabelReader, Rows, TensorReader
 from .parquet_fields import FieldReader
-from .parquet_kept import KeptColumns
+from .parquet_kept import KeptColumns, note_guessed_width
+from .parquet_losses import note_losses
 from .parquet_metadata import Metadata
-from .parquet_parts import FileType, Parts
+from .parquet_parts import FRAME_ATTRS, FileType, Parts
 from .parquet_schema import Columns
 from .parquet_triplets import TripletImport, find_triplets
-
-# Keys of the metadata that only describe the columns, or name the writer.
-_DESCRIBING_KEYS = (DESCRIPTION, "pandas", "PANDAS_ATTRS", "ARROW:", "org.apache.spark.", "writer.")
 
 
 def import_files(job: Job, file_type: FileType) -> None:
@@ -45,9 +42,6 @@ class _SampleImport:
         self._job, self._parts, self._columns, self._metadata = job, parts, columns, metadata
         options = job.options
         label_path = () if options.label is None else columns.find(options.label)
-        self._label = (
-            LabelReader(job, label_path, columns.types[label_path]) if label_path else None
-        )
         has_ids = options.id_column not in (None, "none")
         self._id_path = columns.find(options.id_column or "") if has_ids else ()
         #: An export comes back whole, unless the options pick from it.
@@ -56,20 +50,47 @@ class _SampleImport:
 
         self._tensor: TensorReader | None = None
         names = self._described_tensor()
-        if not names and not self._is_whole:
-            self._tensor = columns.tensor_reader((label_path, self._id_path))
-        read = {label_path, self._id_path}
-        if tensor := self._tensor:
-            read |= {tensor.values, tensor.indices, tensor.size, tensor.spark_type}
-            read |= {(name,) for name in tensor.table}
+        taken_paths = (label_path, self._id_path)
+        needs_tensor = not names and not self._is_whole
+        if self._is_kept_label(label_path) and label_path not in names:
+            names[label_path], label_path = LABEL, ()
+        if self._is_kept_id(self._id_path) and self._id_path not in names:
+            names[self._id_path], self._id_path = SAMPLE_NAME, ()
+        self._label = (
+            LabelReader(job, label_path, columns.types[label_path]) if label_path else None
+        )
+        if needs_tensor:
+            self._tensor = columns.tensor_reader(taken_paths)
+        read = ({label_path, self._id_path} - {()}) | (
+            self._tensor.paths if self._tensor else set()
+        )
         taken = {TENSOR: self._tensor, LABEL: self._label, SAMPLE_NAME: self._id_path}
         paths = self._kept_paths(read, list(names))
         self._kept: dict[str, FieldReader] = KeptColumns(job, parts, columns, metadata).readers(
             paths, names, [name for name, source in taken.items() if source]
         )
-        read_columns = {path[0] for path in read if path} | {k.path[0] for k in self._kept.values()}
-        self._used = [name for name in parts.schema.names if name in read_columns]
-        self._note_unused({*self._used, *(path[0] for path in paths)})
+        needed = {path[0] for path in (*read, *names)}
+        self._optional = {reader.path[0] for reader in self._kept.values()} - needed
+        used = needed | self._optional
+        self._used = [name for name in parts.schema.names if name in used]
+        note_losses(job, parts, columns, {*read, *paths}, self._keeps_all)
+
+    def _is_kept_label(self, path: ColumnPath) -> bool:
+        """Whether the label is read as a kept column, so that it keeps its type and its order."""
+        if len(path) != 1 or path in self._columns.kept:
+            return False
+        column = self._parts.schema.field(path[0])
+        has_text = is_text(self._columns.types[path])
+        if pa.types.is_dictionary(column.type) and has_text and self._job.options.keep:
+            return True
+        description = self._metadata.description(column)
+        return description is not None and description.schema.content == "numbers"
+
+    def _is_kept_id(self, path: ColumnPath) -> bool:
+        if len(path) != 1 or path in self._columns.kept:
+            return False
+        description = self._metadata.description(self._parts.schema.field(path[0]))
+        return description is not None and description.schema.content == "utf8"
 
     def _described_tensor(self) -> dict[ColumnPath, str]:
         """The column that spmap wrote and that is the tensor, with the name of its field."""
@@ -104,24 +125,9 @@ class _SampleImport:
             }
         return [p for p in columns.types if p in asked and (len(p) == 1 or p[:1] not in asked)]
 
-    def _note_unused(self, used: set[str]) -> None:
-        job, partitions = self._job, self._parts.partition_columns
-        unused = [name for name in self._parts.schema.names if name not in used]
-        advice = "" if set(unused) <= set(self._columns.dropped) else " (see --keep)"
-        for what, are_partitions in (("the partition columns", True), ("the columns", False)):
-            if names := [name for name in unused if (name in partitions) == are_partitions]:
-                job.sink.note_left_out(f"{what} {name_list(names)}{advice}")
-        if not self._keeps_all:
-            return
-        keys = [key.decode(errors="replace") for key in self._parts.schema.metadata or {}]
-        job.note_left_out("the metadata", [k for k in keys if not k.startswith(_DESCRIBING_KEYS)])
-        for index in self._columns.index:
-            if isinstance(index, dict) and (index.get("start"), index.get("step")) != (0, 1):
-                job.sink.note_left_out("the index of the frame, which is a range of numbers")
-
     def run(self) -> None:
         job, parts, tensor = self._job, self._parts, self._tensor
-        batches = parts.read(self._used)
+        batches = parts.read(self._used, self._optional)
         fields: dict[str, FieldSchema] = {}
         if tensor:
             # The first rows tell the width, which the plan needs.
@@ -130,6 +136,9 @@ class _SampleImport:
                 tensor.read(rows)
             batches = itertools.chain(first, batches)
             fields[TENSOR] = FieldSchema("sparse", tensor.sample_shape, tensor.dtype)
+            is_given = job.options.shape is not None or job.sink.earlier is not None
+            if len(tensor.indices) > 1 and tensor.width is None and not is_given:
+                note_guessed_width(job, TENSOR)
         elif job.options.index_base:
             job.sink.note_assumed("indices start at 0, as in every column that is kept")
         fields |= {LABEL: self._label.schema} if self._label else {}
@@ -168,7 +177,7 @@ class _SampleImport:
             reader.annotate()
         if attributes := self._metadata.attributes():
             sink.add_attributes(attributes)
-        if self._keeps_all and (text := (self._parts.schema.metadata or {}).get(b"PANDAS_ATTRS")):
+        if self._keeps_all and (text := (self._parts.schema.metadata or {}).get(FRAME_ATTRS)):
             try:
                 sink.add_attributes(json.dumps(dict(json.loads(text)), allow_nan=False))
             except (TypeError, ValueError):
@@ -182,4 +191,7 @@ class _SampleImport:
 
 
 def _names(rows: Rows, path: ColumnPath) -> list[str]:
-    return list(rows.column(path).cast(pa.large_string()).fill_null("").to_pylist())
+    column = rows.column(path)
+    if column.null_count:
+        rows.job.sink.note_assumed(f"a null in {'.'.join(path)!r} is the empty name")
+    return list(column.cast(pa.large_string()).fill_null("").to_pylist())

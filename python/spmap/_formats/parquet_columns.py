@@ -125,6 +125,12 @@ class TensorReader:
     tensor_type: Arrow = None
 
     @property
+    def paths(self) -> set[ColumnPath]:
+        """All that it reads."""
+        paths = {self.values, self.indices, self.size, self.spark_type} - {()}
+        return paths | {(name,) for name in self.table}
+
+    @property
     def sample_shape(self) -> tuple[int | None, ...]:
         if self.tensor_type is None:
             return (self.width,)
@@ -139,14 +145,24 @@ class TensorReader:
         return self._read_sparse(rows) if self.indices else self._read_dense(rows)
 
     def _read_table(self, rows: Rows) -> Array:
-        kind = pa.from_numpy_dtype(self.dtype)
-        # Arrow's cast refuses an integer that a float cannot hold.
-        columns = [rows.numbers((name,), rows.column((name,)).cast(kind)) for name in self.table]
-        return np.column_stack(columns)
+        return np.column_stack([self._table_column(rows, (name,)) for name in self.table])
+
+    def _table_column(self, rows: Rows, path: ColumnPath) -> Array:
+        column, advice = rows.column(path), "name it in --keep or --drop-columns"
+        if column.null_count and self.dtype.kind != "f":
+            is_null = column.is_null().to_numpy(zero_copy_only=False)
+            rows.require(is_null, path, f"has a null where a number is needed; {advice}")
+        try:
+            return rows.numbers(path, column.cast(pa.from_numpy_dtype(self.dtype)))
+        except pa.ArrowInvalid:
+            row = int(np.argmax(np.abs(column.fill_null(0).to_numpy().astype(np.float64))))
+            cause = f"has the value {column[row]}, too large for the {self.dtype} of the table"
+            raise rows.fault(row, path, f"{cause}; {advice}") from None
 
     def _read_dense(self, rows: Rows) -> Array:
         offsets, values = rows.number_lists(self.values)
-        self._require_width(rows, self.values, np.diff(offsets), "sparse rows need --indices")
+        advice = "sparse rows need --indices, and ragged ones their name in --keep"
+        self._require_width(rows, self.values, np.diff(offsets), advice)
         if self.tensor_type is None:
             return values.reshape(len(offsets) - 1, self.width or 0)
         stored = values.reshape(len(offsets) - 1, *self.tensor_type.shape)

@@ -16,6 +16,7 @@ from .._types import Array
 from .job import Job
 from .parquet_columns import ColumnPath, Rows, TensorReader, list_parts, offsets_of
 
+MAX_SAMPLE_AXES = 7
 _NO_TIME = np.iinfo(np.int64).min
 
 
@@ -60,6 +61,7 @@ class FieldReader:
 
     def read(self, rows: Rows) -> Any:
         if self._description.tensor is not None:
+            self._note_nulls(rows.column(self.path))
             return self._description.tensor.read(rows)
         if self.schema.kind == "sparse":
             return self._read_sparse(rows)
@@ -186,15 +188,15 @@ class _CategoryCodes:
     def __init__(self, job: Job, field: str, description: Description) -> None:
         self._job, self._field = job, field
         self._names = list(description.category_names)
-        first_codes: dict[str, int] = {}
+        self._code_of: dict[Any, int] = {}
         for code, name in enumerate(self._names):
-            first_codes.setdefault(name, code)
-        kind = description.hints.get("categories")
-        values = dictionary_of(
-            parsed_categories(list(first_codes), kind if isinstance(kind, str) else None)
-        )
-        self._type = values.type
-        self._code_of = dict(zip(category_names_of(values), first_codes.values(), strict=True))
+            self._code_of.setdefault(name, code)
+        self._type = pa.large_string()
+        if isinstance(kind := description.hints.get("categories"), str):
+            values = dictionary_of(parsed_categories(list(self._code_of), kind))
+            self._type = values.type
+            codes = self._code_of.values()
+            self._code_of = dict(zip(category_names_of(values), codes, strict=True))
         self._code_of[None] = -1
         self._dictionary: Arrow = None
         self._codes = np.empty(0, np.int32)

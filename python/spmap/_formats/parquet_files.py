@@ -6,7 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .._arrow.types import Arrow
+from .._arrow.table import DESCRIPTION, REFERENCE
+from .._arrow.types import Arrow, is_bytes, is_text
 from .._errors import make_error
 from .arrow_export import WRITTEN_BY_SPMAP
 from .job import Job
@@ -14,6 +15,9 @@ from .job import Job
 _READ_BUFFER_BYTES = 64 << 10
 # Nothing tells a row's length before it is read, so lists are read this many rows at a time.
 _ROWS_OF_UNKNOWN_LENGTH = 16
+#: In the footer of every file that Spark writes.
+SPARK_KEYS = "org.apache.spark."
+_KEYS_THAT_GUIDE_READING = (DESCRIPTION, REFERENCE, "pandas", "ARROW:")
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
@@ -25,8 +29,23 @@ class ParquetFile:
     def __init__(self, job: Job, path: Path) -> None:
         self._job, self.path = job, path
 
+    def _open(self) -> Arrow:
+        return pq.ParquetFile(
+            self.path,
+            buffer_size=_READ_BUFFER_BYTES,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            # In nanoseconds, a time such as the year 9999 would wrap around.
+            coerce_int96_timestamp_unit="us" if self._job.options.keep else None,
+        )
+
     def schema(self) -> Arrow:
-        return pq.read_schema(self.path)
+        with self._open() as file:
+            schema, footer = file.schema_arrow, file.metadata.metadata or {}
+        # pyarrow hides the other keys of a footer that holds an Arrow schema.
+        guiding = tuple(key.encode() for key in _KEYS_THAT_GUIDE_READING)
+        hidden = {key: value for key, value in footer.items() if not key.startswith(guiding)}
+        return schema.with_metadata(hidden | (schema.metadata or {}))
 
     def count_rows(self) -> int:
         return int(pq.read_metadata(self.path).num_rows)
@@ -44,16 +63,12 @@ class ParquetFile:
             return file.read(size_bytes)
 
     def read(self, names: list[str]) -> Iterator[Arrow]:
-        with pq.ParquetFile(
-            self.path,
-            buffer_size=_READ_BUFFER_BYTES,
-            pre_buffer=False,
-            page_checksum_verification=True,
-        ) as file:
+        with self._open() as file:
+            self._note_int96(file, names)
             nested = {each.name for each in file.schema_arrow if each.type.num_fields}
             has_small_groups = WRITTEN_BY_SPMAP.encode() in (file.metadata.metadata or {})
             for group in range(file.num_row_groups):
-                size, may_be_skewed = self._rows_at_once(file.metadata.row_group(group), names)
+                size, may_be_skewed = self._rows_at_once(file, group, names)
                 if has_small_groups or not may_be_skewed:
                     yield from self._read_group(file, group, names, size)
                     continue
@@ -64,16 +79,32 @@ class ParquetFile:
                     batches = _side_by_side(batches, self._read_group(file, group, others, size))
                 yield from batches
 
-    def _rows_at_once(self, group: Arrow, names: list[str]) -> tuple[int, bool]:
+    def _note_int96(self, file: Arrow, names: list[str]) -> None:
+        keys = file.metadata.metadata or {}
+        # Spark's times have no nanoseconds.
+        if self._job.options.keep and not any(k.startswith(SPARK_KEYS.encode()) for k in keys):
+            for leaf in map(file.schema.column, _leaves(file, names)):
+                if leaf.physical_type == "INT96":
+                    self._job.sink.note_left_out(f"any nanoseconds of the INT96 in {leaf.path!r}")
+
+    def _rows_at_once(self, file: Arrow, number: int, names: list[str]) -> tuple[int, bool]:
         """The count for rows of the mean size, and whether some may be far larger."""
-        prefixes = tuple(f"{name}." for name in names)
-        columns = [group.column(number) for number in range(group.num_columns)]
-        columns = [each for each in columns if f"{each.path_in_schema}.".startswith(prefixes)]
+        # Reading refuses a column whose metadata is damaged. `group.column` would crash on it.
+        first_row = next(file.iter_batches(1, [number], names, use_threads=False), None)
+        if first_row is None:
+            return 1, False
+        group = file.metadata.row_group(number)
+        columns = [group.column(leaf) for leaf in _leaves(file, names)]
         counts = [each.num_values for each in columns]
         text_bytes = sum(
             each.total_uncompressed_size for each in columns if each.physical_type == "BYTE_ARRAY"
         )
-        row_items = max(max(sum(counts), text_bytes // 8) // max(group.num_rows, 1), 1)
+        # A text that repeats is stored once, so only a row that is read tells its size.
+        first_text_bytes = sum(
+            each.nbytes for each in first_row.columns if is_text(each.type) or is_bytes(each.type)
+        )
+        mean_items = max(sum(counts), text_bytes // 8) // max(group.num_rows, 1)
+        row_items = max(mean_items, first_text_bytes // 8, 1)
         self._job.require_in_memory("one row", 8 * row_items)
         rows = max(min(self._job.batch_entries // row_items, self._job.batch_samples), 1)
         return int(rows), max(counts, default=0) - group.num_rows > 4 * self._job.batch_entries
@@ -144,6 +175,12 @@ class IpcFile:
                 yield from self._cut(half)
         elif len(batch):
             yield batch
+
+
+def _leaves(file: Arrow, names: list[str]) -> list[int]:
+    """The numbers of the Parquet columns that make up the columns `names`."""
+    wanted = set(names)
+    return [number for number, path in enumerate(file.reader.column_paths) if path[0] in wanted]
 
 
 def _joined(job: Job, batches: Iterable[Arrow]) -> Iterator[Arrow]:

@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterator, Mapping
 
 import pyarrow as pa
 
-from .._arrow.types import Arrow, is_complex, is_sparse, is_text, plain_type
+from .. import _core
+from .._arrow.types import SPARSE_PARTS, Arrow, is_complex, is_sparse, is_text, plain_type
 from .._hinted_columns import CannotKeep
 from .._schema import FieldSchema
-from .job import SAMPLE_NAME, Job
+from .job import SAMPLE_NAME, TENSOR, Job
 from .parquet_columns import ColumnPath, TensorReader
 from .parquet_fields import Description, FieldReader
 from .parquet_metadata import Metadata
@@ -22,14 +23,15 @@ _MAX_NAME_BYTES = 1024
 _UNNAMED_INDEX = "__index_level_0__"
 
 
+def note_guessed_width(job: Job, field: str) -> None:
+    options = "--shape or --like" if field == TENSOR else "--like"
+    job.sink.note_assumed(f"the width of {field!r} ends at its last entry; {options} sets it")
+
+
 class KeptColumns:
     def __init__(self, job: Job, parts: Parts, columns: Columns, metadata: Metadata) -> None:
         self._job, self._parts, self._columns, self._metadata = job, parts, columns, metadata
         self._counts = Counter(parts.schema.names)
-        self._pandas_types = {
-            each.get("field_name"): str(each.get("numpy_type"))
-            for each in (parts.schema.pandas_metadata or {}).get("columns", [])
-        }
         self._described: dict[ColumnPath, Description] = {}
         self._surveys: dict[ColumnPath, Survey] = {}
         self._tensors: dict[ColumnPath, TensorReader] = {}
@@ -54,8 +56,24 @@ class KeptColumns:
                     name = f"columns/{name}"
                 self._job.sink.note_assumed(f"the column {'.'.join(path)!r} is the field {name!r}")
             used.add(name)
+            if description.schema.kind == "sparse" and None in description.schema.sample_shape:
+                self._find_width(name, description)
             readers[name] = FieldReader(self._job, name, path, description)
         return readers
+
+    def _find_width(self, name: str, description: Description) -> None:
+        """Of a sparse column that tells none. The driver sees to --like and --shape for `x`."""
+        sink, options = self._job.sink, self._job.options
+        earlier = None if options.aligns else sink.earlier
+        field = (
+            _core.Field(earlier, name) if earlier is not None and name in earlier.names else None
+        )
+        if field is None or field.kind != "sparse":
+            if name != TENSOR or options.shape is None:
+                note_guessed_width(self._job, name)
+        elif not (sink.appends and field._has_open_width):
+            shape = tuple(field._schema.sample_shape)
+            description.schema = dataclasses.replace(description.schema, sample_shape=shape)
 
     def _plan(self, path: ColumnPath) -> None:
         if self._counts[path[0]] > 1:
@@ -72,7 +90,8 @@ class KeptColumns:
             return self._paths.append(path)
         if reader := self._columns.own_rules(path):
             self._tensors[path] = reader
-            return self._paths.append(path)
+            self._paths.append(path)
+            return self._plan_other_parts(path, column.type, reader.paths)
         return self._plan_foreign(path, column.type)
 
     def _plan_foreign(self, path: ColumnPath, kind: Arrow) -> None:
@@ -86,20 +105,29 @@ class KeptColumns:
         else:
             self._add_survey(path, kind)
             self._paths.append(path)
+            if is_sparse(plain):
+                self._plan_other_parts(path, plain, {(*path, part) for part in SPARSE_PARTS})
+
+    def _plan_other_parts(self, path: ColumnPath, kind: Arrow, read: set[ColumnPath]) -> None:
+        """What a struct holds beside a sparse sample."""
+        for part in plain_type(kind) if pa.types.is_struct(plain_type(kind)) else ():
+            if (*path, part.name) not in read:
+                self._plan_foreign((*path, part.name), part.type)
 
     def _add_survey(self, path: ColumnPath, kind: Arrow) -> None:
-        pandas_type = self._pandas_types.get(path[0], "") if len(path) == 1 else ""
+        in_pandas = self._columns.in_pandas.get(path[0], {}) if len(path) == 1 else {}
+        pandas_type = str(in_pandas.get("numpy_type", ""))
         self._surveys[path] = Survey(self._job, path, kind, pandas_type)
 
     def _survey(self) -> None:
         surveys = {path: each for path, each in self._surveys.items() if each.needs_rows}
-        if surveys:
-            for rows in self._parts.read(list(dict.fromkeys(path[0] for path in surveys))):
+        if names := list(dict.fromkeys(path[0] for path in surveys)):
+            for rows in self._parts.read(names, optional=names):
                 for survey in surveys.values():
                     survey.add(rows)
         # The first row that is not null tells the width.
         for path, reader in self._tensors.items():
-            for rows in self._parts.read([path[0]]):
+            for rows in self._parts.read([path[0]], optional=path[:1]):
                 reader.read(rows)
                 if reader.width is not None:
                     break

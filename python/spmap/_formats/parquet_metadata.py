@@ -26,10 +26,9 @@ from .._errors import Error, FormatError, make_error
 from .._schema import FieldSchema
 from .._types import Content, Kind
 from .job import Job
-from .parquet_fields import Description
+from .parquet_fields import MAX_SAMPLE_AXES, Description
 from .parquet_parts import Parts
 
-_MAX_SAMPLE_AXES = 7
 #: The hints that say something about the values, and so end with their type.
 _VALUE_HINTS = ("ordered", "categories", "nullable", "time")
 
@@ -147,7 +146,7 @@ def _parse(entries: dict[str, Any]) -> Description:
     is_ragged = kind == "ragged"
     sizes_are_valid = all(type(size) is int and 0 <= size < 2**63 for size in shape[is_ragged:])
     _require(
-        sizes_are_valid and len(shape) <= _MAX_SAMPLE_AXES and (shape[:1] == [None]) == is_ragged,
+        sizes_are_valid and len(shape) <= MAX_SAMPLE_AXES and (shape[:1] == [None]) == is_ragged,
         f"{shape!r:.60} is no shape of a {kind} sample",
     )
     schema = FieldSchema(

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -18,6 +18,8 @@ from .parquet_files import IpcFile, ParquetFile
 
 FileType = type[ParquetFile | IpcFile]
 
+#: The key under which pandas stores the attrs of a frame.
+FRAME_ATTRS = b"PANDAS_ATTRS"
 # The folders of these hold files that their logs have deleted or replaced.
 _TABLE_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
 _DIFFERS = "is not as in the first file; to merge different data, name the files, not their folder"
@@ -34,8 +36,15 @@ class Parts:
         self._first = self._files[paths[0]]
         self.schema = self._first.schema()
         self._keys: dict[str, dict[Path, Arrow]] = {}
+        #: The columns that the first part lacks, or for which it has no type.
+        self.later_columns: list[str] = []
         if job.path.is_dir():
             self._find_partitions()
+        for path in paths[1:]:
+            try:
+                self._merge_schema(self._files[path].schema())
+            except (OSError, pa.ArrowException) as error:
+                raise _unreadable(path, 0, error) from error
         self.rows: int = sum(file.count_rows() for file in self._files.values())
 
     def _find_partitions(self) -> None:
@@ -50,6 +59,36 @@ class Parts:
             self._keys[name] = dict(zip(self._files, values, strict=True))
             self.schema = self.schema.append(pa.field(name, values.type))
 
+    def _merge_schema(self, own: Arrow) -> None:
+        """Later parts may have more columns, and pandas picks a type for each part by its nulls."""
+        if own.equals(self.schema, check_metadata=True):
+            return
+        for column in own:
+            places = self.schema.get_all_field_indices(column.name)
+            if not places:
+                self.schema = self.schema.append(column)
+                self.later_columns.append(column.name)
+            elif len(places) == 1 and self._job.options.keep and column.name not in self._keys:
+                self._widen(places[0], column)
+        known, more = self.schema.metadata or {}, own.metadata or {}
+        if self._job.options.keep and more.get(FRAME_ATTRS) not in (None, known.get(FRAME_ATTRS)):
+            self._job.sink.note_left_out(
+                "the attrs of later parts, which differ from those of the first"
+            )
+        guiding = (DESCRIPTION.encode(), b"pandas", FRAME_ATTRS)
+        more = {key: value for key, value in more.items() if not key.startswith(guiding)}
+        self.schema = self.schema.with_metadata(more | known)
+
+    def _widen(self, place: int, column: Arrow) -> None:
+        known = self.schema.field(place)
+        if meaning(known.type) == meaning(column.type) or (kind := _common(known, column)) is None:
+            return
+        self.schema = self.schema.set(place, known.with_type(kind))
+        if pa.types.is_null(known.type):
+            self.later_columns.append(known.name)
+        elif not pa.types.is_null(column.type):
+            self._job.sink.note_assumed(f"{known.name!r}, whose type differs by part, is {kind}")
+
     @property
     def partition_columns(self) -> list[str]:
         return list(self._keys)
@@ -57,35 +96,68 @@ class Parts:
     def overflow(self, reference: str) -> bytes | None:
         return self._first.overflow(reference)
 
-    def read(self, used: list[str]) -> Iterator[Rows]:
-        stored = [name for name in used if name not in self.partition_columns]
+    def read(self, used: list[str], optional: Collection[str] = ()) -> Iterator[Rows]:
+        """A column among `optional` is null in a part that lacks it."""
+        stored = [name for name in used if name not in self._keys]
         for path, file in self._files.items():
             first = 0
             try:
-                if file is not self._first:
-                    self._require_same_columns(path, file.schema(), stored)
-                for batch in file.read(stored):
-                    yield Rows(self._job, str(path), first, self._with_keys(batch, path, used))
+                own = file.schema()
+                fills = {name: self._keys[name][path] for name in used if name in self._keys}
+                for name in sorted({*optional} - {*own.names, *self._keys}):
+                    fills[name] = pa.scalar(None, pa.null())
+                    self._job.sink.note_assumed(f"{name!r} is null in the parts that lack it")
+                present = [name for name in stored if name not in fills]
+                casts = self._casts(path, own, present) + [n for n in fills if n in stored]
+                for batch in file.read(present):
+                    yield Rows(self._job, str(path), first, self._completed(batch, fills, casts))
                     first += len(batch)
-            except (OSError, pa.ArrowInvalid) as error:
-                cause = f"cannot be read from row {first}: {' '.join(str(error).split())}"
-                raise make_error(FormatError, cause, file=path) from error
+            except (OSError, pa.ArrowException) as error:
+                raise _unreadable(path, first, error) from error
 
-    def _with_keys(self, batch: Arrow, path: Path, used: list[str]) -> Arrow:
-        names = [name for name in used if name in self.partition_columns]
-        columns = [*batch.columns, *(pa.repeat(self._keys[n][path], len(batch)) for n in names)]
-        return pa.record_batch(columns, [*batch.schema.names, *names])
+    def _completed(self, batch: Arrow, fills: dict[str, Arrow], casts: list[str]) -> Arrow:
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        columns |= {name: pa.repeat(value, len(batch)) for name, value in fills.items()}
+        for name in casts:
+            column, kind = columns[name], self.schema.field(name).type
+            is_null = pa.types.is_null(column.type)
+            columns[name] = pa.nulls(len(column), kind) if is_null else column.cast(kind)
+        return pa.record_batch(columns) if fills or casts else batch
 
-    def _require_same_columns(self, path: Path, own: Arrow, used: list[str]) -> None:
+    def _casts(self, path: Path, own: Arrow, used: list[str]) -> list[str]:
+        """The columns of a part that have a narrower type. Any other difference is an error."""
+        casts = []
         for name in used:
-            first = self.schema.field(name)
-            if name not in own.names or meaning(own.field(name).type) != meaning(first.type):
-                cause = f"the column {name!r} is not as in the first file, where it is {first.type}"
-                raise make_error(FormatError, cause, file=path)
-            if _own_metadata(own.field(name)) != _own_metadata(first):
+            known, place = self.schema.field(name), own.get_field_index(name)
+            if place < 0:
+                raise make_error(
+                    FormatError, f"the column {name!r} is missing or repeated", file=path
+                )
+            column = own.field(place)
+            if meaning(column.type) != meaning(known.type):
+                kind = _common(known, column) if self._job.options.keep else None
+                if kind is None or meaning(kind) != meaning(known.type):
+                    cause = f"is not as in the first file, where it is {known.type}"
+                    raise make_error(FormatError, f"the column {name!r} {cause}", file=path)
+                casts.append(name)
+            if _own_metadata(column) != _own_metadata(known):
                 raise make_error(FormatError, f"the metadata of {name!r} {_DIFFERS}", file=path)
         if _own_metadata(own) != _own_metadata(self.schema):
             raise make_error(FormatError, f"the metadata {_DIFFERS}", file=path)
+        return casts
+
+
+def _unreadable(path: Path, row: int, error: Exception) -> FormatError:
+    cause = f"cannot be read from row {row}: {' '.join(str(error).split())}"
+    return make_error(FormatError, cause, file=path)
+
+
+def _common(*columns: Arrow) -> Arrow:
+    """The type that holds the values of all, or None."""
+    with contextlib.suppress(pa.ArrowException):
+        schemas = [pa.schema([column]) for column in columns]
+        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    return None
 
 
 def _own_metadata(owner: Arrow) -> dict[bytes, bytes]:

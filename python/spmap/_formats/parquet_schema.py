@@ -33,9 +33,12 @@ class Columns:
                 job.sink.note_unknown_keep(name, self._unknown(name))
         if both := [path[0] for path in self.kept if path[0] in self.dropped]:
             raise job.fault(f"both --keep and --drop-columns name {both[0]!r}")
+        frame = schema.pandas_metadata or {}
         #: Those of a pandas index. A range of numbers has a dict in place of a column's name.
-        self.index = (schema.pandas_metadata or {}).get("index_columns", [])
-        unwanted = [*self.dropped, *self.index, *parts.partition_columns]
+        self.index = frame.get("index_columns", [])
+        #: What pandas says of each column.
+        self.in_pandas = {each.get("field_name"): each for each in frame.get("columns", [])}
+        unwanted = [*self.dropped, *self.index, *parts.partition_columns, *parts.later_columns]
         # A column of vectors that is named as the tensor stays that, even if --keep names it.
         unwanted += [
             path[0]
@@ -72,12 +75,12 @@ class Columns:
             vectors = [p for p in candidates if self._is_number_list(p) or self._is_vector(p)]
             if ("indices",) in vectors and ("values",) in vectors:
                 indices, values = ("indices",), ("values",)
-            elif len(vectors) == 1:
-                values = vectors[0]
             elif (TENSOR,) in vectors:
                 values = (TENSOR,)
-            elif options.keep and not vectors and self._has_no_table(candidates):
+            elif options.keep and self._has_no_tensor(candidates, vectors):
                 return None
+            elif len(vectors) == 1:
+                values = vectors[0]
             elif vectors or not (table := self._table(candidates)):
                 raise self._job.fault(
                     "say which columns hold the tensor: --indices and --values, or --values alone "
@@ -101,10 +104,12 @@ class Columns:
         is_tensor = isinstance(self._schema.field(path[0]).type, pa.FixedShapeTensorType)
         return self._list_reader((), path) if is_tensor and self._is_number_list(path) else None
 
-    def _has_no_table(self, candidates: Sequence[ColumnPath]) -> bool:
+    def _has_no_tensor(self, candidates: list[ColumnPath], vectors: list[ColumnPath]) -> bool:
         """A nested column `x` is that of an export whose metadata is lost. It keeps its name."""
         if (TENSOR,) in candidates and pa.types.is_nested(self.types[TENSOR,]):
             return True
+        if vectors:
+            return self.keeps_all and len(vectors) > 1
         return not any(is_number(self.types[path]) for path in candidates)
 
     def _listed(self) -> str:
@@ -133,6 +138,10 @@ class Columns:
                 "if a row holds a row, a column and a value, give --from triplets"
             )
         dtype = np.result_type(*{dtype_of(self.types[path]) for path in paths})
+        if self._job.options.keep and any(dtype_of(self.types[path]) != dtype for path in paths):
+            self._job.sink.note_assumed(
+                f"those columns all become {dtype}; one that --keep names keeps its type"
+            )
         return TensorReader(dtype, table=tuple(path[0] for path in paths), width=len(paths))
 
     def _list_reader(self, indices: ColumnPath, values: ColumnPath) -> TensorReader:

@@ -28,10 +28,11 @@ from .._hinted_columns import EXACT_IN_FLOAT64, CannotKeep, category_hints, null
 from .._schema import FieldSchema
 from .job import Job
 from .parquet_columns import ColumnPath, Rows, list_parts
-from .parquet_fields import Description, category_names_of
+from .parquet_fields import MAX_SAMPLE_AXES, Description, category_names_of
 
-_MAX_SAMPLE_AXES = 7
 _DIGITS_IN_FLOAT64 = 15
+#: Categories are held in memory, so a column with more different text does not become any.
+_MAX_DIFFERENT_TEXT_BYTES = 1 << 20
 
 
 class Survey:
@@ -66,6 +67,8 @@ class Survey:
         #: Whether the value that would stand for a null occurs: NaN, or the empty string.
         self._has_stand_in = False
         self._floats_are_exact = True
+        #: The different strings so far, or None once they are too many.
+        self._texts: Arrow = pa.array([], pa.large_string())
 
     @property
     def needs_rows(self) -> bool:
@@ -89,6 +92,11 @@ class Survey:
             return None
         if is_text(items.type):
             self._has_stand_in |= pc.min(pc.binary_length(items)).as_py() == 0
+            if self._texts is not None:
+                texts = [self._texts, items.unique().drop_null().cast(pa.large_string())]
+                self._texts = pa.concat_arrays(texts).unique()
+                if self._texts.nbytes > _MAX_DIFFERENT_TEXT_BYTES:
+                    self._texts = None
         elif pa.types.is_floating(items.type):
             self._has_stand_in |= bool(np.isnan(items.drop_null().to_numpy()).any())
         elif pa.types.is_integer(items.type):
@@ -137,8 +145,8 @@ class Survey:
     def _describe(self, dtype: Any, hints: dict[str, Any], form: Form = "values") -> Description:
         lengths = self._lengths
         is_ragged = bool(lengths) and (not self._is_fixed or None in lengths[0])
-        if len(lengths) > _MAX_SAMPLE_AXES:
-            raise CannotKeep(f"lists nested more than {_MAX_SAMPLE_AXES} deep")
+        if len(lengths) > MAX_SAMPLE_AXES:
+            raise CannotKeep(f"lists nested more than {MAX_SAMPLE_AXES} deep")
         if any(
             len(each) != 1 or None in each or (is_ragged and 0 in each)
             for each in lengths[is_ragged:]
@@ -203,8 +211,10 @@ class Survey:
         is_declared = self._pandas_type in ("string", "str")
         is_known = is_declared or self._pandas_type == "object"
         hints = {"nullable": self._pandas_type if is_known else "string"}
-        if self._has_nulls and self._has_stand_in:
-            return self._describe(np.int32, hints, "categories")
+        if self._has_nulls and self._has_stand_in and self._texts is not None:
+            description = self._describe(np.int32, hints, "categories")
+            description.category_names = self._texts.to_pylist()
+            return description
         if is_text(item) and (self._has_stand_in or not (self._has_nulls or is_declared)):
             hints = {}
         return Description(

@@ -314,3 +314,24 @@ def test_folders_of_exports(data, export, convert, refused, tmp_path):
     other = part.assign(x=data["x"].select_columns(slice(None, None, -1))).drop("dense int8")
     os.replace(export(other), max(folder.iterdir()) / "z.parquet")
     refused(folder, "z.parquet", "the metadata of 'x'", "name the files")
+
+
+def test_a_label_and_the_ids_keep_what_their_metadata_says(data, export, convert):
+    labels = ["level", "cluster", "twins", "age", "pair", "dense float16", "obsm/a.b"]
+    path = export(data.select(["x", "sample_name", *labels]))
+    for label in labels:
+        options = {"label": label, "id_column": "sample_name"}
+        back = convert(path, indices="x.indices", values="x.values", **options)
+        assert_same(back, data.select(["x", "sample_name"]).assign(y=data[label]))
+
+
+def test_lost_widths_are_named_or_taken_from_the_original(data, export, convert, tmp_path):
+    part, new = data.select(["x", "cube"]), tmp_path / "new.parquet"
+    spmap.save(tmp_path / "like.spmap", part, sync=False)
+    pl.read_parquet(export(part)).head(1).write_parquet(new)
+    convert(new, keep="all")
+    assert all(f"the width of {name!r}" in str(convert.summary.assumed) for name in part.fields)
+    back = convert(new, keep="all", like=tmp_path / "like.spmap")
+    assert "width" not in str(convert.summary.assumed)
+    for name in part.fields:
+        np.testing.assert_array_equal(back[name].dense(), part[name].dense()[:1], strict=True)

@@ -2,6 +2,8 @@
 
 import datetime
 import gzip
+import subprocess
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -256,3 +258,102 @@ def test_triplets_keep_no_other_column(convert, refused, write):
     refused(path, "an entry, not a sample", keep="time")
     assert list(convert(path, keep="all").fields) == ["x"]
     assert convert.summary.left_out == ["the columns 'time'"]
+
+
+def test_parts_whose_columns_differ(convert, refused, write, tmp_path):
+    folder = tmp_path / "parts"
+    write({"a": [1.0], "note": [None], "n": [7], "old": ["o"]}, name="parts/0.parquet")
+    write({"a": [2.0], "note": ["t"], "n": [0.5], "new": [3]}, name="parts/1.parquet")
+    back = pa.table(convert(folder, keep="all,n")).drop_columns("x").to_pydict()
+    assert back == {"note": [None, "t"], "n": [7, 0.5], "old": ["o", None], "new": [None, 3]}
+    assert all(repr(name) in str(convert.summary.assumed) for name in ("n", "old", "new"))
+    assert convert(folder, drop_columns="n")["x"].column_names == ["a"]
+    assert "'new'" in left_out(convert)
+    write({"note": ["u"]}, name="parts/2.parquet")
+    refused(folder, "2.parquet", "'a' is missing", keep="all,n")
+
+
+def test_int96_times_do_not_wrap_around(convert, tmp_path):
+    times = [datetime.datetime(9999, 12, 31), datetime.datetime(2020, 1, 1, microsecond=1)]
+    pq.write_table(pa.table({"t": times}), tmp_path / "t", flavor="spark", store_schema=False)
+    assert pa.table(convert(tmp_path / "t", keep="t"))["t"].to_pylist() == times
+    assert "nanoseconds" in left_out(convert)
+
+
+def test_no_part_of_a_struct_goes_unnamed(convert, write):
+    vectors = [{"indices": [1], "values": [1.0], "tag": "a"}]
+    path = write({"v": vectors, "w": vectors, "user": [{"age": 1, "height": 2}]})
+    convert(path, values="v", label="user.age")
+    assert convert.summary.left_out == ["the columns 'w', 'v.tag', 'user.height' (see --keep)"]
+    names = ["v", "v.tag", "w", "w.tag", "user.age", "user.height"]
+    assert (list(convert(path, keep="all").fields), convert.summary.left_out) == (names, [])
+
+
+def test_types_and_metadata_that_no_field_holds_are_named(convert, tmp_path):
+    frame = pd.DataFrame(
+        {
+            "v": [[1.0]] * 2,
+            "month": pd.period_range("2020-01", periods=2, freq="M"),
+            "grade": pd.Categorical([3, 1], [3, 2, 1]),
+            "size": pd.Categorical(["S", "L"], ["S", "L"], ordered=True),
+            "id": ["a", None],
+        }
+    ).rename_axis("line")
+    table = pa.table(frame).append_column(
+        pa.field("mass", pa.int64(), metadata={"u": "g"}), [[1, 2]]
+    )
+    with pq.ParquetWriter(tmp_path / "t", table.schema) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({"licence": "CC0"})
+    data = convert(tmp_path / "t", keep="all", label="size", id_column="id")
+    assert data.to_pandas()["y"].dtype == frame["size"].dtype
+    assert all(part in left_out(convert) for part in ("'grade'", "'mass'", "'licence'", "index"))
+    assert all(part in str(convert.summary.assumed) for part in ("pandas.period", "null in 'id'"))
+
+
+@pytest.mark.parametrize(("other", "ids"), [([1, 2], [1, None]), ([0.5, 1], [1, 2**60 + 1])])
+def test_a_column_that_does_not_fit_the_table(convert, refused, write, other, ids):
+    path = write({"a": other, "id": ids})
+    refused(path, "row 1", "'id'", "--keep", keep="all")
+    assert pa.table(convert(path, keep="all,id"))["id"].to_pylist() == ids
+
+
+def test_free_text_with_nulls_and_empty_strings_does_not_become_categories(convert, write):
+    texts = [f"{number:1000}" for number in range(2000)]
+    path = write({"text": [*texts, "", None]}, "feather")
+    assert list(convert(path, keep="all")["text"]) == [*texts, "", ""]
+    assert "null and empty in 'text'" in left_out(convert)
+
+
+def test_long_text_that_repeats_is_read_in_small_batches(convert, tmp_path, monkeypatch):
+    text = pa.DictionaryArray.from_arrays(np.zeros(1000, "i4"), ["z" * 10_000])
+    pq.write_table(pa.table({"text": text}), tmp_path / "t", store_schema=False)
+    sizes, read = [], pq.ParquetFile.iter_batches
+
+    def measured(*args, **options):
+        for batch in read(*args, **options):
+            sizes.append(batch.nbytes)
+            yield batch
+
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", measured)
+    assert len(convert(tmp_path / "t", keep="all", **SMALL_MEMORY)) == 1000
+    assert max(sizes) < 2_000_000
+
+
+def test_a_damaged_footer_does_not_crash(tmp_path):
+    """pyarrow lets a C++ exception through where the metadata of a column contradicts itself."""
+    pq.write_table(pa.table({"v": [[1.0], [2.0, 3.0]]}), tmp_path / "t")
+    sound = (tmp_path / "t").read_bytes()
+    # The list's items become required, which the histogram of their levels contradicts.
+    damaged = sound.replace(b"\x25\x02\x18\x07element", b"\x25\x00\x18\x07element")
+    assert damaged != sound
+    (tmp_path / "t").write_bytes(damaged)
+    script = """if True:
+        import spmap
+        try:
+            spmap.convert("t", "t.spmap")
+        except spmap.FormatError as error:
+            print(error)
+    """
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, b"t: cannot be read from row 0" in done.stdout) == (0, True)

@@ -96,6 +96,12 @@ def test_hints_give_types(data):
     assert pl.DataFrame(data)["level"].dtype == pl.Enum(LEVELS)
 
 
+def test_the_manual_s_way_to_make_nan_null(sql):
+    data = spmap.restore(spmap.serialize({"n": np.array([1, np.nan, 9], "f4")}))
+    assert sql("select count(*) from data where nullif(n, 'nan') > 5").fetchall() == [(1,)]
+    assert len(pl.DataFrame(data).fill_nan(None).filter(pl.col("n") > 5)) == 1
+
+
 def test_views(data):
     view = data.assign(x=data["x"].select_columns(["d", "b"]).scale(2)).subset([2, 0])
     joined = spmap.concatenate([view.select(["x", "age"])] * 2)
@@ -162,8 +168,10 @@ def test_damage_ends_the_stream_with_its_cause(sql):
     content = bytearray(spmap.serialize({"n": np.full(5000, 1234.5)}))
     content[content.index(np.float64(1234.5).tobytes())] ^= 1
     data = spmap.restore(content)
-    with pytest.raises(spmap.CorruptError, match="checksum"):
-        data.to_arrow().read_all()
+    reader = data.to_arrow()
+    for _ in range(2):  # Reading on must not look like the end of the data.
+        with pytest.raises(spmap.CorruptError, match="checksum"):
+            reader.read_all()
     with pytest.raises(duckdb.Error, match="checksum"):
         sql("select sum(n) from data").fetchall()
 
