@@ -126,6 +126,27 @@ def _loaded(frame: Any) -> Any:
     return frame.to_memory() if type(frame).__name__ == "Dataset2D" else frame
 
 
+def _change_of_type(dtype: Any, hints: Mapping[str, Any]) -> str | None:
+    """Why a column that is stored with these hints returns as another type, if it does."""
+    pandas = sys.modules["pandas"]
+    if isinstance(dtype, pandas.CategoricalDtype):
+        if dtype.categories.inferred_type == "string" or dtype.categories.empty:
+            return None
+        if "categories" not in hints:
+            return "categories, which become text"
+        is_plain = isinstance(dtype.categories.dtype, np.dtype)
+        return None if is_plain else "nullable categories, which become plain ones"
+    if isinstance(dtype, pandas.ArrowDtype):
+        return "Arrow's types, which become those of pandas"
+    if isinstance(dtype, pandas.SparseDtype):
+        return "sparse columns, which become dense"
+    if dtype == np.dtype(object) and hints.get("nullable", "object") != "object":
+        return "Python's numbers, which get a nullable type"
+    if hints.get("time", str(dtype)) != str(dtype):
+        return "times whose zone has no name, and becomes UTC or an offset from it"
+    return None
+
+
 class _Reader:
     def __init__(self, adata: Any, path: str, sorting: Sorting) -> None:
         self._path = path
@@ -143,7 +164,7 @@ class _Reader:
         names = self._names(obs.index, "obs")
         fields = {TENSOR: self._tensor(), SAMPLE_NAME: strings(lambda first, end: names[first:end])}
         if obs.index.name is not None:
-            fields[SAMPLE_NAME].hints["index_name"] = str(obs.index.name)
+            fields[SAMPLE_NAME].hints["index_name"] = self._label(obs.index.name, "obs")
         raw = self._raw()
         add_elements(fields, self._columns_of(obs, "obs"), self.left_out, raw)
         add_elements(fields, self._matrices(fields[TENSOR], earlier is None), self.left_out)
@@ -182,7 +203,7 @@ class _Reader:
         var = _loaded(owner.var)
         field.column_names = self._names(var.index, f"{parent}var")
         if var.index.name is not None:
-            field.hints["column_index_name"] = str(var.index.name)
+            field.hints["column_index_name"] = self._label(var.index.name, f"{parent}var")
         elements = list(self._columns_of(var, "var", parent))
         for key, value in owner.varm.items():
             open_entry = partial(self._annotation, value, f"{parent}varm/{key}", is_entry=True)
@@ -216,7 +237,12 @@ class _Reader:
         value = _loaded(value)
         if not is_frame(value):
             return matrix_field(value, self._sorting, stays_dense=True)
-        are_named = list(value.columns) != list(range(value.shape[1]))
+        self._note_columns_name(value, path)
+        # The numbers return only to a frame that is stored as one matrix.
+        is_matrix = value.dtypes.nunique() == 1 and all(
+            isinstance(dtype, np.dtype) and dtype.kind in "biufc" for dtype in value.dtypes
+        )
+        are_named = not is_matrix or list(value.columns) != list(range(value.shape[1]))
         columns = [
             (
                 self._label(label, path) if are_named else str(label),
@@ -228,18 +254,19 @@ class _Reader:
 
     def _columns_of(self, frame: Any, collection: str, parent: str = "") -> Iterator[Element]:
         path = parent + collection
+        self._note_columns_name(frame, path)
         for label, items in frame.items():
             open_column = partial(self._column, items, f"{path}/{label}", collection == "var")
             yield Element(collection, self._label(label, path), open_column, parent)
 
+    def _note_columns_name(self, frame: Any, path: str) -> None:
+        if frame.columns.name is not None:
+            self.left_out.add(f"{path}.columns.name", "names of a table's columns as a whole")
+
     def _column(self, items: Any, path: str, is_entry: bool) -> SampleField:
         field = column_field(items, is_entry=is_entry)
-        categories = getattr(items.dtype, "categories", None)
-        are_text = categories is None or categories.inferred_type == "string"
-        if not are_text and "categories" not in field.hints:
-            self.left_out.add_type(path, "categories, which become text")
-        if isinstance(items.dtype, sys.modules["pandas"].ArrowDtype):
-            self.left_out.add_type(path, "Arrow's types, which become those of pandas")
+        if (change := _change_of_type(items.dtype, field.hints)) is not None:
+            self.left_out.add_type(path, change)
         return field
 
     def _label(self, label: Any, path: str) -> str:

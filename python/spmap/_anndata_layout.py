@@ -14,6 +14,7 @@ import numpy as np
 from . import _core
 from ._scalars import Scalars, hints_of, is_scalar, portable_type, text_hint
 from ._types import Array
+from ._uns_values import uns_value
 
 _SAMPLE_NAME = "sample_name"
 _GROUPS = ("obsm", "layers", "obsp")
@@ -94,7 +95,8 @@ class Layout:
         self.layers: dict[str, Matrix] = {}
         self.obsp: dict[str, Matrix] = {}
         self.obs = Axis(Index(len(data)), Table(data))
-        self.uns: dict[str, Any] = _with_arrays(json.loads(data.attributes or "{}"))
+        attributes = json.loads(data.attributes or "{}")
+        self.uns: dict[str, Any] = {key: uns_value(each) for key, each in attributes.items()}
         self._data = data
 
         fields = {each.name: each for each in _fields_of(data)}
@@ -270,20 +272,3 @@ def _column_labels(matrix: _core.Field) -> list[str] | None:
     """Columns that an append has added have no names, and get their numbers."""
     names = matrix._column_names()
     return [*names, *map(str, range(len(names), matrix.shape[1]))] if names else None
-
-
-def _with_arrays(value: Any) -> Any:
-    """JSON in which each list that an array can hold is one, as in the uns of an .h5ad file."""
-    if isinstance(value, dict):
-        return {key: _with_arrays(item) for key, item in value.items()}
-    if not isinstance(value, list):
-        return value
-    items = np.array(value, object)
-    kinds = set(map(type, items.ravel()))
-    if kinds == {str}:
-        return items
-    if kinds == {bool} or kinds <= {int, float}:
-        numbers = np.array(value)
-        if numbers.dtype != object and (int not in kinds or numbers.tolist() == value):
-            return numbers
-    return value

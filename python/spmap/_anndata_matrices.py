@@ -1,5 +1,6 @@
 """The matrices of an AnnData object as fields: in memory, backed by a file, or in Dask."""
 
+import copy
 import itertools
 import sys
 from collections.abc import Iterator
@@ -49,9 +50,8 @@ def matrix_field(
         return _from_dask(matrix if columns is None else matrix[:, columns], sorting, stays_dense)
     layout = getattr(matrix, "format", "dense")
     if _is_scipy(matrix):
-        chosen = _Chosen(to_csr(matrix, checked=True), rows, columns)
-    else:
-        chosen = _Chosen(matrix, rows, columns)
+        matrix = _checked(matrix, sorting.memory_bytes)
+    chosen = _Chosen(matrix, rows, columns)
     if layout == "dense":
         field = _from_dense(chosen, dtype, sorting, stays_dense)
     elif chosen.matrix.format == "csc":
@@ -68,6 +68,15 @@ def matrix_field(
 
 def _is_scipy(matrix: Any) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(matrix))
+
+
+def _checked(matrix: Any, size_bytes: int) -> Any:
+    """Safe to slice. It is csr, but for a csc matrix whose copy would exceed `size_bytes`."""
+    if matrix.format != "csc" or matrix.data.nbytes + matrix.indices.nbytes <= size_bytes:
+        return to_csr(matrix, checked=True)
+    matrix = copy.copy(matrix)  # The check may replace its arrays.
+    matrix.check_format(full_check=True)
+    return matrix
 
 
 def _with_layout(field: SampleField, layout: str) -> SampleField:

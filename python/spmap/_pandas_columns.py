@@ -1,6 +1,8 @@
 """pandas columns as fields with hints."""
 
+import datetime
 import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -56,7 +58,7 @@ def column_field(values: Any, *, keeps_type: bool = False, is_entry: bool = Fals
     dtype = values.dtype
     if dtype.kind in "Mm":
         index = (pandas.DatetimeIndex if dtype.kind == "M" else pandas.TimedeltaIndex)(values)
-        return columns.times(_slices(index.asi8), str(index.dtype))
+        return columns.times(_slices(index.asi8), _time_type(index.dtype))
     if _has_string_type(values):
         return _text_field(values, "str" if dtype.name == "str" else "string", keeps_type, is_entry)
     if needs_hints(values):
@@ -71,6 +73,16 @@ def column_field(values: Any, *, keeps_type: bool = False, is_entry: bool = Fals
     if dtype.kind in "OSU":
         return _object_field(np.asarray(values, object), is_entry)
     return columns.numbers(_slices(np.asarray(values)), dtype)
+
+
+def _time_type(dtype: Any) -> str:
+    """A name that pandas can read again. Those of dateutil's and pytz's own zones are not."""
+    with suppress(TypeError):
+        if sys.modules["pandas"].api.types.pandas_dtype(str(dtype)) == dtype:
+            return str(dtype)
+    offset = dtype.tz.utcoffset(None)
+    is_fixed = offset is not None and not offset % datetime.timedelta(minutes=1)
+    return f"datetime64[{dtype.unit}, {datetime.timezone(offset) if is_fixed else 'UTC'}]"
 
 
 def _text_field(values: Any, type_name: str, keeps_type: bool, is_entry: bool) -> SampleField:

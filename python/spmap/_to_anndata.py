@@ -10,6 +10,7 @@ from ._anndata_layout import Axis, Element, Index, Layout, Matrix, Table, as_lab
 from ._errors import make_error
 from ._field import Field
 from ._scalars import Scalars
+from ._uns_values import UNNAMED_INDEX, UnsFrame
 
 try:
     import anndata
@@ -38,7 +39,7 @@ def to_anndata(data: _core.Dataset, fields: Mapping[str, Field], lazy: bool) -> 
         read(layout.x) if layout.x else None,
         obs=obs,
         var=var,
-        uns=layout.uns,
+        uns=_with_frames(layout.uns),
         obsm=obsm,
         varm=varm,
         layers={key: read(layer) for key, layer in layout.layers.items()},
@@ -48,6 +49,16 @@ def to_anndata(data: _core.Dataset, fields: Mapping[str, Field], lazy: bool) -> 
     if layout.left_out:
         warnings.warn(f"the AnnData leaves out {'; '.join(layout.left_out)}", stacklevel=3)
     return result
+
+
+def _with_frames(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_frames(each) for key, each in value.items()}
+    if not isinstance(value, UnsFrame):
+        return value
+    (name, labels), *columns = value.columns.items()
+    index = pd.Index(labels, name=None if name == UNNAMED_INDEX else name)
+    return pd.DataFrame(dict(columns), index)
 
 
 def _frames(axis: Axis, read: _Read) -> tuple[Any, dict[str, Any]]:

@@ -1,6 +1,7 @@
 """`Dataset.to_pandas`. Imported on first use."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,10 @@ def _to_array(column: Scalars) -> Any:
     if column.categories is not None:
         return pd.Categorical.from_codes(values, column.categories, column.ordered)
     if column.zone:
-        return pd.array(values).tz_localize("UTC").tz_convert(column.zone)
+        times = pd.array(values).tz_localize("UTC")
+        with suppress(KeyError, ValueError):  # The zone may be unknown on this machine.
+            return times.tz_convert(column.zone)
+        return times
     if missing is None:
         return values
     if values.dtype != object:

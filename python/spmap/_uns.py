@@ -7,6 +7,7 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from ._hinted_columns import CannotKeep
 from ._inputs import is_frame
 from ._pandas_columns import needs_hints
 from ._types import Array
+from ._uns_values import UNNAMED_INDEX
 
 # A file holds 16 MiB of attributes, nested 100 deep. Some is left for those of the user.
 _MOST_BYTES = 15 << 20
@@ -93,10 +95,13 @@ class _Conversion:
         if depth > _MOST_DEPTH:
             raise CannotKeep("values that are nested too deeply")
         if isinstance(value, Table):
-            self._left_out.add_type(path, "tables, which become dicts of lists")
-            return self.members(value, path, depth, are_counted=False)
+            self._left_out.add_type(path, "tables, which attrs holds as dicts of lists")
+            columns = {name: Unread(partial(_with_nulls, each)) for name, each in value.items()}
+            return self.members(columns, path, depth, are_counted=False)
         if isinstance(value, Mapping) and not hasattr(value, "nnz"):
             return self.members(value, path, depth, are_counted=is_counted)
+        if isinstance(value, np.ndarray) and 0 in value.shape[:-1]:
+            self._left_out.add_type(path, "empty arrays, which lose their later axes")
         if type(value) is np.ndarray and value.dtype.kind in "biuf" and value.itemsize <= 8:
             return _numbers_as_lists(value)
         if hasattr(value, "__array__") and not isinstance(value, np.generic):
@@ -121,6 +126,16 @@ def _numbers_as_lists(array: Array) -> Any:
     return array.tolist()
 
 
+def _with_nulls(column: Any) -> Any:
+    """In a table NaN is a gap, and no reason to lose the column."""
+    column = column.read() if isinstance(column, Unread) else column
+    if getattr(column, "ndim", 0) == 1 and not getattr(column.dtype, "names", None):
+        column = _as_lists(column)
+    if not isinstance(column, list):
+        return column
+    return [None if isinstance(item, float) and math.isnan(item) else item for item in column]
+
+
 def _as_table(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.void) and value.dtype.names:
         return Table({name: value[name] for name in value.dtype.names})
@@ -128,7 +143,7 @@ def _as_table(value: Any) -> Any:
         value = value.to_frame("values" if value.name is None else value.name)
     if not is_frame(value):
         return value
-    index_key = "_index" if value.index.name in (None, *value.columns) else value.index.name
+    index_key = UNNAMED_INDEX if value.index.name in (None, *value.columns) else value.index.name
     labels = [str(label) for label in (index_key, *value.columns)]
     if len(set(labels)) != len(labels):
         raise CannotKeep("tables whose columns' names repeat")

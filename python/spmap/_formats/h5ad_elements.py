@@ -10,15 +10,19 @@ import h5py
 import numpy as np
 
 from .._types import Array
+from .._uns_values import UNNAMED_INDEX, UnsFrame
 
 Node: TypeAlias = Any
 #: Takes a phrase for what the file cannot hold.
 Note: TypeAlias = Callable[[str], None]
 
 _VERSIONS = dict.fromkeys(
-    ("array", "string-array", "categorical", "dataframe", "string", "numeric-scalar"), "0.2.0"
+    ("array", "string-array", "rec-array", "categorical", "dataframe", "string", "numeric-scalar"),
+    "0.2.0",
 )
-UNNAMED_INDEX = "_index"
+# HDF5 describes the type of a record in 64 kB.
+_RECORD_TYPE_BYTES = 60_000
+_RECORD_PART_BYTES = 96
 
 
 def mark(node: Node, encoding: str) -> Node:
@@ -80,21 +84,57 @@ def member_keys(names: Iterable[str], path: str, note: Note, in_table: bool = Fa
 
 
 def write_mapping(parent: Node, key: str, mapping: dict[str, Any], note: Note) -> None:
-    """Writes uns, whose values are those of JSON, and arrays."""
+    """Writes uns, whose values are as `uns_value` gives them."""
     group = add_group(parent, key, "dict")
     path = group.name[1:]
     for name, value in zip(member_keys(mapping, path, note), mapping.values(), strict=True):
         if isinstance(value, dict):
             write_mapping(group, name, value, note)
+        elif isinstance(value, UnsFrame):
+            _write_frame(group, name, value, note)
+        elif isinstance(value, np.recarray):
+            _write_records(group, name, value, note)
         elif value is None:
             mark(group.create_dataset(name, data=h5py.Empty("f")), "null")
         elif not _fits_array(value):
-            note(f"the attribute {f'{path}/{name}'.removeprefix('uns/')!r}, which HDF5 cannot hold")
+            note(f"the attribute {_attribute(group, name)}, which HDF5 cannot hold")
         elif isinstance(value, np.ndarray):
             write_array(group, name, value)
         else:
             encoding = "string" if isinstance(value, str) else "numeric-scalar"
             mark(group.create_dataset(name, data=value), encoding)
+
+
+def _attribute(parent: Node, key: str) -> str:
+    return repr(f"{parent.name}/{key}".removeprefix("/uns/"))
+
+
+def _write_frame(parent: Node, key: str, frame: UnsFrame, note: Note) -> None:
+    index, *names = frame.columns
+    keys = member_keys(names, f"{parent.name[1:]}/{key}", note, in_table=True)
+    is_free = is_key(index) and not any(f"{other}/".startswith(f"{index}/") for other in keys)
+    if not is_free or not all(map(_fits_array, frame.columns.values())):
+        return _write_as_dict(parent, key, frame.columns, note)
+    table = add_table(parent, key, index, keys)
+    for name, values in zip([index, *keys], frame.columns.values(), strict=True):
+        write_array(table, name, values)
+
+
+def _write_records(parent: Node, key: str, records: Array, note: Note) -> None:
+    columns = {name: records[name] for name in records.dtype.names or ()}
+    type_bytes = sum(len(name.encode()) + _RECORD_PART_BYTES for name in columns)
+    if type_bytes > _RECORD_TYPE_BYTES or not all(map(_fits_array, [*columns, *columns.values()])):
+        return _write_as_dict(parent, key, columns, note)
+    dtype = [
+        (name, h5py.string_dtype() if each.dtype == object else each.dtype)
+        for name, each in columns.items()
+    ]
+    mark(parent.create_dataset(key, data=np.array(records.tolist(), dtype)), "rec-array")
+
+
+def _write_as_dict(parent: Node, key: str, columns: dict[str, Array], note: Note) -> None:
+    note(f"the type of the table {_attribute(parent, key)}, which becomes a dict")
+    write_mapping(parent, key, columns, note)
 
 
 def _fits_array(value: Any) -> bool:
@@ -103,5 +143,6 @@ def _fits_array(value: Any) -> bool:
     if isinstance(value, str):
         return "\0" not in value
     if isinstance(value, np.ndarray):
-        return value.dtype.kind != "O" or all(map(_fits_array, value.flat))
+        is_text = (isinstance(item, str) and _fits_array(item) for item in value.flat)
+        return value.dtype.kind != "O" or all(is_text)
     return isinstance(value, float)

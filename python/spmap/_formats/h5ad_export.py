@@ -11,8 +11,9 @@ from .._anndata_layout import Axis, Element, Index, Layout, Matrix, Table, as_la
 from .._errors import make_error
 from .._scalars import Scalars
 from .._types import Array
+from .._uns_values import UNNAMED_INDEX
 from . import h5ad_elements as elements
-from .h5ad_elements import UNNAMED_INDEX, Node
+from .h5ad_elements import Node
 from .hdf5_output import Hdf5Output
 from .job import spans
 

@@ -19,7 +19,7 @@ from .._hinted_columns import CannotKeep, storable_dtype
 from .._sample_fields import SampleField
 from .._schema import FieldSchema
 from . import hdf5_arrays as arrays
-from .h5ad_uns import read_uns, uns_keys
+from .h5ad_uns import graphs_in_uns, read_uns, uns_keys
 from .hdf5_arrays import Node
 from .hdf5_columns import Column, Frame, is_column, open_column
 from .hdf5_import import MatrixImport, note_not_kept
@@ -56,6 +56,7 @@ class Keeper:
         self._var_path = var_path_of(matrix_path)
         self._label = label
         self._samples = target.shape[0]
+        self._old_graphs = graphs_in_uns(file, self._samples)
         self._left_out = LeftOut()
         self._kept: set[str] = set()
 
@@ -73,7 +74,9 @@ class Keeper:
         target.fields |= raw | empty_pairs(self._appended_to())
         for key in self._kept_keys("varp"):
             self._left_out.add(f"varp/{key}", VARP)
-        target.attributes = read_uns(job, self._file, self._kept_keys("uns"), self._left_out)
+        target.attributes = read_uns(
+            job, self._file, self._kept_keys("uns"), self._old_graphs.values(), self._left_out
+        )
         for key in self._file:
             if key not in _TOP_LEVEL:
                 self._left_out.add(key, "no part of an AnnData")
@@ -83,13 +86,14 @@ class Keeper:
     def _keys(self, path: str | None) -> list[str]:
         """Those of a frame or a collection, which before anndata 0.7 may be records."""
         node = None if path is None else self._file.get(path)
+        moved = list(self._old_graphs) if path == "obsp" else []
         if path is None or node is None:
-            return []
+            return moved
         if path == "uns":
             return uns_keys(self._job, self._file)
         if path.endswith(("obs", "var")):
             return Frame(self._job, node).all_column_names
-        return list(node) if arrays.is_group(node) else list(node.dtype.names or ())
+        return [*(node if arrays.is_group(node) else node.dtype.names or ()), *moved]
 
     def _place_of(self, collection: str) -> str | None:
         if collection not in ("var", "varm"):
@@ -194,7 +198,8 @@ class Keeper:
                     opened = partial(self._annotation, collection, key, self._samples, "rows")
                     yield Element(collection, key, opened)
                 elif self._is_whole_dataset():
-                    yield Element(collection, key, partial(self._sparse, path))
+                    opened = partial(self._sparse, self._old_graphs.get(key, path))
+                    yield Element(collection, key, opened)
                 else:
                     self._left_out.add(path, LATER_OBSP)
         if "X" in self._kept and self._matrix_path != "X":

@@ -89,6 +89,8 @@ def read_integers(job: Job, array: Node, first: int, last: int) -> Array:
 
 
 def decode(job: Job, place: str, items: Array) -> list[str]:
+    if items.dtype.kind == "M":  # As Python values, nanoseconds would be bare numbers.
+        items = items.astype(str)
     try:
         return [text_of(item) for item in items.tolist()]
     except UnicodeDecodeError as error:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -47,8 +48,7 @@ class Matrix:
         encoding = arrays.encoding_of(node)
         if encoding not in SPARSE_ENCODINGS:
             raise job.fault(f"its encoding {encoding!r} is not that of a matrix", node.name)
-        sizes = node.attrs.get("shape", node.attrs.get("h5sparse_shape"))
-        return cls(job, node, encoding[:3], matrix_shape(job, node.name, sizes))
+        return cls(job, node, encoding[:3], matrix_shape(job, node.name, claimed_shape(node)))
 
     def rows(self) -> SampleField | None:
         """None if it cannot be read by rows, but only as `entries`."""
@@ -192,6 +192,10 @@ class _Lines:
             cause = f"the index {indices[entry]} is out of range for a size of {self._size}"
             raise self._job.fault(f"entry {first + entry}: {cause}", self._indices.name)
         return indices, arrays.read(self._job, self._data, slice(first, last))
+
+
+def claimed_shape(sparse: Node) -> Any:
+    return sparse.attrs.get("shape", sparse.attrs.get("h5sparse_shape"))
 
 
 def matrix_shape(job: Job, place: str, sizes: object) -> tuple[int, int]:

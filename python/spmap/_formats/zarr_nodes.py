@@ -97,7 +97,13 @@ class _Node:
 class Group(_Node):
     @cached_property
     def _keys(self) -> list[str]:
-        return sorted(set(self._node.keys()))
+        keys, job = set(self._node.keys()), self.store.job
+        # zarr passes over a folder whose description was not copied.
+        for folder in sorted((job.path / self.name[1:]).glob("[!.]*/")):
+            if folder.name not in keys and folder.is_dir():
+                path = posixpath.join(self.name, folder.name)[1:]
+                job.sink.note_left_out(f"the folder {path!r}, which lacks zarr's metadata")
+        return sorted(keys)
 
     def keys(self) -> list[str]:
         return self._keys

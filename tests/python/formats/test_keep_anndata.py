@@ -12,7 +12,7 @@ import pytest
 import scipy.sparse as sp
 import zarr
 from numpy.testing import assert_array_equal
-from studies import COUNTS, GENES, LAYOUTS, RAW, assert_same, hints_of, saved, study, write
+from studies import COUNTS, GENES, LAYOUTS, PAIRS, RAW, assert_same, hints_of, saved, study, write
 from tensors import SMALL_MEMORY, assert_holds, labels_of, large, left_out
 
 import spmap
@@ -129,6 +129,31 @@ def test_encoding_before_anndata_0_7(convert, tmp_path):
     assert_array_equal(data["x"].column_data["varm/PCs"], COUNTS.T, strict=True)
     assert data["raw"].column_data["m"].tolist() == list(range(5))
     assert "'uns/loop'" in left_out(convert) and "'notes'" in left_out(convert)
+
+
+@pytest.mark.parametrize("name", ["a.h5ad", "a.zarr"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_graphs_of_old_files_are_obsp(convert, tmp_path, name, layout):
+    adata = anndata.AnnData(COUNTS)
+    adata.uns["neighbors"] = {"distances": LAYOUTS[layout](PAIRS), "k": 2, "connectivities": [1]}
+    data = convert(write(adata, tmp_path / name), keep="all")
+    assert_array_equal(data["obsp/distances"].dense(), PAIRS)
+    assert (data.attrs, left_out(convert)) == ({"neighbors": {"k": 2, "connectivities": [1]}}, "")
+
+
+def test_a_zarr_folder_without_metadata_is_named(convert, tmp_path, store):
+    path = shutil.copytree(store, tmp_path / "a.zarr")
+    (path / "obsm/pca/.zarray").unlink()
+    (path / "layers/.zgroup").unlink()
+    convert(path, keep="all")
+    assert "folder 'obsm/pca'" in left_out(convert) and "folder 'layers'" in left_out(convert)
+
+
+def test_categories_of_times_in_zarr(convert, tmp_path):
+    days = pd.Categorical(pd.to_datetime(["2020-01-01", "2021-06-01", None, "2020-01-01"]))
+    adata = anndata.AnnData(COUNTS, {"day": days})
+    data = convert(write(adata, tmp_path / "a.zarr", zarr_write_format=2), keep="all")
+    pd.testing.assert_extension_array_equal(data.to_pandas()["day"].array, days)
 
 
 @pytest.mark.parametrize("opened", [h5py.File, zarr.open_group])

@@ -2,6 +2,7 @@
 
 import anndata
 import dask.array as da
+import dateutil.tz
 import numpy as np
 import pandas as pd
 import pytest
@@ -147,16 +148,41 @@ def test_uns_names_exactly_what_it_leaves_out():
     assert data.attrs == {
         "kept": {"none": None, "pair": [1, "a"], "bytes": "ab", "rows": [{"a": 2}]},
         "some": {"fine": 1},
-        "ranks": {"names": ["a", "b"]},
+        "ranks": {"names": ["a", "b"], "scores": [1.5, None]},
         "frame": {"_index": ["p", "q"], "k": ["u", None]},
         "image": {"scale": 2},
     }
-    lost = ["some/nan", "some/7", "some/graph", "some/huge", "infinite", "ranks/scores", "when"]
+    lost = ["some/nan", "some/7", "some/graph", "some/huge", "infinite", "when"]
     named = [*lost, "image/pixels", "ranks", "frame"]
     assert sorted(part for part in warning.split("'") if part.startswith("uns")) == sorted(
         f"uns/{path}" for path in named
     )
     assert "the type of 'uns/ranks', 'uns/frame'" in warning
+
+
+def test_every_change_of_type_is_named():
+    obs = {
+        "sparse": pd.arrays.SparseArray([0, 1]),
+        "objects": np.array([1, 2], object),
+        "nullable": pd.Categorical(pd.array([1, 2], "Int8")),
+        "zone": pd.to_datetime(["2020-01-01"] * 2).tz_localize(dateutil.tz.tzoffset(None, 3600)),
+    }
+    adata = anndata.AnnData(np.ones((2, 1)), obs, uns={"empty": np.ones((0, 3))})
+    adata.obsm["mixed"] = pd.DataFrame({0: 1, 1: "a"}, adata.obs_names)
+    adata.var.columns.name = "kind"
+    warning = saved_with_warning(adata)[1]
+    paths = [*(f"obs/{key}" for key in obs), "uns/empty", "obsm/mixed/0", "var.columns.name"]
+    assert [path for path in paths if repr(path) not in warning] == []
+
+
+@pytest.mark.parametrize("chosen", [np.s_[:, :], np.s_[[3, 0], 1:]])
+def test_a_large_csc_matrix_is_not_copied_whole(monkeypatch, chosen):
+    adata = anndata.AnnData(sp.csc_matrix(COUNTS))[chosen]
+    monkeypatch.setattr("spmap._anndata_input._SORT_BYTES", 1)
+    monkeypatch.setattr("spmap._anndata_matrices.to_csr", None)
+    x = saved(adata)["x"]
+    assert_array_equal(x.dense(), COUNTS[chosen], strict=True)
+    assert hints_of(x) == {"layout": "csc"}
 
 
 def test_the_largest_part_of_uns_makes_room(monkeypatch):

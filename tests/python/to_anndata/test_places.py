@@ -183,3 +183,21 @@ def test_what_update_adds_has_its_place(study, tmp_path, hand_back):
     assert_array_equal(result.obsp["near"].toarray(), GRAPH)
     assert_array_equal(result.var["chosen"], COUNTS[0] > 0, strict=True)
     assert (result.uns, hand_back.left_out) == ({"model": "a"}, "")
+
+
+def test_tables_and_large_integers_in_attributes(stored, hand_back):
+    attrs = {
+        "frame": {"_index": ["p", "q"], "a/b": [0.5, None], "n": [1, 2]},
+        "uneven": {"_index": ["p"], "n": [1, 2]},
+        "old": {"params": {"groupby": ["kind"]}, "names": {"T": ["u"]}},
+        "gaps": {"params": {"groupby": "kind"}, "names": {"T": ["u", None], "B": ["u", "v"]}},
+        "hashes": [2**64 - 1, 1],
+    }
+    uns = hand_back(stored(np.eye(2), attrs=attrs)).uns
+    expected = pd.DataFrame({"a/b": [0.5, np.nan], "n": [1, 2]}, ["p", "q"])
+    pd.testing.assert_frame_equal(uns["frame"], expected)
+    assert isinstance(uns["uneven"], dict) and isinstance(uns["old"]["params"], dict)
+    assert uns["old"]["names"].dtype.names == ("T",)
+    assert uns["gaps"]["names"]["B"].tolist() == ["u", "v"]
+    assert ("'gaps/names/T'" in hand_back.left_out) == (hand_back.way == "h5ad")
+    assert uns["hashes"].tolist() == attrs["hashes"]

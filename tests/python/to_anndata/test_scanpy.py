@@ -4,6 +4,7 @@ import anndata
 import dask.array as da
 import dask.config
 import numpy as np
+import pandas as pd
 import pytest
 import scanpy as sc
 import scipy.sparse as sp
@@ -87,3 +88,17 @@ def test_every_matrix_is_lazy_and_layers_are_cut_like_x(stored):
 def test_a_restored_buffer_is_read_by_threads():
     data = spmap.restore(spmap.serialize(sp.csr_array(COUNTS)))
     assert (data.to_anndata(lazy=True).X.compute().toarray() == COUNTS).all()
+
+
+@pytest.mark.parametrize("index_name", [None, "gene"])
+def test_ranked_genes_return_as_scanpy_reads_them(stored, hand_back, index_name):
+    kinds = pd.Categorical(np.resize(["T", "CD4/CD8", "10"], 120), ["T", "CD4/CD8", "10"])
+    adata = anndata.AnnData(np.log1p(COUNTS), {"kind": kinds})
+    adata.var_names.name = index_name
+    sc.tl.rank_genes_groups(adata, "kind", pts=True)
+    adata.uns["rank_genes_groups"]["logfoldchanges"]["T"][0] = np.nan
+    with pytest.warns(UserWarning, match="the type of 'uns/rank_genes_groups/"):
+        result = hand_back(stored(adata))
+    assert hand_back.left_out == ""
+    found, expected = (sc.get.rank_genes_groups_df(each, None) for each in (result, adata))
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, check_exact=True)

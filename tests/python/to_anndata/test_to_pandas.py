@@ -1,7 +1,9 @@
+import datetime
 import json
 import sys
 
 import anndata
+import dateutil.tz
 import numpy as np
 import pandas as pd
 import pytest
@@ -151,3 +153,24 @@ def test_a_missing_library_is_named_with_its_extra(stored, monkeypatch, call, mo
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(ImportError, match=rf"spmap\[{library}\]"):
         call(data)
+
+
+@pytest.mark.parametrize(
+    ("zone", "returned"),
+    [
+        (dateutil.tz.tzutc(), "UTC"),
+        (dateutil.tz.tzoffset(None, -5400), "UTC-01:30"),
+        (datetime.timezone(datetime.timedelta(hours=2), "CEST"), "UTC+02:00"),
+        (dateutil.tz.tzlocal(), None),
+    ],
+)
+def test_times_in_a_zone_without_a_name_return(stored, zone, returned):
+    times = pd.Series(pd.to_datetime(["2020-01-01", "2020-07-01"]).tz_localize(zone))
+    found = stored({"when": times}).to_pandas()["when"]
+    assert found.tolist() == times.tolist()
+    assert returned in (None, str(found.dt.tz))
+
+
+def test_an_unknown_zone_is_utc(column):
+    found = column(np.array([60]), time="datetime64[s, Moon/Base]")
+    assert found.tolist() == [pd.Timestamp("1970-01-01 00:01", tz="UTC")]
