@@ -198,8 +198,8 @@ class Keeper:
                     opened = partial(self._annotation, collection, key, self._samples, "rows")
                     yield Element(collection, key, opened)
                 elif self._is_whole_dataset():
-                    opened = partial(self._sparse, self._old_graphs.get(key, path))
-                    yield Element(collection, key, opened)
+                    place = self._old_graphs.get(key, path)
+                    yield Element(collection, key, partial(self._sparse, place))
                 else:
                     self._left_out.add(path, LATER_OBSP)
         if "X" in self._kept and self._matrix_path != "X":

@@ -1,14 +1,10 @@
 import itertools
-import os
 import warnings
 
 import anndata
 import pytest
 
 import spmap
-
-# Compiling scanpy's kernels would take a minute, and as plain Python they give the same results.
-os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 
 
 def pytest_configure(config):

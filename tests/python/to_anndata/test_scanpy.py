@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import scanpy as sc
 import scipy.sparse as sp
+from numba.core.registry import CPUDispatcher
 from numpy.testing import assert_allclose
 
 import spmap
@@ -17,8 +18,25 @@ COUNTS = RANDOM.poisson(RANDOM.gamma(1, 1, (120, 40)) * RANDOM.gamma(2, 1, 40))
 RANDOM_ORDER = RANDOM.permutation(120)
 
 
+@pytest.fixture(autouse=True)
+def kernels_in_python(monkeypatch):
+    """Compiling scanpy's kernels would take minutes, and as Python they give the same results."""
+    monkeypatch.setattr(
+        CPUDispatcher, "__call__", lambda kernel, *given, **named: kernel.py_func(*given, **named)
+    )
+
+
+def normalize(adata, **options):
+    if not sp.issparse(adata.X):
+        return sc.pp.normalize_total(adata, **options)
+    # The kernel for a sparse matrix in memory runs only when it is compiled.
+    adata.X = adata.X.toarray()
+    sc.pp.normalize_total(adata, **options)
+    adata.X = sp.csr_matrix(adata.X)
+
+
 def normalize_total(adata):
-    sc.pp.normalize_total(adata, target_sum=100)
+    normalize(adata, target_sum=100)
     return adata.to_memory().X.toarray()
 
 
@@ -28,7 +46,7 @@ def log1p(adata):
 
 
 def highly_variable_genes(adata):
-    sc.pp.normalize_total(adata)
+    normalize(adata)
     sc.pp.log1p(adata)
     sc.pp.highly_variable_genes(adata, n_top_genes=10, n_bins=3)
     return adata.var[["highly_variable", "means", "dispersions_norm"]].to_numpy(float)
