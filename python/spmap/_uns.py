@@ -43,6 +43,13 @@ def uns_attributes(uns: Mapping[Any, Any], left_out: LeftOut) -> dict[str, Any]:
     return _Conversion(left_out).members(uns, "uns", 0, are_counted=True)
 
 
+def holds_tables(value: Any) -> bool:
+    """Whether it is a data frame or a record array, or a mapping with one at any depth."""
+    if isinstance(value, Mapping):
+        return any(map(holds_tables, value.values()))
+    return isinstance(_as_table(value), Table)
+
+
 def require_room(shape: Sequence[int]) -> None:
     """Refuses an array that cannot fit, whatever its items are."""
     if math.prod(shape) > _MOST_BYTES // len("0, "):

@@ -1,5 +1,6 @@
 """Changing the fields, column data and attributes of stored data."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import _core
+from ._anndata_fields import LeftOut
 from ._annotations import as_annotations
 from ._categorical import categorical, is_pandas_categorical
 from ._columns import check_index, pandas_index
@@ -16,6 +18,7 @@ from ._field import Field
 from ._inputs import is_frame
 from ._named_inputs import names_in
 from ._types import StrPath
+from ._uns import holds_tables, uns_attributes
 from ._write_options import attributes_json, whole_write
 
 
@@ -43,7 +46,8 @@ def update(
         attrs: Keys to add or replace. None drops one.
     """
     file = native_path(path)
-    changed_attrs = attributes_json(attrs)
+    left_out = LeftOut()
+    changed_attrs = attributes_json(_without_tables(attrs, left_out))
     new = _named_values(fields)
     dropped = [drop] if isinstance(drop, str) else list(() if drop is None else drop)
     if not all(isinstance(name, str) for name in [*new, *dropped]):
@@ -61,6 +65,17 @@ def update(
         updater.commit(dropped, entries, dropped_entries, changed_attrs)
     finally:
         updater.end()
+    if phrases := left_out.phrases():
+        warnings.warn(f"{file} leaves out {'; '.join(phrases)}", stacklevel=2)
+
+
+def _without_tables(attrs: Any, left_out: LeftOut) -> Any:
+    """Results such as scanpy's marker genes are stored as they are from an AnnData's `uns`."""
+    if not isinstance(attrs, Mapping):
+        return attrs
+    tables = {key: value for key, value in attrs.items() if holds_tables(value)}
+    plain = {key: value for key, value in attrs.items() if key not in tables}
+    return plain | uns_attributes(tables, left_out)
 
 
 def _add(updater: _core.Updater, name: str, value: Any, file: str) -> None:

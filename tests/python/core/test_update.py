@@ -66,6 +66,16 @@ def test_none_drops_an_attribute_or_an_entry(stored):
     assert spmap.open(stored)["x"].column_names == GENES
 
 
+def test_tables_in_attributes_keep_the_names_of_their_columns(stored):
+    scores = np.rec.fromarrays([[1.5, np.nan], [3.0, 4.0]], names="T,B")
+    with pytest.warns(UserWarning, match="the type of 'uns/markers/scores'"):
+        spmap.update(stored, attrs={"markers": {"scores": scores}, "a": None})
+    assert spmap.open(stored).attrs == {
+        "b": 2,
+        "markers": {"scores": {"T": [1.5, None], "B": [3, 4]}},
+    }
+
+
 def test_none_drops_the_column_data_of_a_field_that_is_replaced(stored, dense):
     for value in (spmap.open(stored)["x"].log1p(), csr_array(dense)):
         spmap.update(stored, column_data={"x": {"n": np.arange(12)}})
