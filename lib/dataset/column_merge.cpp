@@ -18,12 +18,14 @@ std::vector<bool> find_missing_items(const Field& entry) {
   std::vector<bool> missing(static_cast<std::size_t>(entry.shape()[0]));
   const bool dense = entry.kind() == FieldKind::dense;
   const bool codes = has_categories(entry);
-  if (dense && !codes && entry.dtype() < DType::float16) return missing;
+  const bool times = holds_times(entry.schema());
+  if (dense && !codes && !times && entry.dtype() < DType::float16) return missing;
   const Tensor items = entry.load(true);
   const Array wide = dense ? cast(items.values, DType::complex128) : Array();
   const auto* const values = data_of<std::complex<double>>(wide);
-  const auto is_missing = [codes](const std::complex<double>& value) {
-    return std::isnan(value.real()) || (codes && value.real() < 0);
+  const auto is_missing = [codes, times](const std::complex<double>& value) {
+    return std::isnan(value.real()) || (codes && value.real() < 0) ||
+           (times && value.real() == static_cast<double>(kMissingTime));
   };
   for (std::int64_t i = 0; i < items.samples(); ++i) {
     const std::int64_t first = values_before(items, i);
@@ -48,6 +50,7 @@ bool can_join(const Field& first, const Field& other, bool appends) {
   const auto can_be_text = [appends](const Field& entry) {
     return holds_text(entry) || (!appends && holds_integers(entry));
   };
+  if (holds_times(first.schema()) != holds_times(other.schema())) return false;
   if (can_be_text(first) && can_be_text(other)) return true;
   return first.kind() == other.kind() && first.schema().content == other.schema().content &&
          first.schema().sample_shape == other.schema().sample_shape &&
@@ -56,21 +59,12 @@ bool can_join(const Field& first, const Field& other, bool appends) {
 
 [[noreturn]] void refuse_to_join(const Field& added, const Field& old) {
   const auto text = [](const Field& entry) {
+    if (holds_times(entry.schema())) return std::string("times");
     return has_categories(entry) ? "categories" : describe(entry.schema());
   };
   fail(ErrorCode::invalid_argument,
        "it is {}, but {} for the columns that keep their items; give an item for every column",
        text(added), text(old));
-}
-
-/// A cast to floats rounds in silence, and long integers are often ids.
-bool would_be_rounded(const Field& entry, DType dtype) {
-  if (entry.dtype() >= DType::float16 || size_of(entry.dtype()) < 8 || dtype < DType::float16)
-    return false;
-  const Array values = entry.load(true).values;
-  Array again;
-  return cast_into(cast(values, dtype), values.dtype(), again) != values.size() ||
-         !std::ranges::equal(bytes_of(again), bytes_of(values));
 }
 
 /// The samples of `parts` in turn, each of which has only the entry `name`, and then one that is
@@ -157,6 +151,15 @@ Dataset merge_entries(const std::vector<ColumnSource>& sources, std::int64_t wid
 }
 
 }  // namespace
+
+bool would_be_rounded(const Field& entry, DType dtype) {
+  if (entry.dtype() >= DType::float16 || size_of(entry.dtype()) < 8 || dtype < DType::float16)
+    return false;
+  const Array values = entry.load(true).values;
+  Array again;
+  return cast_into(cast(values, dtype), values.dtype(), again) != values.size() ||
+         !std::ranges::equal(bytes_of(again), bytes_of(values));
+}
 
 Dataset view_column_data(const std::vector<ColumnSource>& sources, std::int64_t width) {
   // The usual case takes no time or memory for each column.

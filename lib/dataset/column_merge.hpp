@@ -32,6 +32,10 @@ SPMAP_PRIVATE_API Dataset merge_column_data(const Dataset& old, const Dataset& a
                                             std::span<const std::int64_t> columns = {},
                                             std::int64_t least_columns = 0);
 
+/// Whether `dtype` cannot hold one of the field's integers. A cast to floats rounds in silence, and
+/// long integers are often ids. It loads the field.
+SPMAP_PRIVATE_API bool would_be_rounded(const Field& entry, DType dtype);
+
 /// Each sample of a field of strings, categories or integers, as text. Empty where it is missing.
 SPMAP_PRIVATE_API std::vector<std::string> read_as_text(const Field& field);
 /// A copy in memory of such a field, as categories.

@@ -109,6 +109,12 @@ std::string hints_as_nullable(const FieldSchema& field) {
 
 std::string join_hints(const FieldSchema& field, const FieldSchema& other, bool appending) {
   if (field.hints == other.hints) return field.hints;
+  // Without the hint, times would be bare counts, and a missing one the least integer.
+  if (holds_times(field) != holds_times(other) && !(appending && holds_times(field))) {
+    fail(ErrorCode::invalid_argument, "field {} holds {}, but {} in the samples before",
+         in_quotes(field.name), holds_times(other) ? "times" : "plain numbers",
+         holds_times(field) ? "times" : "plain numbers");
+  }
   const Hints known = parse_hints(field.hints);
   const Hints added = parse_hints(other.hints);
   Hints joined = Hints::object();

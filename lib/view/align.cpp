@@ -373,6 +373,7 @@ std::vector<View> align_parts(std::vector<Dataset> parts, const ConcatenateOptio
     }
     make_strings_categories(name, parts);
     make_time_units_alike(name, parts);
+    keep_nullable_integers_exact(name, parts);
     names.push_back(name);
   }
   std::vector<View> views;

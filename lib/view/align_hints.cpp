@@ -1,8 +1,11 @@
 #include "view/align_hints.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/fail.hpp"
+#include "core/values.hpp"
+#include "dataset/column_merge.hpp"
 #include "dataset/hints.hpp"
 #include "dataset/view.hpp"
 #include "spmap/writer.hpp"
@@ -26,6 +29,11 @@ std::ptrdiff_t fineness_of(const FieldSchema& field) {
   return holds_times(field) && unit != std::end(kTimeUnits) ? unit - kTimeUnits : -1;
 }
 
+Field in_memory(const FieldSchema& schema, Tensor values) {
+  const Batch batch{{schema.name, std::move(values)}};
+  return restore(serialize(batch, {.schema = {schema}, .threads = 1}))[schema.name];
+}
+
 Field with_fineness(const Field& field, std::ptrdiff_t fineness) {
   FieldSchema schema = field.schema();
   std::int64_t factor = 1;
@@ -44,8 +52,42 @@ Field with_fineness(const Field& field, std::ptrdiff_t fineness) {
     fail(ErrorCode::invalid_argument, ViewAccess::view(field).place(ViewAccess::field(field)),
          "it has a time past the range of {}, the unit of another part", escaped(type));
   }
-  const Batch scaled{{schema.name, Tensor::dense(given.shape, std::move(times))}};
-  return restore(serialize(scaled, {.schema = {schema}, .threads = 1}))[schema.name];
+  return in_memory(schema, Tensor::dense(given.shape, std::move(times)));
+}
+
+bool is_nullable(const Field& field) {
+  return !text_hint(field.schema().hints, "nullable").empty();
+}
+
+/// Whether it has at most one integer for each sample, in any of the ways to store that.
+bool is_column_of_integers(const Field& field) {
+  const FieldSchema& schema = field.schema();
+  const bool is_column = schema.kind == FieldKind::ragged
+                             ? is_nullable(field) && schema.sample_shape.size() == 1
+                             : schema.kind == FieldKind::dense && schema.sample_shape.empty();
+  return is_column && !has_categories(field) &&
+         text_hint(hints_as_nullable(schema), "nullable").find("Int") != std::string::npos;
+}
+
+/// A dense column as a ragged one with the type and hints of `model`, in which NaN is empty.
+Field as_ragged(const Field& field, const FieldSchema& model) {
+  Array values = field.load(true).values;
+  std::vector<std::int64_t> offsets{0};
+  std::vector<double> present;
+  const Array wide = cast(values, DType::float64);
+  for (const double value : wide.as<double>()) {
+    if (!std::isnan(value)) present.push_back(value);
+    offsets.push_back(std::ssize(present));
+  }
+  if (is_float(values.dtype())) values = std::move(present);
+  Array exact;
+  if (cast_into(values, model.dtype, exact) != values.size()) {
+    fail(ErrorCode::invalid_argument, ViewAccess::view(field).place(ViewAccess::field(field)),
+         "it has a value that does not fit {}, the type of another part", name_of(model.dtype));
+  }
+  FieldSchema schema{model.name, FieldKind::ragged, model.dtype, {kAnySize}};
+  schema.hints = hints_as_nullable(model);
+  return in_memory(schema, Tensor::ragged(std::move(offsets), std::move(exact)));
 }
 
 /// Whether `part` has only names of `whole`, and in the same order.
@@ -83,6 +125,26 @@ void make_time_units_alike(const std::string& name, std::vector<Dataset>& parts)
   }
 }
 
+void keep_nullable_integers_exact(const std::string& name, std::vector<Dataset>& parts) {
+  std::vector<Field> fields;
+  for (const Dataset& part : parts) {
+    if (part.contains(name)) fields.push_back(part[name]);
+  }
+  if (std::ranges::none_of(fields, is_nullable)) return;
+  if (!std::ranges::all_of(fields, is_column_of_integers)) return;
+  const bool becomes_float =
+      fields.size() < parts.size() || std::ranges::any_of(fields, is_float, &Field::dtype);
+  const auto model = std::ranges::find_if(fields, [&](const Field& field) {
+    return field.kind() == FieldKind::ragged ||
+           (becomes_float && would_be_rounded(field, DType::float64));
+  });
+  if (model == fields.end()) return;
+  for (Dataset& part : parts) {
+    if (!part.contains(name) || part[name].kind() == FieldKind::ragged) continue;
+    part = part.assign({{name, as_ragged(part[name], model->schema())}});
+  }
+}
+
 bool has_real_categories(const Field& field) {
   return has_categories(field) &&
          !(has_stand_in_category(field.schema()) && field.category_names() == Names{""});
@@ -98,13 +160,11 @@ std::string aligned_hints(std::vector<Field> fields, const Names& categories) {
   };
   if (!std::ranges::all_of(fields, has_no_say)) std::erase_if(fields, has_no_say);
 
-  const bool is_nullable = std::ranges::any_of(fields, [](const Field& field) {
-    return !text_hint(field.schema().hints, "nullable").empty();
-  });
+  const bool are_nullable = std::ranges::any_of(fields, is_nullable);
   std::optional<FieldSchema> joined;
   for (const Field& field : fields) {
     FieldSchema own = field.schema();
-    if (is_nullable) own.hints = hints_as_nullable(own);
+    if (are_nullable) own.hints = hints_as_nullable(own);
     if (joined) {
       own.hints = at_place({.file = ViewAccess::view(field).set->name()},
                            [&] { return join_hints(*joined, own, false); });

@@ -13,6 +13,10 @@ namespace spmap::detail {
 /// copied into memory.
 void make_time_units_alike(const std::string& name, std::vector<Dataset>& parts);
 
+/// Makes the nullable integers of the field `name` ragged in all parts, if they are so in one, or
+/// if floats would round them. A field that changes is copied into memory.
+void keep_nullable_integers_exact(const std::string& name, std::vector<Dataset>& parts);
+
 /// Whether it has categories other than the name that stands in for none.
 bool has_real_categories(const Field& field);
 

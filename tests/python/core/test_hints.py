@@ -141,6 +141,48 @@ def test_times_are_never_mixed(tmp_path):
         aligned(far, millis)
 
 
+def test_times_do_not_become_plain_numbers(tmp_path):
+    times = stored(tmp_path / "a.spmap", [2, MISSING_TIME], time="datetime64[s]")
+    plain = stored(tmp_path / "set", [1], append=True)
+    for parts in ([times, plain], [plain, times]):
+        for align in (None, "union"):
+            with pytest.raises(ValueError, match="plain numbers"):
+                spmap.concatenate(parts, align=align)
+        with pytest.raises(spmap.FormatError, match="plain numbers"):
+            spmap.convert(parts, tmp_path / "both.spmap")
+    with pytest.raises(spmap.FormatError, match="holds times, but plain numbers"):
+        spmap.convert(times, tmp_path / "set", append=True)
+
+
+def test_a_missing_time_of_a_column_hides_no_other(tmp_path):
+    pd = pytest.importorskip("pandas")
+    parts = []
+    for items in (pd.to_datetime([None, "2001"]), pd.to_datetime(["2002", "2003"]), [4, 5]):
+        path = tmp_path / f"{len(parts)}.spmap"
+        table = {"x": {"seen": pd.Series(items)}}
+        spmap.save(path, spmap.sparse(np.eye(2)), column_names={"x": ["a", "b"]}, column_data=table)
+        parts.append(spmap.open(path))
+    for chosen, years in [(parts[:2], [2002, 2001]), (parts[::2], [np.nan, 2001])]:
+        seen = spmap.concatenate(chosen, align="union").to_anndata().var["seen"]
+        np.testing.assert_array_equal(seen.dt.year, years)
+
+
+def test_aligning_rounds_no_nullable_integer(tmp_path):
+    pytest.importorskip("pandas")
+    long = stored(tmp_path / "a.spmap", [2**60 + 1], nullable="Int64")
+    gaps = stored(tmp_path / "b.spmap", [np.nan, 3], nullable="Int8")
+    lacking = stored(tmp_path / "c.spmap", [1.5], name="g")
+    ragged = spmap.concatenate([long, lacking], align="union")
+    for parts, values in [
+        ([long, lacking], [2**60 + 1, -1]),
+        ([gaps, long], [-1, 3, 2**60 + 1]),
+        ([ragged, gaps, long], [2**60 + 1, -1, -1, 3, 2**60 + 1]),
+    ]:
+        view = pickle.loads(pickle.dumps(spmap.concatenate(parts, align="union")))
+        column = view.to_pandas()["f"]
+        assert (column.dtype, column.fillna(-1).tolist()) == ("Int64", values)
+
+
 def test_an_append_leaves_the_dataset_its_hints(tmp_path):
     stored(tmp_path / "set", [1], append=True, time="datetime64[s]", layout="dense")
     with spmap.Writer(tmp_path / "set", append=True) as writer:
