@@ -113,7 +113,14 @@ ConvertOptions options_from(std::string_view format, unsigned bits) {
     options.empty = options.pack ? EmptyCells::zero : EmptyCells::nan;
     if (options.transpose) options.id_column = "1";
     if (options.duplicates == Duplicates::error) options.drop_columns = {"0"};
+  } else if (format == "table" && options.duplicates == Duplicates::error) {
+    options.keep = {"all"};
+    if (options.pack) options.keep.emplace_back("1");
   }
+  if (format == "10x" && std::exchange(options.label, {})) {
+    options.keep = {options.pack ? "columns/1" : "all"};
+  }
+  if (format == "10x" && std::exchange(options.index_base, {})) options.feature_type = "Peaks";
   return options;
 }
 

@@ -50,6 +50,20 @@ TENX = (
     "%%MatrixMarket matrix coordinate integer general\n3 2 3\n1 1 4\n3 1 1\n2 2 7\n\f"
     "G1\tA\tGene Expression\nG2\tB\tGene Expression\nP1\tC\tAntibody Capture\n\fAAAC-1\nTTTG-1\n"
 )
+# With the bit that asks each of the two formats for --keep.
+KEPT = {
+    "table": (
+        32,
+        'id,n,a,site,ok,late\nr1,9007199254740993,0,"n,""w""",true,\nr2,007,2.5,,false,NA\n'
+        "r3,-1,1,s,true,u\n",
+    ),
+    "10x": (
+        16,
+        "%%MatrixMarket matrix coordinate integer general\n2 2 2\n1 1 4\n2 2 7\n\f"
+        "G1\tA\tGene Expression\tchr1\t5\nP1\tC\tPeaks\t\t2.5\n\f"
+        '\tbarcode\tx\treads\n1\tAAAC-1\t"a ""b"""\t007\n2\tTTTG-1\n',
+    ),
+}
 
 
 def written(write: Callable[..., object], *arguments: object, **options: object) -> bytes:
@@ -134,4 +148,8 @@ def seeds_of(target: str) -> list[bytes]:
     files |= {"npy": npy_files(), "npz": npz_files(), "tfrecord": tfrecord_files()}
     files["10x"] = [TENX.encode()]
     options = (DEFAULTS, PACK, TRANSPOSE, SHAPE, LABEL)
-    return [option + file for file in files[target] for option in options]
+    seeds = [option + file for file in files[target] for option in options]
+    if target in KEPT:
+        bit, text = KEPT[target]
+        seeds += [bytes([bit | option[0]]) + text.encode() for option in options]
+    return seeds
