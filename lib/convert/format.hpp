@@ -99,7 +99,7 @@ class SPMAP_PRIVATE_API ImportSink {
   virtual void set_column_data(std::string_view field, const Dataset& data);
   /// Value i of an int32 field stands for names[i], and a negative value for none. Call it before
   /// the batches that use these values, and again if the list grows.
-  virtual void set_category_names(std::string_view field, std::vector<std::string> names);
+  virtual void set_category_names(std::string_view field, const std::vector<std::string>& names);
   /// A JSON object. A key that an earlier input gave another value is left out.
   virtual void add_attributes(const std::string& json);
 

@@ -100,7 +100,7 @@ void check_options(const ConvertOptions& options, const Format& output) {
   require_usage(!options.align_on || options.align != Align::none,
                 "--align-on needs --align union or --align intersection");
   require_usage(!options.align_on || !options.transpose,
-                "--align-on names data of the columns, which --transpose leaves out");
+                "--align-on names data of the columns, which --transpose turns into samples");
   refuse_options(options, kTargetOnlyOptions & ~output.output_options, output.name, "output");
 }
 

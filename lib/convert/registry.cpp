@@ -152,7 +152,7 @@ void ImportSink::add_entry_lines(const Array& coordinates, const Array& values,
 void ImportSink::set_column_names(std::vector<std::string>) {}
 void ImportSink::set_other_column_names(std::string_view, std::vector<std::string>) {}
 void ImportSink::set_column_data(std::string_view, const Dataset&) {}
-void ImportSink::set_category_names(std::string_view, std::vector<std::string>) {}
+void ImportSink::set_category_names(std::string_view, const std::vector<std::string>&) {}
 void ImportSink::add_attributes(const std::string&) {}
 void ImportSink::start_indices_at_zero() {}
 void ImportSink::make_label_lists(DType) {}

@@ -50,6 +50,8 @@ TEST_F(KeepTest, TheTypeChangesNoCell) {
   EXPECT_EQ(kept("TRUE", "false").dtype(), DType::boolean);
   EXPECT_THAT(kept("02134", "10001").category_names(), ElementsAre("02134", "10001"));
   EXPECT_THAT(summary.assumed, mentions("column 1 ('k') is kept as categories"));
+  EXPECT_THAT(kept("001.0", "250.1").category_names(), ElementsAre("001.0", "250.1"));
+  EXPECT_THAT(kept("true", "2").category_names(), ElementsAre("true", "2"));
   EXPECT_THAT(kept("9007199254740993", "").category_names(), ElementsAre("9007199254740993"));
   EXPECT_EQ(show(read("a;k\n1,5;2,25\n", {.keep = {"k"}})["k"]), "2.25");
 }
@@ -77,6 +79,30 @@ TEST_F(KeepTest, ANameThatIsTakenOrMissingGetsAPrefix) {
   EXPECT_EQ(show(read("1,2,3\n4,5,6\n", {.keep = {"1"}})["columns/1"]), "2 5");
 }
 
+TEST_F(KeepTest, ColumnsOfOneNameHaveTheirOwnTypes) {
+  const Dataset data = read("a,k,k\n1,p,5\n2,q,6\n", {.keep = {"all"}});
+  EXPECT_THAT(field_names(data), ElementsAre("x", "columns/1"));
+  EXPECT_EQ(show(data["x"]), "[2, 2] 0,0=1 0,1=5 1,0=2 1,1=6");
+}
+
+TEST_F(KeepTest, AFirstRowWithManyWordsIsNoLineOfUnits) {
+  const Dataset data = read("a,j,k,l,m\n5,t,u,v,w\n1,,,,\n2,,,,\n", {.keep = {"all", "j"}});
+  EXPECT_EQ(show(data["m"]), "0 -1 -1");
+  EXPECT_EQ(show(read("name,a,note\nRex,1,bites\nTom,2,\nBo,3,\n", {.keep = {"all"}})["note"]),
+            "0 -1 -1");
+}
+
+TEST_F(KeepTest, ColumnsOfWordsDoNotHideTheDelimiter) {
+  for (const std::string header : {"", "name;site;kind;weight\n"}) {
+    const Dataset data =
+        read(header + "Rex;north;dog;12,5\nTom;south;cat;4,25\n", {.keep = {"all"}});
+    EXPECT_EQ(show(data["x"]), "[2, 1] 0,0=12.5 1,0=4.25");
+  }
+  const Dataset data = read("a\tb\tc\tids\n1\tp\tq\t4,5,6\n2\tr\ts\t7,8,9\n", {.keep = {"all"}});
+  EXPECT_THAT(data["ids"].category_names(), ElementsAre("4,5,6", "7,8,9"));
+  EXPECT_EQ(show(read("a,\tb\n1,\t2\n", {.keep = {"b"}})["b"]), "2");
+}
+
 TEST_F(KeepTest, WrongNamesAreRefused) {
   EXPECT_TRUE(refuses(kPets, {"'colour'", "--keep takes 'name', 'site'"}, {.keep = {"colour"}}));
   EXPECT_TRUE(refuses(kPets, {"both --keep and --drop-columns"},
@@ -98,6 +124,44 @@ TEST_F(KeepTest, OneOfTheAlignedInputsMustHaveTheName) {
   EXPECT_EQ(show(run(inputs, {.align = Align::union_, .keep = {"age"}})["age"]), "2 nan");
   EXPECT_THAT([&] { run(inputs, {.align = Align::union_, .keep = {"size"}}); },
               testing::ThrowsMessage<Error>(testing::HasSubstr("no column is named 'size'")));
+}
+
+TEST_F(KeepTest, AlignedTablesDecideTheTypesTogether) {
+  const std::vector inputs{file("one", "b,site,zip\n0.5,7,10001\n"),
+                           file("two", "a,site,zip\n0.5,north,02134\n"),
+                           file("three", "site,zip,a\n,,0.5\n")};
+  const Dataset data = run(inputs, {.align = Align::union_, .keep = {"all", "zip"}});
+  EXPECT_THAT(data["x"].column_names(), ElementsAre("b", "a"));
+  EXPECT_THAT(data["site"].category_names(), ElementsAre("7", "north"));
+  EXPECT_THAT(data["zip"].category_names(), ElementsAre("10001", "02134"));
+  EXPECT_EQ(show(data["zip"]), "0 1 -1");
+}
+
+TEST_F(KeepTest, AlignedAppendsFollowTheFieldsOfTheDataset) {
+  ConvertOptions options{.append = true, .align = Align::union_, .keep = {"all", "age"}};
+  run({file("one", "a,site,age\n0.5,north,2\n")}, options, "set");
+  options.keep = {"all"};
+  const Dataset data = run({file("two", "b,site,age\n0.5,7,3\n")}, options, "set");
+  EXPECT_THAT(data["x"].column_names(), ElementsAre("a", "b"));
+  EXPECT_THAT(data["site"].category_names(), ElementsAre("north", "7"));
+  EXPECT_EQ(show(data["age"]), "2 3");
+}
+
+TEST_F(KeepTest, TransposedAppendsFollowTheColumnDataOfTheDataset) {
+  ConvertOptions options{.transpose = true, .append = true, .keep = {"all", "length"}};
+  run({file("one", "gene,length,c1\nA,10,1\nB,20,2\n")}, options, "set");
+  options.keep = {"all"};
+  const Dataset data = run({file("two", "gene,length,c2\nA,10,3\nB,20,4\n")}, options, "set");
+  EXPECT_EQ(show(data["x"]), "[2, 2] 0,0=1 0,1=2 1,0=3 1,1=4");
+}
+
+TEST_F(KeepTest, AligningNamesTheIntegersThatItRounds) {
+  const auto lacking = file("lacking", "a,b\n1,2\n");
+  const ConvertOptions options{.force = true, .align = Align::union_, .keep = {"id"}};
+  run({file("short", "a,id\n1,9007199254740992\n"), lacking}, options);
+  EXPECT_THAT(summary.left_out, testing::IsEmpty());
+  run({file("long", "a,id\n1,9007199254740993\n"), lacking}, options);
+  EXPECT_THAT(summary.left_out, mentions("the last digits of the integers of 'id'"));
 }
 
 TEST_F(KeepTest, SpmapInputTakesAllAndNoNames) {

@@ -52,9 +52,10 @@ class KeepChoice {
 /// The columns of a list that --keep asks for, besides those that are read anyway.
 class OtherColumns {
  public:
-  /// A name that is `taken` gets `axis` as its prefix.
+  /// A name that is `taken` gets `axis` as its prefix. A column that `earlier` has keeps its type.
   OtherColumns(const NameList& list, const std::vector<std::size_t>& used, const std::string& axis,
-               const std::vector<std::string_view>& taken, KeepChoice& choice) {
+               const std::vector<std::string_view>& taken, KeepChoice& choice,
+               const std::optional<Dataset>& earlier = std::nullopt) {
     for (std::size_t column = 0; column < list.width(); ++column) {
       if (std::ranges::count(used, column) != 0) continue;
       std::string name = list.title_of(column);
@@ -64,16 +65,19 @@ class OtherColumns {
       }
       if (std::ranges::count(taken, name) != 0) name = fmt::format("{}/{}", axis, name);
       positions_.push_back(column);
-      columns_.emplace_back(name, list.kinds_of(column), DecimalMark::point);
+      CellKinds kinds = list.kinds_of(column);
+      if (earlier && earlier->contains(name)) kinds.add_stored((*earlier)[name]);
+      columns_.emplace_back(name, kinds, DecimalMark::point);
     }
   }
 
   std::vector<KeptColumn>& columns() { return columns_; }
   const std::vector<std::string>& left_out() const { return left_out_; }
 
-  void add(const std::vector<std::string>& cells) {
+  /// Adds the line that `list` is at.
+  void add(const NameList& list) {
     for (std::size_t i = 0; i < columns_.size(); ++i) {
-      columns_[i].add(positions_[i] < cells.size() ? cells[positions_[i]] : "", decoder_);
+      columns_[i].add(list.cell(positions_[i]), decoder_);
     }
   }
 
@@ -115,6 +119,13 @@ struct TenxFeatures {
   std::vector<std::int64_t> columns;
 };
 
+/// The first, unless its title says that it holds names or is missing, and another is called ids.
+std::size_t find_id_column(const NameList& list) {
+  const bool is_first_named = list.column_named({"symbol", "name"}) == 0U;
+  if (!is_first_named && list.title_of(0) != "columns/0") return 0;
+  return list.column_named({"gene_id", "feature_id", "ensembl"}).value_or(0);
+}
+
 TenxFeatures read_tenx_features(const Path& path, NameList list, const ImportJob& job,
                                 KeepChoice& choice) {
   const bool are_peaks = path.filename().string().find("peaks.bed") != std::string::npos;
@@ -123,7 +134,6 @@ TenxFeatures read_tenx_features(const Path& path, NameList list, const ImportJob
   const bool aligns_on_ids = key == "gene_ids" || key == "id";
   const bool aligns_on_types = key == "feature_types" || key == "feature_type";
   const bool keeps_ids = choice.wants("var", "gene_ids", "id");
-  const bool keeps_types = choice.wants("var", "feature_types", "feature_type");
   if (key && !aligns_on_ids && !aligns_on_types) {
     fail(ErrorCode::format, {.file = path.string()},
          "has no {} to align on; 10x features have 'gene_ids' and 'feature_types'",
@@ -139,7 +149,11 @@ TenxFeatures read_tenx_features(const Path& path, NameList list, const ImportJob
                                       ? list.column_named({"feature_type", "v3"})
                                             .value_or(list.column_named({"type"}).value_or(-1))
                                       : 2;
-  OtherColumns others(list, {0, name_column, type_column}, "var",
+  const std::size_t id_column = are_peaks ? 0 : find_id_column(list);
+  // A list without types gives none, though its features count as genes.
+  const bool keeps_types =
+      type_column < list.width() && choice.wants("var", "feature_types", "feature_type");
+  OtherColumns others(list, {id_column, name_column, type_column}, "var",
                       {"gene_ids", "feature_types", key.value_or("")}, choice);
   std::vector<std::string> ids;
   std::vector<std::string> types;
@@ -159,10 +173,11 @@ TenxFeatures read_tenx_features(const Path& path, NameList list, const ImportJob
     kept_types.insert(type);
     features.columns.push_back(std::ssize(features.names));
     features.names.push_back(cells[cells.size() > name_column ? name_column : 0]);
-    if (keeps_ids || aligns_on_ids) ids.push_back(cells[0]);
+    const std::string& id = cells[cells.size() > id_column ? id_column : 0];
+    if (keeps_ids || aligns_on_ids) ids.push_back(id);
     if (keeps_types || aligns_on_types) types.push_back(type);
-    others.add(cells);
-    has_ids = has_ids || cells[0] != features.names.back();
+    others.add(list);
+    has_ids = has_ids || id != features.names.back();
   }
   const std::vector<std::string> dropped(dropped_types.begin(), dropped_types.end());
   if (wanted && features.names.empty()) {
@@ -211,7 +226,8 @@ class CellSink final : public ImportSink {
     features_ = read_tenx_features(files_.features,
                                    list(files_.features, 1 - cell_axis_, "features"), job_, choice);
     NameList barcodes = list(files_.barcodes, cell_axis_, "barcodes");
-    OtherColumns others(barcodes, {0}, "obs", {kTensorField, kSampleNameField}, choice);
+    OtherColumns others(barcodes, {0}, "obs", {kTensorField, kSampleNameField}, choice,
+                        kept_before(job_));
     choice.note_unknown(sink_);
     plan.samples = shape[cell_axis_];
     sample_shape[0] = std::ssize(features_.names);
@@ -255,7 +271,7 @@ class CellSink final : public ImportSink {
       size_bytes = 0;
     };
     for (std::vector<std::string> cells; list.next(cells);) {
-      others.add(cells);
+      others.add(list);
       size_bytes += cells[0].size() + (1 + cells.size()) * sizeof(std::string);
       barcodes.push_back(std::move(cells[0]));
       if (size_bytes >= batch_bytes()) flush();

@@ -62,8 +62,7 @@ void NameList::survey(const ImportJob& job) {
   if (job.options.keep.empty()) return;
   std::vector<std::string> cells;
   while (next(cells)) {
-    cells.resize(width());
-    for (std::size_t i = 0; i < width(); ++i) kinds_[i].add(cells[i], DecimalMark::point);
+    for (std::size_t i = 0; i < width(); ++i) kinds_[i].add(cell(i), DecimalMark::point);
   }
   restart();
   if (has_header()) next(cells);
@@ -92,9 +91,9 @@ bool NameList::next(std::vector<std::string>& names) {
     reader_->at_line(line->number, [&] { split(line->text); });
   }
   names.clear();
-  for (const std::string_view cell :
-       std::span(cells_).subspan(skips_first_cell_ && cells_.size() > 1 ? 1 : 0)) {
-    names.emplace_back(cell.starts_with('"') ? unquoted(cell) : cell);
+  if (skips_first_cell_ && cells_.size() > 1) cells_.erase(cells_.begin());
+  for (const std::string_view text : cells_) {
+    names.emplace_back(text.starts_with('"') ? unquoted(text) : text);
   }
   return true;
 }

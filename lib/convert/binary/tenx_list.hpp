@@ -32,6 +32,10 @@ class NameList {
 
   /// The cells of the next line that is not blank.
   bool next(std::vector<std::string>& names);
+  /// A cell of that line as the file has it, with its quotes. Empty past the line's end.
+  std::string_view cell(std::size_t column) const {
+    return column < cells_.size() ? cells_[column] : std::string_view();
+  }
 
  private:
   void find_header(const ImportJob& job, std::int64_t count, std::string_view what,

@@ -118,7 +118,7 @@ class ImportWriter final : public ImportSink {
     const bool are_partial = width != plan_.least_widths.end() && std::ssize(names) < width->second;
     naming_input([&] { names_.set_columns(field, std::move(names), are_partial); });
   }
-  void set_category_names(std::string_view field, std::vector<std::string> names) override {
+  void set_category_names(std::string_view field, const std::vector<std::string>& names) override {
     names_.set_categories(field, names);
   }
   void note_assumed(std::string phrase) override {
@@ -771,6 +771,11 @@ std::vector<std::int64_t> run_import(const Conversion& conversion, ConvertSummar
       ImportSink& sink = transposes ? static_cast<ImportSink&>(transposer) : writer;
       ImportJob job = job_for(conversion, *inputs[i], conversion.options, sink, state);
       job.later_inputs = std::span(inputs).subspan(i + 1);
+      if (const auto& context = conversion.context) {
+        job.earlier = context->earlier;
+        job.later_inputs = context->later_inputs;
+        job.shared_state = context->shared_state;
+      }
       conversion.reader->import(job);
       writer.end_input(transposer.finish());
     }

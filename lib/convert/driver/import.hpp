@@ -2,9 +2,11 @@
 
 // An import as the driver sees it: inputs of one format, read into an spmap file or dataset.
 
+#include <any>
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,6 +17,14 @@
 #include "spmap/scan.hpp"
 
 namespace spmap::detail {
+
+/// What the importer of an aligned part needs to read it as it would among the other inputs. The
+/// members are those of ImportJob.
+struct PartContext {
+  const Dataset* earlier = nullptr;
+  std::vector<const Input*> later_inputs{};
+  std::shared_ptr<std::any> shared_state{};
+};
 
 struct Conversion {
   std::vector<Input> inputs;
@@ -38,6 +48,7 @@ struct Conversion {
   std::string attributes{};
   /// For a part that is aligned: takes the error about each name of --keep that the input lacks.
   std::multimap<std::string, Error>* unknown_keeps = nullptr;
+  std::optional<PartContext> context{};
 };
 
 /// Sets `format` and `reader`, from the options or else from the content.

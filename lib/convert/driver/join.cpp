@@ -6,37 +6,20 @@
 #include <map>
 #include <numeric>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
 #include "convert/driver/import.hpp"
+#include "convert/driver/join_notes.hpp"
 #include "convert/driver/name_merger.hpp"
 #include "core/fail.hpp"
 #include "core/schema.hpp"
 #include "core/values.hpp"
-#include "dataset/column_merge.hpp"
 #include "dataset/hints.hpp"
 #include "view/align.hpp"
 #include "view/concatenate.hpp"
 
 namespace spmap::detail {
 namespace {
-
-using Keys = std::vector<std::string>;
-
-/// What identifies each column, as text. Empty if the field lacks that.
-Keys keys_of(const Field& field, const std::optional<std::string>& align_on) {
-  if (!align_on) return field.column_names();
-  const Dataset data = field.column_data();
-  if (!data.contains(*align_on)) return {};
-  try {
-    return read_as_text(data[*align_on]);
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::wrong_type) throw;
-    fail(ErrorCode::format, "the column data {} is neither text nor integers",
-         in_quotes(*align_on));
-  }
-}
 
 /// An error unless each column has a key of its own. concatenate() checks that too, but knows
 /// neither the user's name for a temporary file nor the option that helps.
@@ -73,6 +56,7 @@ class Joiner {
     for (std::size_t i = 0; aligns && i < conversion.inputs.size(); ++i) {
       add_group({conversion.inputs[i]});
     }
+    if (aligns && !options_.keep.empty()) relate_tables();
     std::vector<const Format*> formats;
     for (const Conversion& group : groups_) {
       if (std::ranges::count(formats, group.format) == 0) formats.push_back(group.format);
@@ -100,13 +84,12 @@ class Joiner {
 
  private:
   void add_group(std::vector<Input> inputs);
+  void relate_tables();
   void check_taken_by(const std::vector<const Format*>& formats) const;
   void read_groups();
   void check_parts() const;
   Dataset drop_what_earlier_lacks(Dataset data) const;
   Dataset fit_to_earlier(Dataset data) const;
-  void note_gaps(const Dataset& joined) const;
-  void note_losses(const Field& own, const Field& joined, const std::string& file) const;
 
   void note_unshared(const std::string& field) const {
     add_phrase(summary_.left_out,
@@ -155,6 +138,19 @@ void Joiner::add_group(std::vector<Input> inputs) {
     group.appended_to = group.appended_to->drop({options_.source_field.value()});
   }
   inherit_index_base(group);
+}
+
+// Text has no types, so all tables and the earlier data decide which columns --keep takes, and as
+// what.
+void Joiner::relate_tables() {
+  const std::optional<Dataset>& old = earlier();
+  PartContext context{.earlier = old ? &*old : nullptr,
+                      .shared_state = std::make_shared<std::any>()};
+  for (auto group = groups_.rbegin(); group != groups_.rend(); ++group) {
+    if (group->reader->name != "table") continue;
+    group->context = context;
+    context.later_inputs.insert(context.later_inputs.begin(), &group->inputs.front());
+  }
 }
 
 void Joiner::check_taken_by(const std::vector<const Format*>& formats) const {
@@ -295,67 +291,6 @@ Dataset Joiner::fit_to_earlier(Dataset data) const {
   return data;
 }
 
-void Joiner::note_gaps(const Dataset& joined) const {
-  const Keys keys = keys_of(tensor_of(joined), options_.align_on);
-  const std::unordered_set<std::string_view> kept(keys.begin(), keys.end());
-  for (std::size_t i = 0; i < parts_.size(); ++i) {
-    const std::string file = escaped(conversion_.inputs[i].name());
-    const Keys own = keys_of(tensor_of(parts_[i]), options_.align_on);
-    const auto found = std::ranges::count_if(own, [&](auto& key) { return kept.contains(key); });
-    if (found < std::ssize(own)) {
-      add_phrase(summary_.left_out, fmt::format("{} of the {} columns of {}",
-                                                std::ssize(own) - found, own.size(), file));
-    }
-    if (found < std::ssize(keys)) {
-      add_phrase(summary_.assumed, fmt::format("{} lacks {} of the {} columns, which are 0 there",
-                                               file, std::ssize(keys) - found, keys.size()));
-    }
-    for (const Field& field : joined.fields()) {
-      if (parts_[i].contains(field.name())) note_losses(parts_[i][field.name()], field, file);
-      if (parts_[i].contains(field.name()) || field.name() == options_.source_field) continue;
-      add_phrase(summary_.assumed,
-                 fmt::format("{} lacks the field {}, which is NaN, -1 or empty there", file,
-                             in_quotes(field.name())));
-    }
-  }
-}
-
-/// Names the column data that gives way to that of another part. For a field other than the tensor
-/// and its layers, it also counts the columns that are lost.
-void Joiner::note_losses(const Field& own, const Field& joined, const std::string& file) const {
-  const bool has_key = options_.align_on && own.column_data().contains(*options_.align_on);
-  const auto key = has_key ? options_.align_on : std::nullopt;
-  const Keys all = keys_of(joined, key);
-  std::unordered_map<std::string_view, std::int64_t> places;
-  for (const std::string& each : all) places.try_emplace(each, std::ssize(places));
-  if (all.empty() || places.size() != all.size()) return;
-  const Keys keys = keys_of(own, key);
-  std::vector<std::int64_t> own_columns;
-  std::vector<std::int64_t> joined_columns;
-  for (std::int64_t column = 0; column < std::ssize(keys); ++column) {
-    const auto place = places.find(keys[static_cast<std::size_t>(column)]);
-    if (place == places.end()) continue;
-    own_columns.push_back(column);
-    joined_columns.push_back(place->second);
-  }
-  const bool is_tensor = own.name() == tensor_of(parts_.front()).name();
-  const std::string where = is_tensor ? file : fmt::format("{} in {}", in_quotes(own.name()), file);
-  if (own_columns.size() < keys.size() && !is_tensor && !own.name().starts_with(kLayersPrefix)) {
-    add_phrase(summary_.left_out,
-               fmt::format("{} of the {} columns of {}", keys.size() - own_columns.size(),
-                           keys.size(), where));
-  }
-  const Dataset data = own.column_data();
-  if (data.fields().empty()) return;
-  const Dataset given = data.subset(own_columns);
-  const Dataset kept = joined.column_data().subset(joined_columns);
-  for (const std::string& entry : differing_entries(kept, given, false)) {
-    add_phrase(summary_.left_out,
-               fmt::format("the column data {} of {}, which differs from the data before it",
-                           in_quotes(entry), where));
-  }
-}
-
 Dataset Joiner::join() {
   const bool aligns = options_.align != Align::none;
   const bool follows_earlier = aligns && earlier().has_value();
@@ -376,7 +311,10 @@ Dataset Joiner::join() {
       }
     }
     if (follows_earlier) joined = fit_to_earlier(joined);
-    if (aligns) note_gaps(joined);
+    for (std::size_t i = 0; aligns && i < parts_.size(); ++i) {
+      note_what_aligning_changes({parts_[i], tensor_of(parts_[i]), conversion_.inputs[i].name()},
+                                 joined, tensor_of(joined), options_, summary_);
+    }
     return joined;
   } catch (const Error& error) {
     if (error.code() == ErrorCode::io || error.code() == ErrorCode::corrupt) throw;

@@ -4,6 +4,7 @@ convert_parts += {'driver': files(
   'import.cpp',
   'import_output.cpp',
   'join.cpp',
+  'join_notes.cpp',
   'name_merger.cpp',
   'spmap_format.cpp',
   'transposer.cpp',

@@ -32,6 +32,7 @@ void NameMerger::start_from(const Dataset& earlier, bool is_continued) {
     set_categories(field.name(), field.category_names());
     FieldNames& merged = names_of(field.name());
     merged.recoding.clear();
+    merged.changes_codes = false;
     if (is_ordered(field.schema().hints, merged.categories.size())) {
       merged.ranked = merged.categories.size();
     }
@@ -116,6 +117,7 @@ void NameMerger::set_categories(std::string_view field, const Names& names) {
     const auto [known, is_new] = merged.codes.try_emplace(names[code], next);
     if (is_new || is_first) merged.categories.push_back(names[code]);
     merged.recoding.push_back(is_first ? next : known->second);
+    merged.changes_codes |= std::cmp_not_equal(merged.recoding.back(), code);
   }
 }
 
@@ -124,11 +126,8 @@ void NameMerger::recode(Batch& batch) {
     const auto merged = fields_.find(name);
     if (merged == fields_.end()) continue;
     merged->second.has_values = merged->second.has_values || !holds_only_missing_codes(tensor);
+    if (!merged->second.changes_codes) continue;
     const std::vector<std::int64_t>& recoding = merged->second.recoding;
-    std::int64_t unchanged = 0;
-    if (std::ranges::all_of(recoding, [&](std::int64_t code) { return code == unchanged++; })) {
-      continue;
-    }
     const Array wide = cast(tensor.values, DType::int64);
     std::vector<std::int64_t> codes;
     for (const std::int64_t code : wide.as<std::int64_t>()) {
@@ -158,6 +157,7 @@ void NameMerger::end_input(const Schema& schema, bool has_samples) {
            in_quotes(field.name), merged.recoding.empty() ? "plain numbers" : "named categories");
     }
     merged.recoding.clear();
+    merged.changes_codes = false;
   }
 }
 

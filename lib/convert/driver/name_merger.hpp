@@ -63,6 +63,8 @@ class NameMerger {
     std::unordered_map<std::string, std::int64_t> codes;
     /// For each code of the current input, the common one.
     std::vector<std::int64_t> recoding;
+    /// Whether one of those differs from its code.
+    bool changes_codes = false;
     /// With the hints on which the inputs agree.
     std::optional<FieldSchema> hinted;
     /// The most categories that one input ranks, and whether none contradicts their common order.

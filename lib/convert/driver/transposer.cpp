@@ -180,11 +180,12 @@ void Transposer::set_column_data(std::string_view field, const Dataset& data) {
       fmt::format("the column data of {}, whose columns are now samples", in_quotes(field)));
 }
 
-void Transposer::set_category_names(std::string_view field, std::vector<std::string> names) {
+void Transposer::set_category_names(std::string_view field, const std::vector<std::string>& names) {
   if (given_ && field == given_->schema[0].name) {
-    next_.set_category_names(field, std::move(names));
+    next_.set_category_names(field, names);
   } else if (find_field(new_entries_.schema, field) != nullptr && !names.empty()) {
-    new_entries_.category_names[std::string(field)] = std::move(names);
+    std::vector<std::string>& known = new_entries_.category_names[std::string(field)];
+    for (std::size_t code = known.size(); code < names.size(); ++code) known.push_back(names[code]);
   }
 }
 

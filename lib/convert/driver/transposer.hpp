@@ -27,7 +27,7 @@ class Transposer final : public ImportSink {
   void set_column_names(std::vector<std::string> names) override;
   void set_other_column_names(std::string_view field, std::vector<std::string> names) override;
   void set_column_data(std::string_view field, const Dataset& data) override;
-  void set_category_names(std::string_view field, std::vector<std::string> names) override;
+  void set_category_names(std::string_view field, const std::vector<std::string>& names) override;
   void add_attributes(const std::string& json) override { next_.add_attributes(json); }
   void start_indices_at_zero() override;
   void make_label_lists(DType /*dtype*/) override { leave_out(kLabelField); }

@@ -88,7 +88,7 @@ class DialectFinder {
       fail(ErrorCode::format, {.file = reader.name()},
            "this is a Matrix Market file; give --from mtx");
     }
-    dialect_.delimiter = find_delimiter(reader, body_of(head), options);
+    dialect_.delimiter = find_delimiter(reader, head, options);
     if (!options.delimiter) assume("cells are separated by " + delimiter_name(dialect_.delimiter));
   }
 
@@ -223,9 +223,13 @@ class DialectFinder {
       const bool is_missing_row =
           line.width > 1 && std::all_of(cells_.begin() + 1, cells_.end(), is_mark_of_missing);
       if (is_below_names && line.width > 1 && (options_.ids || is_missing_row)) return i;
-      if (line.width == dialect_.width && line.width != 0) {
+      // Any number of kept columns, the last ones too, may have a word here and in few other rows.
+      const bool fills_last_columns =
+          !options_.keep.empty() && line.width > dialect_.width && line.full_width == full_width_;
+      if ((line.width == dialect_.width && line.width != 0) || fills_last_columns) {
         const bool has_share_of_numbers =
-            line.numbers > 0 && 3 * line.numbers + words_in_data_ >= line.width;
+            line.numbers > 0 &&
+            (3 * line.numbers + words_in_data_ >= line.width || !options_.keep.empty());
         if (std::ranges::any_of(cells_, is_error_code) || (is_below_names && has_share_of_numbers))
           return i;
         is_below_names |= line.numbers == 0 && (options_.ids || !may_be_prose(lines_[i]));

@@ -15,13 +15,14 @@ void CellKinds::add(std::string_view cell, DecimalMark mark) {
   const std::string_view text = trimmed(unquoted(cell));
   const bool has_sign = text.starts_with('-') || text.starts_with('+');
   const std::string_view digits = text.substr(has_sign ? 1 : 0);
+  has_codes_ |= digits.size() > 1 && digits[0] == '0' && is_digit(digits[1]);
   if (!digits.empty() && std::ranges::all_of(digits, is_digit)) {
     const WholeNumber number =
         to_whole_number(text, mark).value_or(WholeNumber{.overflowed = true});
     has_integers_ = true;
     has_long_integers_ |= number.magnitude > std::uint64_t{1}
                                                  << std::numeric_limits<double>::digits;
-    has_codes_ |= (digits.size() > 1 && digits[0] == '0') || number.overflowed ||
+    has_codes_ |= number.overflowed ||
                   std::cmp_greater(number.magnitude, std::numeric_limits<std::int64_t>::max());
   } else if (const auto number = to_float<double>(text, mark)) {
     has_fractions_ = true;
@@ -34,18 +35,25 @@ void CellKinds::add(std::string_view cell, DecimalMark mark) {
 }
 
 void CellKinds::add_stored(const Field& field) {
-  has_words_ |= !field.category_names().empty();
-  has_fractions_ |= is_float(field.dtype());
+  has_words_ |= !field.category_names().empty() || field.schema().content == Content::utf8;
+  has_gaps_ |= is_float(field.dtype());
 }
 
 bool CellKinds::needs_text() const noexcept {
-  return has_words_ || has_codes_ || (has_long_integers_ && (has_fractions_ || has_gaps_));
+  return has_words_ || has_codes_ || (has_long_integers_ && (has_fractions_ || has_gaps_)) ||
+         (has_truth_values_ && (has_integers_ || has_fractions_));
 }
 
 DType CellKinds::dtype() const noexcept {
   if (needs_text()) return DType::int32;
   if (has_fractions_ || has_gaps_ || (!has_integers_ && !has_truth_values_)) return DType::float64;
   return has_integers_ ? DType::int64 : DType::boolean;
+}
+
+std::optional<Dataset> kept_before(const ImportJob& job) {
+  if (job.earlier == nullptr || job.earlier->fields().empty()) return std::nullopt;
+  if (!job.options.transpose) return *job.earlier;
+  return job.earlier->fields()[tensor_position(job.earlier->schema())].column_data();
 }
 
 void WordCodes::start_from(const ImportJob& job) {

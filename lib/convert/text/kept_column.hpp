@@ -4,6 +4,7 @@
 // all of its cells, so that none of them changes.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -38,6 +39,10 @@ class CellKinds {
   bool has_long_integers_ = false;  // Which float64 would round.
   bool has_codes_ = false;          // Digits that are no number: "007", or more than int64 holds.
 };
+
+/// What the kept columns of earlier conversions have become: the fields of the job's earlier data,
+/// or with --transpose its column data.
+std::optional<Dataset> kept_before(const ImportJob& job);
 
 /// Numbers the words of a column as they first appear. An empty cell is -1.
 class WordCodes {

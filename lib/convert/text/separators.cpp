@@ -1,6 +1,7 @@
 #include "convert/text/separators.hpp"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 
 #include "convert/text/dialect.hpp"
@@ -73,12 +74,49 @@ Delimiter find_delimiter_of_ids(const TextReader& reader, std::span<const Line> 
   return kSpaces;
 }
 
+/// Where columns of words are expected, a wrong delimiter leaves fewer of them, since it runs them
+/// together. So this is the one that gives the most lines one width, and then the most numbers.
+std::optional<Delimiter> find_delimiter_among_words(const TextReader& reader,
+                                                    std::span<const Line> lines) {
+  struct Votes {
+    std::size_t lines = 0;
+    std::size_t numbers = 0;
+  };
+  std::optional<Delimiter> best;
+  Votes most;
+  Cells cells;
+  for (const Delimiter delimiter : kUsualMarks) {
+    std::map<std::size_t, Votes> by_width;
+    for (const Line& line : lines) {
+      Votes& votes = by_width[split_line(reader, line, delimiter, cells)];
+      ++votes.lines;
+      votes.numbers += profile_of(cells, DecimalMark::either).numbers;
+    }
+    for (const auto& [width, votes] : by_width) {
+      if (width < 2 || 2 * votes.lines <= lines.size() || 2 * votes.numbers < votes.lines) continue;
+      if (std::pair(votes.lines, votes.numbers) <= std::pair(most.lines, most.numbers)) continue;
+      best = delimiter;
+      most = votes;
+    }
+  }
+  return best;
+}
+
+Delimiter guess_delimiter(const TextReader& reader, const TextHead& head,
+                          const ConvertOptions& options) {
+  if (options.ids) return find_delimiter_of_ids(reader, body_of(head));
+  const std::optional<Delimiter> regular =
+      options.keep.empty() ? std::nullopt
+                           : find_delimiter_among_words(reader, sample_of(head.lines));
+  return regular ? *regular : find_delimiter_of_numbers(reader, body_of(head));
+}
+
 }  // namespace
 
-Delimiter find_delimiter(const TextReader& reader, std::span<const Line> body,
+Delimiter find_delimiter(const TextReader& reader, const TextHead& head,
                          const ConvertOptions& options) {
-  const auto find = options.ids ? find_delimiter_of_ids : find_delimiter_of_numbers;
-  Delimiter delimiter = options.delimiter ? *options.delimiter : find(reader, body);
+  Delimiter delimiter =
+      options.delimiter ? *options.delimiter : guess_delimiter(reader, head, options);
   delimiter.ends_at_comment = options.comments && !options.ids;
   return delimiter;
 }

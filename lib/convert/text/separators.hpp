@@ -9,8 +9,9 @@
 
 namespace spmap::detail {
 
-/// That of the options, or else the one that leaves the fewest cells that are not numbers.
-Delimiter find_delimiter(const TextReader& reader, std::span<const Line> body,
+/// That of the options, or else the one that leaves the fewest cells that are not numbers. With
+/// --keep, the one that gives the most lines one width.
+Delimiter find_delimiter(const TextReader& reader, const TextHead& head,
                          const ConvertOptions& options);
 
 /// That of the options, or else what the lines show. An error if commas could also be separators of

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <unordered_set>
 #include <utility>
 
 #include "convert/text/sparse_text.hpp"
@@ -155,26 +156,22 @@ std::vector<bool> find_blank_columns(const Dialect& dialect, const TextReader& r
   return is_blank_column;
 }
 
-bool was_kept_before(const TableLayout& layout, std::size_t column, const ImportJob& job) {
-  if (job.earlier == nullptr) return false;
-  // The first test spares a wide table the search for names that repeat.
-  const std::string title = layout.title_of(column);
-  const auto has = [&](const std::string& name) { return job.earlier->contains(name); };
-  return (has(title) || has("columns/" + title) || has(fmt::format("columns/{}", column))) &&
-         has(layout.field_name(column));
-}
-
 /// Applies --keep all, and tells the state what is known of the kept columns without a survey.
 void keep_other_columns(TableLayout& layout, const ImportJob& job, const TextReader& reader) {
   TableState& state = job.state(TableState());
   const Dialect& dialect = layout.dialect;
   const bool takes_all = keeps_all(job.options);
   const std::vector<bool> is_blank_column = find_blank_columns(dialect, reader);
+  const std::optional<Dataset> earlier = kept_before(job);
+  std::unordered_set<std::string_view> seen;
+  for (const std::string& name : dialect.header) {
+    if (!seen.insert(name).second) layout.repeated_names.insert(name);
+  }
   for (std::size_t column = 0; column < dialect.width; ++column) {
     ColumnRole& role = layout.roles[column];
     if (role != ColumnRole::kept && !(role == ColumnRole::value && takes_all)) continue;
     const std::string title = layout.title_of(column);
-    const bool was_kept = was_kept_before(layout, column, job);
+    const bool was_kept = earlier && earlier->contains(layout.field_name(column));
     // Words among mostly numbers are faults of their cells, unless the column is asked for by name.
     const auto known = state.kinds.find(title);
     const bool is_text =
@@ -186,7 +183,7 @@ void keep_other_columns(TableLayout& layout, const ImportJob& job, const TextRea
     layout.kept_columns.push_back(column);
     CellKinds& kinds = state.kinds[title];
     if (is_text) kinds.add_words();
-    if (was_kept) kinds.add_stored((*job.earlier)[layout.field_name(column)]);
+    if (was_kept) kinds.add_stored((*earlier)[layout.field_name(column)]);
   }
 }
 
@@ -198,7 +195,8 @@ void note_kept_columns(const TableLayout& layout, const ImportJob& job) {
         !layout.dialect.is_text_column[column]) {
       job.sink.note_assumed(phrase + " is kept as categories, since not all its cells are numbers");
     }
-    if (const std::string name = layout.field_name(column); name != title) {
+    const std::string name = layout.field_name(column);
+    if (layout.dialect.header.empty() || name != layout.dialect.header[column]) {
       job.sink.note_assumed(fmt::format("{} is kept as the field {}", phrase, in_quotes(name)));
     }
   }
@@ -268,13 +266,13 @@ void require_wanted_width(const TableLayout& layout, const ConvertOptions& optio
 }  // namespace
 
 std::string TableLayout::title_of(std::size_t column) const {
-  const bool has_name = column < dialect.header.size() && !dialect.header[column].empty();
-  return has_name ? dialect.header[column] : std::to_string(column);
+  const bool has_name = column < dialect.header.size() && !dialect.header[column].empty() &&
+                        !repeated_names.contains(dialect.header[column]);
+  return has_name ? dialect.header[column] : fmt::format("columns/{}", column);
 }
 
 std::string TableLayout::field_name(std::size_t column) const {
   const std::string title = title_of(column);
-  if (std::ranges::count(dialect.header, title) != 1) return fmt::format("columns/{}", column);
   const bool is_taken = title == kTensorField || (title == kLabelField && label_column) ||
                         (title == kSampleNameField && name_column);
   return is_taken ? "columns/" + title : title;

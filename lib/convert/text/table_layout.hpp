@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -45,8 +46,9 @@ struct TableLayout {
   /// Whether --keep is given, and the columns that it takes.
   bool is_keeping = false;
   std::vector<std::size_t> kept_columns{};
+  std::set<std::string> repeated_names{};
 
-  /// Its name, or else its number.
+  /// Its name if that is its alone, or else "columns/" and its number.
   std::string title_of(std::size_t column) const;
   /// That of the field that a kept column becomes.
   std::string field_name(std::size_t column) const;

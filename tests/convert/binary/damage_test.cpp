@@ -120,8 +120,8 @@ class RecordingSink final : public detail::ImportSink {
     keep(values);
   }
   void set_column_names(std::vector<std::string> /*names*/) override {}
-  void set_category_names(std::string_view /*field*/, std::vector<std::string> /*names*/) override {
-  }
+  void set_category_names(std::string_view /*field*/,
+                          const std::vector<std::string>& /*names*/) override {}
   void note_assumed(std::string /*phrase*/) override {}
   void note_left_out(std::string /*phrase*/) override {}
   std::size_t batch_bytes() const noexcept override { return 64; }

@@ -198,3 +198,25 @@ def test_the_other_columns_of_10x_lists_are_kept_or_named(convert, tmp_path):
     assert "reads" not in convert(folder, keep="sample")
     assert "'reads' of the barcodes file" in left_out(convert)
     assert "'columns/3', 'columns/4' of the features file" in left_out(convert)
+
+
+def test_a_cell_of_a_10x_list_is_kept_as_it_is_meant(convert, tmp_path):
+    cells = ["barcode\tnote", 'A\t"say ""hi"""', 'B\t5" disk', "C", "D\t7"]
+    data = convert(write_folder(tmp_path / "cells", barcodes=cells), keep="all")
+    assert data["note"].category_names == ['say "hi"', '5" disk', "7"]
+
+
+def test_10x_lists_give_only_the_ids_and_types_that_they_have(convert, tmp_path):
+    folder = write_folder(tmp_path / "cells", version=2)
+    assert list(convert(folder, keep="all")["x"].column_data) == ["gene_ids"]
+    genes = [f"g{i}\t{IDS[i]}\n" for i in range(5)]
+    (folder / "genes.tsv").write_text("".join(["gene_name\tgene_id\n", *genes]))
+    kept = convert(folder, keep="all")["x"].column_data
+    assert {name: list(items) for name, items in kept.items()} == {"gene_ids": IDS}
+
+
+def test_an_appended_10x_folder_follows_the_types_of_the_dataset(tmp_path):
+    for name, lanes in [("one", "abab"), ("two", "1122")]:
+        cells = ["barcode\tlane", *(f"{name}{i}\t{lane}" for i, lane in enumerate(lanes))]
+        append(write_folder(tmp_path / name, barcodes=cells), tmp_path / "set")
+    assert labels_of(spmap.open(tmp_path / "set")["lane"]) == list("abab1122")
