@@ -146,10 +146,14 @@ void Joiner::relate_tables() {
   const std::optional<Dataset>& old = earlier();
   PartContext context{.earlier = old ? &*old : nullptr,
                       .shared_state = std::make_shared<std::any>()};
-  for (auto group = groups_.rbegin(); group != groups_.rend(); ++group) {
-    if (group->reader->name != "table") continue;
-    group->context = context;
-    context.later_inputs.insert(context.later_inputs.begin(), &group->inputs.front());
+  const auto is_table = [](const Conversion& group) { return group.reader->name == "table"; };
+  for (const Conversion& group : groups_) {
+    if (is_table(group)) context.later_inputs.push_back(&group.inputs.front());
+  }
+  for (Conversion& group : groups_) {
+    if (!is_table(group)) continue;
+    context.later_inputs.erase(context.later_inputs.begin());
+    group.context = context;
   }
 }
 
