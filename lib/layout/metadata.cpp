@@ -325,9 +325,12 @@ std::vector<std::string_view> required_features(const Metadata& metadata) {
   if (any_field([](const FieldInfo& field) { return field.column_data != kNoBlock; })) {
     features.push_back(kColumnDataFeature);
   }
-  if (any_field([](const FieldInfo& field) { return !field.schema.hints.empty(); })) {
-    features.push_back(kHintsFeature);
-  }
+  const auto needs_hints = [](const FieldInfo& field) {
+    // Calls that release 1 had give these two, and it reads what they write.
+    constexpr const char* kOptional = R"({"nullable":null,"stale_columns":null})";
+    return !field.schema.hints.empty() && !patch_attributes(field.schema.hints, kOptional).empty();
+  };
+  if (any_field(needs_hints)) features.push_back(kHintsFeature);
   for (std::size_t bit = 0; bit < kRecordFeatureNames.size(); ++bit) {
     if ((metadata.record_features >> bit & 1) != 0) features.push_back(kRecordFeatureNames[bit]);
   }

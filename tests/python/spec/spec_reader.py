@@ -164,11 +164,12 @@ class Dataset(File):
             pair = self.digest.to_bytes(16, "little") + shard.digest.to_bytes(16, "little")
             self.digest = xxh3_128_intdigest(pair)
         fields = self.metadata["fields"]
+        hints = {key for field in fields for key in json.loads(field.get("hints", "{}"))}
         used = {
             "manifest": True,
             "updates": update,
             "column_data": any(field["column_data"] != -1 for field in fields),
-            "hints": any("hints" in field for field in fields),
+            "hints": hints - {"nullable", "stale_columns"},
         }
         own = {feature for feature in used if used[feature]}
         assert self.features == own.union(*(f.features for f in self.shards + self.side_files))

@@ -1,6 +1,9 @@
 """The specification alone is enough to read what today's writer gives for each kind of data."""
 
+import json
+
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from spec_reader import read
@@ -54,3 +57,11 @@ def test_a_shard_names_its_own_features_and_the_manifest_all(tmp_path):
         {"packed-counts"},
     ]
     assert dataset.features == {"manifest", "packed-scaled", "packed-counts"}
+
+
+def test_a_nullable_column_asks_for_no_feature(tmp_path):
+    with spmap.Writer(tmp_path / "data", append=True, sync=False) as writer:
+        writer.extend({"age": pd.Series([3, None], dtype="Int64")})
+    dataset = read(tmp_path / "data")
+    assert json.loads(dataset.field("age")["hints"]) == {"nullable": "Int64"}
+    assert dataset.features == {"manifest"}
