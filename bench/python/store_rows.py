@@ -123,9 +123,17 @@ def run_task(task: str, source: Path, target: Path) -> dict[str, float]:
     import anndata  # noqa: F401 - Loading the libraries is not counted.
     import pyarrow.parquet  # noqa: F401
 
+    target.unlink(missing_ok=True)
     before = peak_memory_bytes()
     seconds = seconds_of(partial(TASKS[task], source, target))
     return {"s": seconds, "bytes": peak_memory_bytes() - before}
+
+
+def run_in_new_process(task: str, source: Path, target: Path) -> dict[str, float]:
+    os.sync()  # The disk is then not busy with the last task's file.
+    return dict(
+        json.loads(subprocess.check_output([sys.executable, __file__, task, source, target]))
+    )
 
 
 def write_study(matrix: Matrix, path: Path) -> None:
@@ -160,12 +168,7 @@ def row_exchange(space: Workspace) -> Iterator[Score]:
         order = list(steps) if kind == "h5ad" else ["export", "import", kind]
         runs: dict[str, list[dict[str, float]]] = {task: [] for task in steps}
         for task in order * ROUNDS:
-            paths = [folder / name for name in steps[task]]
-            paths[1].unlink(missing_ok=True)
-            os.sync()
-            runs[task].append(
-                json.loads(subprocess.check_output([sys.executable, __file__, task, *paths]))
-            )
+            runs[task].append(run_in_new_process(task, *(folder / name for name in steps[task])))
         spmap.convert(folder / f"out.{kind}", folder / "back.spmap", keep="all", force=True)
         back = spmap.open(folder / "back.spmap")
         require(same_csr(back["x"][:], matrix), "the matrix returns")

@@ -36,7 +36,7 @@ void register_exporter(const std::string& name, const std::string& module,
 }
 
 template <auto kList>
-void add_to_summary(const BoundExport& self, std::string phrase) {
+void add_to_summary(const BoundExport& self, const std::string& phrase) {
   detail::add_phrase(self.job().summary.*kList, std::move(phrase));
 }
 

@@ -23,6 +23,16 @@ TEST_F(Table, RowNumbersUnderAShortHeaderAreNames) {
   EXPECT_EQ(x_of(" My ratings\n1 1 5\n2 2 3\n", {.format = "triplets"}), "[2, 2] 0,0=5 1,1=3");
 }
 
+TEST_F(Table, ADecimalCommaAfterManyWordsIsNoDelimiter) {
+  for (const char* text : {"name;site;kind;kg\nRex;north;dog;12,5\nTom;south;cat;4,25\n",
+                           "Rex\tnorth\tdog\t12,5\nTom\tsouth\tcat\t4,25\n"}) {
+    EXPECT_EQ(x_of(text, {.drop_columns = {"1", "2"}}), "[2, 1] 0,0=12.5 1,0=4.25");
+    EXPECT_TRUE(refuses(text, {"north"}, {.format = "table"}));
+  }
+  EXPECT_EQ(x_of("k_A;p_B;c_C,12,5\nk_A;p_D;c_E,0,4\n"), "[2, 2] 0,0=12 0,1=5 1,1=4");
+  EXPECT_EQ(x_of("A1BG|1,5\nA2M|2,7\n"), "[2, 1] 0,0=5 1,0=7");
+}
+
 TEST_F(Table, AFewWordsAmongMissingLabelsAreCategories) {
   const Dataset data = read("a,y\n1,cat\n2,NA\n3,NA\n", {.label = "y"});
   EXPECT_THAT(data["y"].category_names(), testing::ElementsAre("cat", "NA"));

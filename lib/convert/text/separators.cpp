@@ -43,6 +43,20 @@ std::optional<DelimiterCost> cost_of(const TextReader& reader, std::span<const L
 
 constexpr Delimiter kUsualMarks[] = {'\t', ';', ',', '|', {':', 2}, kSpaces};
 
+/// Whether `delimiter` splits every line so that each comma lies within a number. Splitting
+/// "Rex;north;dog;12,5" at its comma leaves fewer words, but would take 5 for the value.
+bool leaves_only_decimal_commas(const TextReader& reader, std::span<const Line> body,
+                                Delimiter delimiter) {
+  const auto is_word_with_comma = [](std::string_view cell) {
+    return cell.find(',') != std::string_view::npos && !is_number(cell, DecimalMark::comma);
+  };
+  Cells cells;
+  return !body.empty() && std::ranges::all_of(body, [&](const Line& line) {
+    return split_line(reader, line, delimiter, cells) > 1 &&
+           std::ranges::none_of(cells, is_word_with_comma);
+  });
+}
+
 Delimiter find_delimiter_of_numbers(const TextReader& reader, std::span<const Line> body) {
   Delimiter best = ',';
   std::optional<DelimiterCost> least;
@@ -53,6 +67,10 @@ Delimiter find_delimiter_of_numbers(const TextReader& reader, std::span<const Li
       least = cost;
     }
     if (least == DelimiterCost(false, 0)) break;
+  }
+  if (best != ',' || !least) return best;
+  for (const Delimiter delimiter : {'\t', ';'}) {
+    if (leaves_only_decimal_commas(reader, body, delimiter)) return delimiter;
   }
   return best;
 }

@@ -1,7 +1,6 @@
 """The folder of matrices that `bench/run --matrices` takes."""
 
 import gzip
-import json
 import math
 import re
 import sys
@@ -153,12 +152,8 @@ def test_the_rows_of_views_and_mathematics_agree_with_their_baselines(tmp_path, 
 
 
 def test_the_rows_of_updates_and_exchange_agree_with_their_baselines(tmp_path, monkeypatch):
-    def in_this_process(command):
-        return json.dumps(store_rows.run_task(*command[2:]))
-
     save(tmp_path / "cells_counts.npz", np.random.default_rng(0).poisson(0.2, (60, 30)))
-    monkeypatch.setattr(store_rows.subprocess, "check_output", in_this_process)
-    monkeypatch.setattr(store_rows.os, "sync", lambda: None)
+    monkeypatch.setattr(store_rows, "run_in_new_process", store_rows.run_task)
     options = ["--rows", ",".join(main.STORE_ROWS), "--workloads", "cells_counts"]
     run_main(monkeypatch, tmp_path, *options, "--markdown", str(tmp_path / "table"))
     rows = Counter(line.split()[1] for line in (tmp_path / "table").read_text().splitlines()[2:])
