@@ -37,7 +37,7 @@ void register_exporter(const std::string& name, const std::string& module,
 
 template <auto kList>
 void add_to_summary(const BoundExport& self, const std::string& phrase) {
-  detail::add_phrase(self.job().summary.*kList, std::move(phrase));
+  detail::add_phrase(self.job().summary.*kList, phrase);
 }
 
 void report_writing(BoundExport& self, std::uint64_t done, std::uint64_t total) {
