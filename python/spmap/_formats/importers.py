@@ -1,4 +1,4 @@
-"""What the C++ driver calls for HDF5 and Parquet input. Their libraries are imported only here."""
+"""What the C++ driver calls for HDF5, zarr, Parquet and Arrow input. It loads their libraries."""
 
 import contextlib
 import importlib
@@ -15,7 +15,7 @@ _LIBRARY_ERRORS = (OSError, LookupError, ValueError, TypeError, RuntimeError, At
 
 def import_hdf5(path: Path, options: _core.ConvertOptions, sink: _core.ImportSink) -> None:
     job = Job(path, options, sink)
-    _require(job, "h5py", "hdf5")
+    require_library(path, "reading", "h5py", "hdf5")
     with contextlib.suppress(ImportError):
         importlib.import_module("hdf5plugin")  # More compression filters, such as zstd.
     import h5py
@@ -48,7 +48,7 @@ def import_zarr(path: Path, options: _core.ConvertOptions, sink: _core.ImportSin
 
 def import_parquet(path: Path, options: _core.ConvertOptions, sink: _core.ImportSink) -> None:
     job = Job(path, options, sink)
-    _require(job, "pyarrow", "parquet")
+    require_library(path, "reading", "pyarrow", "parquet")
     from . import parquet, parquet_files
 
     with _refusing_damage(job, "Parquet"):
@@ -57,15 +57,11 @@ def import_parquet(path: Path, options: _core.ConvertOptions, sink: _core.Import
 
 def import_arrow(path: Path, options: _core.ConvertOptions, sink: _core.ImportSink) -> None:
     job = Job(path, options, sink)
-    _require(job, "pyarrow", "parquet")
+    require_library(path, "reading", "pyarrow", "parquet")
     from . import parquet, parquet_files
 
     with _refusing_damage(job, "Arrow"):
         parquet.import_files(job, parquet_files.IpcFile)
-
-
-def _require(job: Job, package: str, extra: str) -> None:
-    require_library(job.path, "reading", package, extra)
 
 
 @contextlib.contextmanager
