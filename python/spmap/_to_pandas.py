@@ -37,8 +37,8 @@ def _to_array(column: Scalars) -> Any:
         with suppress(KeyError, ValueError):  # The zone may be unknown on this machine.
             return times.tz_convert(column.zone)
         return times
-    if missing is None:
-        return values
+    if missing is None:  # pandas 3 has a type for text, which it cannot infer from no strings.
+        return pd.Index(values, dtype=str).values if column.field.content == "utf8" else values
     if values.dtype != object:
         array = pd.array(values, dtype=column.nullable)
         array[missing] = pd.NA

@@ -13,6 +13,9 @@ _COLLECTIONS = ("layers", "obsm", "obsp", "varm", "varp", "uns")
 
 def import_anndata(job: Job, file: Node, format: str) -> None:
     """`format` is "h5ad" or "zarr"."""
+    for group in (*_COLLECTIONS, "obs", "var", "raw/var", "raw/varm"):
+        if group in file:
+            arrays.refuse_numbered_members(job, file[group])
     elements = _elements(file)
     path = _choose_matrix(job, file, _matrices(elements), format)
     if path is None:

@@ -15,6 +15,8 @@ Node: TypeAlias = Any
 # What was never written is read as zeros, so a tiny file can hold an array of any size.
 _FREE_BYTES = 256 << 20
 _MAX_COMPRESSION = 100_000
+# Their members are called item_0 or column_0, which must not be taken for the keys.
+_WITH_NUMBERED_MEMBERS = ("dict 0.2.0", "dataframe 0.3.0")
 
 
 def is_group(node: Node) -> bool:
@@ -27,7 +29,20 @@ def is_array(node: Node) -> bool:
 
 def encoding_of(node: Node) -> str:
     """As anndata marks it, or "" in a file from before it did."""
-    return text_of(node.attrs.get("h5sparse_format", node.attrs.get("encoding-type", "")))
+    encoding = text_of(node.attrs.get("h5sparse_format", node.attrs.get("encoding-type", "")))
+    if encoding in ("dict", "dataframe"):
+        versioned = f"{encoding} {text_of(node.attrs.get('encoding-version', ''))}"
+        return versioned if versioned in _WITH_NUMBERED_MEMBERS else encoding
+    return encoding
+
+
+def refuse_numbered_members(job: Job, group: Node) -> None:
+    if (encoding := encoding_of(group)) in _WITH_NUMBERED_MEMBERS:
+        raise job.fault(
+            f"has the encoding {encoding!r} of anndata's compat='0.14', which spmap does not "
+            "read; write it without that option, or open it with anndata and use spmap.save",
+            group.name,
+        )
 
 
 def text_of(value: object) -> str:

@@ -7,6 +7,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+import zarr
 from tensors import random_dense
 
 import spmap
@@ -53,12 +54,17 @@ def study(layout="csr"):
     return adata
 
 
-def write(adata, path, **settings):
+def write(adata, path, zarr_format=2, **settings):
     """As .h5ad or, by its extension, as zarr. The strings stay as they are."""
     overridden = anndata.settings.override(allow_write_nullable_strings=True, **settings)
     with overridden, warnings.catch_warnings(action="ignore"):
-        to_file = adata.write_zarr if path.suffix == ".zarr" else adata.write_h5ad
-        to_file(path, convert_strings_to_categoricals=False)
+        if path.suffix == ".zarr":
+            anndata.io.write_elem(
+                zarr.open_group(path, mode="w", zarr_format=zarr_format), "/", adata
+            )
+            zarr.consolidate_metadata(path)
+        else:
+            adata.write_h5ad(path, convert_strings_to_categoricals=False)
     return path
 
 

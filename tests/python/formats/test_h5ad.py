@@ -172,7 +172,9 @@ def test_an_error_of_the_writer_passes_through(convert, path):
 def test_wrong_structure(refused, path, layout, name, change, cause):
     annotated(LAYOUTS[layout](DENSE)).write_h5ad(path)
     with h5py.File(path) as file:
-        changed = change(file[name][:])
+        # With pandas 3, an index is a group of values and a mask.
+        array = f"{name}/values" if isinstance(file[name], h5py.Group) else name
+        changed = change(file[array][:])
     replace(path, name, data=changed)
     refused(path, name, cause, label="kind")
 

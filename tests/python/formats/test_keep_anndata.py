@@ -25,7 +25,7 @@ def h5ad(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    return write(study(), tmp_path_factory.mktemp("study") / "cells.zarr", zarr_write_format=2)
+    return write(study(), tmp_path_factory.mktemp("study") / "cells.zarr")
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -152,7 +152,7 @@ def test_a_zarr_folder_without_metadata_is_named(convert, tmp_path, store):
 def test_categories_of_times_in_zarr(convert, tmp_path):
     days = pd.Categorical(pd.to_datetime(["2020-01-01", "2021-06-01", None, "2020-01-01"]))
     adata = anndata.AnnData(COUNTS, {"day": days})
-    data = convert(write(adata, tmp_path / "a.zarr", zarr_write_format=2), keep="all")
+    data = convert(write(adata, tmp_path / "a.zarr"), keep="all")
     pd.testing.assert_extension_array_equal(data.to_pandas()["day"].array, days)
 
 
@@ -243,8 +243,22 @@ def test_zarr_2_as_a_folder_or_zipped(convert, tmp_path, store):
     assert labels_of(data["y"]) == ["10", "5", "10", "5"]
 
 
+def test_numbered_members_are_not_taken_for_keys(refused, tmp_path):
+    path = write(study(), tmp_path / "a.h5ad")
+    with h5py.File(path, "r+") as file:
+        file["uns/pca"].attrs["encoding-version"] = "0.2.0"
+        file["obsm/adt"].attrs["encoding-version"] = "0.3.0"
+    with pytest.warns(
+        UserWarning, match="'obsm/adt' .*'dataframe 0.3.0'.*'uns/pca' .*'dict 0.2.0'"
+    ):
+        spmap.convert(path, tmp_path / "kept.spmap", keep="all")
+    with h5py.File(path, "r+") as file:
+        file["layers"].attrs["encoding-version"] = "0.2.0"
+    refused(path, "layers", "compat='0.14'")
+
+
 def test_zarr_3_with_shards(convert, tmp_path):
-    path = write(study("csc"), tmp_path / "a.zarr", zarr_write_format=3, auto_shard_zarr_v3=True)
+    path = write(study("csc"), tmp_path / "a.zarr", zarr_format=3, auto_shard_zarr_v3=True)
     assert zarr.open_group(path, mode="r")["X/data"].shards
     assert_same(convert(path, keep="all"), saved(study("csc")))
 
@@ -256,8 +270,8 @@ def test_zarr_that_cannot_be_read(convert, refused, tmp_path, store):
     assert convert.summary.assumed == ["the chunks that /layers/twice/data lacks hold only zeros"]
     (path / "X/data/0").write_bytes(b"damaged" * 9)
     refused(path, "X/data", "cannot be read")
-    described = json.loads((path / "var/gene/.zarray").read_text())
-    (path / "var/gene/.zarray").write_text(json.dumps(described | {"compressor": {"id": "pickle"}}))
+    names = max((path / "var/gene").rglob(".zarray"))  # With pandas 3, in a group with a mask.
+    names.write_text(json.dumps(json.loads(names.read_text()) | {"compressor": {"id": "pickle"}}))
     refused(path, "var/gene", "pickles are never loaded")
     zarr.create_array(
         path, name="X", shape=(10**6, 10**6), dtype="f4", zarr_format=2, overwrite=True

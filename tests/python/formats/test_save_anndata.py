@@ -116,7 +116,7 @@ def test_names_that_are_taken():
 def test_columns_that_no_h5ad_holds():
     obs = {
         "when": pd.to_datetime(["2020-01-01", None], utc=True).as_unit("s"),
-        "gaps": np.array(["a", np.nan], object),
+        "gaps": pd.Series(["a", np.nan], ["a", "b"], object),
         "flags": np.array([True, None], object),
         "bins": pd.cut([1, 9], [0, 5, 10]),
         "lists": [[1], [2, 3]],

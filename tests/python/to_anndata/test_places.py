@@ -162,7 +162,7 @@ def test_the_result_is_the_users_own(study, tmp_path):
     result, before = study.to_anndata(), study.to_anndata()
     for array in (result.X.data, result.X.indices, result.X.indptr, result.obsm["X_pca"]):
         array[...] = 0
-    result.varm["loadings"][:] = result.var["length"].values[:] = 9
+    result.varm["loadings"][:] = result.var.loc[:, "length"] = 9
     assert_array_equal(study.to_anndata().X.toarray(), COUNTS)
     assert study["x"].column_data["length"].tolist() == [0, 1, 2, 3]
     study.close()

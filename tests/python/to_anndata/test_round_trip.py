@@ -2,6 +2,7 @@
 
 import functools
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 import anndata
@@ -15,6 +16,8 @@ from numpy.testing import assert_array_equal
 
 import spmap
 
+#: Later versions of anndata do not write such columns.
+WITH_SLASHES = ("CD4/CD8", "varm/a") if version("anndata").startswith("0.12.") else ()
 STUDIES = os.environ.get("SPMAP_STUDIES")
 STORES = {"file": {}, "packed directory": {"pack": True, "shard_size": "300kB"}}
 pytestmark = pytest.mark.filterwarnings("error:.* leaves out ")
@@ -38,7 +41,7 @@ def table(length, prefix, index_name):
         "smoker": repeated([True, None, False], "boolean"),
         "note": repeated(["a", None], "string"),
         "remark": repeated(["a", None, ""], "string"),
-        **{name: np.arange(length) for name in ("x", "sample_name", "raw", "CD4/CD8", "varm/a")},
+        **{name: np.arange(length) for name in ("x", "sample_name", "raw", *WITH_SLASHES)},
     }
     return pd.DataFrame(columns, pd.Index([f"{prefix}{n}" for n in range(length)], name=index_name))
 
