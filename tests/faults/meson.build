@@ -7,5 +7,12 @@ faults_test = executable('faults_test',
   dependencies: [test_dep],
   override_options: test_options,
 )
-# It starts first, being by far the longest under a sanitizer.
-test('faults', faults_test, priority: 1, protocol: 'gtest', timeout: 900)
+# It is by far the longest under a sanitizer, so it starts first, and takes two cores.
+foreach half : ['0', '1']
+  test('faults_' + half, faults_test,
+    env: {'GTEST_TOTAL_SHARDS': '2', 'GTEST_SHARD_INDEX': half},
+    priority: 1,
+    protocol: 'gtest',
+    timeout: 900,
+  )
+endforeach
