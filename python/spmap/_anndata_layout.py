@@ -12,11 +12,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from . import _core
+from ._anndata_fields import SAMPLE_NAME
 from ._scalars import Scalars, hints_of, is_scalar, portable_type, text_hint
 from ._types import Array
 from ._uns_values import uns_value
 
-_SAMPLE_NAME = "sample_name"
 _GROUPS = ("obsm", "layers", "obsp")
 
 
@@ -114,7 +114,7 @@ class Layout:
 
     def _place(self, each: _core.Field) -> None:
         group, slash, key = each.name.partition("/")
-        if each.name == _SAMPLE_NAME and is_scalar(each):
+        if each.name == SAMPLE_NAME and is_scalar(each):
             self.obs.index = Index(len(each), Scalars(each), text_hint(each, "index_name"))
         elif each.name == "raw" and _is_matrix(each):
             self.raw = self._flattened(each), self._columns_of(each)

@@ -18,6 +18,7 @@ from ._hinted_columns import CannotKeep, in_time_unit
 from ._named_inputs import as_fields
 from ._pandas_columns import column_field, needs_hints
 from ._sample_fields import SampleField, hints_json
+from ._scalars import hints_of
 from ._schema import FieldSchema
 from ._types import StrPath
 
@@ -55,7 +56,7 @@ class _Known:
 
 
 def _of_field(stored: Field) -> _Known:
-    known = _Known(json.loads(stored._schema.hints or "{}"))
+    known = _Known(hints_of(stored))
     count = known.hints.pop("ordered", None)
     if count is not None and len(stored.category_names or ()) == count:
         known.order = stored.category_names

@@ -5,6 +5,7 @@ Whatever its class, an error has `file`, `field`, `sample`, `line` and `cause`. 
 """
 
 import os
+import warnings
 
 from . import _core
 from ._types import AnyError, StrPath
@@ -79,3 +80,9 @@ def with_parts(
     path = None if file is None else os.fsdecode(file)
     vars(error).update(file=path, field=field, sample=None, line=None, cause=cause or str(error))
     return error
+
+
+def warn_of_left_out(target: str, phrases: list[str], stacklevel: int = 2) -> None:
+    """Does nothing without phrases. `stacklevel` is as the caller would give it to `warn`."""
+    if phrases:
+        warnings.warn(f"{target} leaves out {'; '.join(phrases)}", stacklevel=stacklevel + 1)

@@ -1,13 +1,12 @@
 """`Dataset.to_anndata`. Imported on first use."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 from . import _core, _scipy
 from ._anndata_layout import Axis, Element, Index, Layout, Matrix, Table, as_labels
-from ._errors import make_error
+from ._errors import make_error, warn_of_left_out
 from ._field import Field
 from ._scalars import Scalars
 from ._uns_values import UNNAMED_INDEX, UnsFrame
@@ -46,8 +45,7 @@ def to_anndata(data: _core.Dataset, fields: Mapping[str, Field], lazy: bool) -> 
         obsp={key: read(graph) for key, graph in layout.obsp.items()},
         raw=raw,
     )
-    if layout.left_out:
-        warnings.warn(f"the AnnData leaves out {'; '.join(layout.left_out)}", stacklevel=3)
+    warn_of_left_out("the AnnData", layout.left_out, stacklevel=3)
     return result
 
 

@@ -1,6 +1,5 @@
 """Changing the fields, column data and attributes of stored data."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 from typing import Any
@@ -8,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._anndata_fields import LeftOut
+from ._anndata_fields import SAMPLE_NAME, LeftOut
 from ._annotations import as_annotations
 from ._categorical import categorical, is_pandas_categorical
 from ._columns import check_index, pandas_index
 from ._dataset import native_path
-from ._errors import make_error
+from ._errors import make_error, warn_of_left_out
 from ._field import Field
 from ._inputs import is_frame
 from ._named_inputs import names_in
@@ -65,8 +64,7 @@ def update(
         updater.commit(dropped, entries, dropped_entries, changed_attrs)
     finally:
         updater.end()
-    if phrases := left_out.phrases():
-        warnings.warn(f"{file} leaves out {'; '.join(phrases)}", stacklevel=2)
+    warn_of_left_out(file, left_out.phrases())
 
 
 def _without_tables(attrs: Any, left_out: LeftOut) -> Any:
@@ -147,9 +145,9 @@ def _chunks_of(array: Any, name: str) -> Iterator[dict[str, Any]]:
 
 
 def _sample_names(data: _core.Dataset) -> list[str] | None:
-    if "sample_name" not in data.names:
+    if SAMPLE_NAME not in data.names:
         return None
-    names = _core.Field(data, "sample_name")
+    names = _core.Field(data, SAMPLE_NAME)
     return names[:].tolist() if names.content == "utf8" else None
 
 

@@ -22,7 +22,7 @@ from ._annotations import NamesByField, as_annotations, as_column_data, as_names
 from ._brought_hints import BroughtHints, FieldPart
 from ._dataset import Dataset, native_path
 from ._dataset import open as open_dataset
-from ._errors import make_error, with_parts
+from ._errors import make_error, warn_of_left_out, with_parts
 from ._field import Field, has_sample_axis
 from ._inputs import is_list_of_numbers, is_tensor
 from ._named_inputs import (
@@ -133,7 +133,7 @@ class Writer(_core.Writer):
         """
         with self._lock:
             if is_anndata(samples):
-                _warn_of_left_out(self._path, self._extend_by_anndata(samples))
+                warn_of_left_out(self._path, self._extend_by_anndata(samples))
             else:
                 self._extend(samples.fields if isinstance(samples, Dataset) else samples)
 
@@ -253,11 +253,6 @@ def _fields_stored_in(directory: str | None) -> Mapping[str, Field]:
     return {} if (data := _stored(directory)) is None else data.fields
 
 
-def _warn_of_left_out(target: str, phrases: list[str]) -> None:
-    if phrases:
-        warnings.warn(f"{target} leaves out {'; '.join(phrases)}", stacklevel=3)
-
-
 def _warn_of_other_format(path: str) -> None:
     if _core.names_other_format(path):
         warnings.warn(
@@ -320,7 +315,7 @@ def save(
         return _core.save_dataset(native_path(path), *_copy_arguments(data, options))
     if is_anndata(data) and shape is None:
         with Writer(path, **options) as writer:
-            return _warn_of_left_out(writer._path, writer._extend_by_anndata(data))
+            return warn_of_left_out(writer._path, writer._extend_by_anndata(data))
     data = with_codes(data, options, path)
     tensors = _whole_tensors(data, shape, native_path(path))
     if tensors is not None and not stored_fields_in(tensors):
@@ -365,7 +360,7 @@ def serialize(data: Any, *, shape: _Shapes = None, **save_options: Any) -> bytes
         path = Path(folder, "serialized.spmap")
         if is_anndata(data):
             with Writer(path, **options) as writer:
-                _warn_of_left_out("serialize", writer._extend_by_anndata(data))
+                warn_of_left_out("serialize", writer._extend_by_anndata(data))
         else:
             save(path, data, shape=shape, **options)
         return path.read_bytes()

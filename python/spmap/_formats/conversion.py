@@ -2,7 +2,6 @@
 
 import operator
 import os
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -11,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from .. import _core
 from .._dataset import Dataset
-from .._errors import make_error
+from .._errors import make_error, warn_of_left_out
 from .._field import Field
 from .._loader import as_integer
 from .._schema import ANY_SIZE, dtype_name
@@ -198,8 +197,7 @@ def convert(
     )
     lost = [range(first, last) for first, last in damage if first < last]
     missing = left_out + [f"the damaged samples {run.start}:{run.stop}" for run in lost]
-    if missing:
-        warnings.warn(f"{os.fsdecode(target)} leaves out {'; '.join(missing)}", stacklevel=2)
+    warn_of_left_out(os.fsdecode(target), missing)
     return ConvertSummary(found, written, size_bytes, assumed, left_out, lost, lines)
 
 
