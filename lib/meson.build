@@ -26,7 +26,7 @@ core_deps = [spmap_headers_dep, json_dep, highway_dep, xxhash_dep, boost_dep, ur
 # Each folder is an archive, and so one unit to compile. It adds its sources to these.
 core_parts = {}
 simd_sources = []
-foreach folder : ['core', 'io', 'codec', 'layout', 'write', 'read', 'steps', 'dataset', 'view', 'loader', 'math']
+foreach folder : ['core', 'io', 'codec', 'layout', 'remote', 'write', 'read', 'steps', 'dataset', 'view', 'loader', 'math']
   subdir(folder)
 endforeach
 

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "spmap/schema.hpp"
+#include "spmap/store.hpp"
 #include "spmap/tensor.hpp"
 
 namespace spmap {
@@ -48,6 +49,9 @@ struct OpenOptions {
   bool copy_on_write = false;
   /// For salvage: open files that have bytes after their end. Dataset::check() reports those.
   bool allow_trailing_bytes = false;
+  /// With a store, the paths that are URLs are read from it. Their bytes are always verified and
+  /// never mapped, whatever `verify` and `io` say.
+  RemoteOptions remote{};
 };
 
 /// What Field::select_columns() does with a name that no column has.

@@ -10,6 +10,7 @@
 #include "spmap/progress.hpp"
 #include "spmap/scan.hpp"
 #include "spmap/spans.hpp"
+#include "spmap/store.hpp"
 #include "spmap/update.hpp"
 #include "spmap/writer.hpp"
 

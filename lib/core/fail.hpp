@@ -45,6 +45,12 @@ SPMAP_PRIVATE_API Error placed(const ErrorPlace& outer, const Error& error);
 
 /// Whether a CancelScope has thrown it, so that it says nothing about the data.
 inline bool is_cancellation(const Error& error) { return error.system_error_number() == ECANCELED; }
+/// Whether a store has stopped answering or refuses us, after all retries. It says nothing about
+/// the data either, and reading again at once would only double the wait.
+inline bool is_outage(const Error& error) {
+  const int number = error.system_error_number();
+  return number == ETIMEDOUT || number == ECOMM || number == EKEYREJECTED;
+}
 
 /// Returns `step()`, and adds `place` to its errors.
 template <class Step>

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "core/system_limits.hpp"
+#include "spmap/progress.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -23,6 +24,8 @@ using Lock = std::unique_lock<std::mutex>;
 constexpr std::chrono::microseconds kWakeTime{50};
 /// A thread ends after this long without a job, so that a process at rest has none of ours.
 constexpr std::chrono::seconds kIdleTime{1};
+/// A task that takes this long is most likely waiting for a store.
+constexpr std::chrono::milliseconds kLongWait{200};
 
 class ThreadPool {
  public:
@@ -118,16 +121,24 @@ class OrderedTasks::Shared : public std::enable_shared_from_this<Shared> {
     start_helpers(lock);
   }
 
-  std::exception_ptr finish_next() {
+  Lock await_next() {
     Lock lock(mutex_);
     while (!outcomes_.front().is_done) {
       // Without a helper, as when the system has no thread to give, the consumer must work.
       if ((consumer_works_ || helpers_ == 0) && waiting_tasks() > 0) {
         run_next(lock);
-      } else if (!poll_for_change(lock)) {
-        task_done_.wait(lock);
+      } else if (!poll_for_change(lock) &&
+                 task_done_.wait_for(lock, kLongWait) == std::cv_status::timeout) {
+        lock.unlock();
+        heed_interruptions();
+        lock.lock();
       }
     }
+    return lock;
+  }
+
+  std::exception_ptr finish_next() {
+    const Lock lock = await_next();
     std::exception_ptr error = std::move(outcomes_.front().error);
     outcomes_.pop_front();
     ++first_pending_;
@@ -171,6 +182,7 @@ class OrderedTasks::Shared : public std::enable_shared_from_this<Shared> {
   }
 
   void help() {
+    const CancelScope cancellation(is_stopped_);
     Lock lock(mutex_);
     while (!is_stopped_ && helpers_ <= most_helpers()) {
       if (waiting_tasks() > 0) {
@@ -224,7 +236,7 @@ class OrderedTasks::Shared : public std::enable_shared_from_this<Shared> {
   int helpers_ = 0;
   int running_ = 0;
   bool consumer_works_;
-  bool is_stopped_ = false;
+  std::atomic<bool> is_stopped_ = false;
   std::atomic<std::uint64_t> changes_ = 0;  // Atomic, so that it can be polled without the lock.
 };
 
@@ -246,6 +258,8 @@ void OrderedTasks::add(std::int64_t count) {
   shared_->add(count);
   added_ += count;
 }
+
+void OrderedTasks::await_next() { shared_->await_next(); }
 
 void OrderedTasks::finish_next() {
   const std::exception_ptr error = shared_->finish_next();

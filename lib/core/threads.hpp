@@ -33,7 +33,7 @@ class SPMAP_PRIVATE_API OrderedTasks {
   OrderedTasks(int threads, std::function<void(std::int64_t)> task, bool consumer_works = true);
   OrderedTasks(const OrderedTasks&) = delete;
   OrderedTasks& operator=(const OrderedTasks&) = delete;
-  /// Drops the tasks that have not begun, and waits for those that are running.
+  /// Drops the tasks that have not begun, and cancels and waits for those that are running.
   ~OrderedTasks();
 
   /// Lets the next `count` tasks start.
@@ -41,6 +41,9 @@ class SPMAP_PRIVATE_API OrderedTasks {
   /// Waits for task number finished(), which must be pending, and rethrows what it threw. It counts
   /// as finished either way.
   void finish_next();
+  /// Only waits for that task, and meanwhile calls heed_interruptions(). If that throws, the task
+  /// is still pending. finish_next() begins with it.
+  void await_next();
   void set_consumer_works(bool consumer_works);
 
   std::int64_t added() const noexcept { return added_; }
@@ -65,6 +68,10 @@ void parallel_for(std::size_t count, int threads, const std::function<void(std::
 /// A number that is different in a forked child, where the parent's threads are gone.
 std::uint64_t fork_depth() noexcept;
 
+/// Call it every few hundredths of a second in a wait that may be long. It throws if this thread's
+/// CancelScope is cancelled, and lets its ProgressScope throw, which is how Python heeds Ctrl-C.
+SPMAP_PRIVATE_API void heed_interruptions();
+
 /// The one mutex for `Owner`'s process-wide state. It is held across fork, so that a child never
 /// inherits it locked. Never take one such mutex while holding another.
 template <class Owner>
@@ -76,5 +83,29 @@ std::mutex& process_mutex() {
   });
   return mutex;
 }
+
+/// The State of this process. A forked child starts with a new one, since a thread of its parent
+/// may have been changing the old one.
+template <class State>
+class ForkedAnew {
+ public:
+  ForkedAnew() = default;
+  ForkedAnew(const ForkedAnew&) = delete;
+  ForkedAnew& operator=(const ForkedAnew&) = delete;
+  ~ForkedAnew() {
+    if (fork_depth_ == fork_depth()) delete state_;
+  }
+
+  State& get() {
+    const std::lock_guard lock(process_mutex<ForkedAnew>());
+    if (fork_depth_ != fork_depth()) state_ = new State();
+    fork_depth_ = fork_depth();
+    return *state_;
+  }
+
+ private:
+  State* state_ = new State();
+  std::uint64_t fork_depth_ = fork_depth();
+};
 
 }  // namespace spmap::detail

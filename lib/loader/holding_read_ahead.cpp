@@ -32,30 +32,6 @@ PassId id_of(const EpochOrder& order) {
   return {order.epoch(), order.schedule().positions(0).first};
 }
 
-/// The State of this process. A forked child starts with a new one, since a thread of its parent
-/// may have been changing the old one.
-template <class State>
-class ForkedAnew {
- public:
-  ForkedAnew() = default;
-  ForkedAnew(const ForkedAnew&) = delete;
-  ForkedAnew& operator=(const ForkedAnew&) = delete;
-  ~ForkedAnew() {
-    if (fork_depth_ == fork_depth()) delete state_;
-  }
-
-  State& get() {
-    const std::lock_guard lock(process_mutex<ForkedAnew>());
-    if (fork_depth_ != fork_depth()) state_ = new State();
-    fork_depth_ = fork_depth();
-    return *state_;
-  }
-
- private:
-  State* state_ = new State();
-  std::uint64_t fork_depth_ = fork_depth();
-};
-
 /// Holds exactly the samples of the next steps. A worker that makes every n-th batch gets those.
 class StepHolder final : public ReadAhead {
  public:

@@ -1,0 +1,3 @@
+core_parts += {'remote': files(
+  'scope.cpp',
+)}
