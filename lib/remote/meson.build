@@ -1,3 +1,4 @@
 core_parts += {'remote': files(
+  'object_store.cpp',
   'scope.cpp',
 )}

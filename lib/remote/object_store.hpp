@@ -1,0 +1,70 @@
+#pragma once
+
+// What writers and converters need of a store beyond ranges: whole objects, listings, and
+// conditional writes. It is not public. The binding fills it from fsspec.
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "io/file.hpp"
+#include "spmap/store.hpp"
+
+namespace spmap::detail {
+
+struct FolderEntry {
+  std::string name;  ///< Without the folder's URL.
+  PathKind kind = PathKind::regular;
+  std::uint64_t size_bytes = 0;
+};
+
+/// The first bytes of an object and its version tag, from one answer, so that they belong together.
+struct ObjectVersion {
+  std::string tag;  ///< Empty if the store has none.
+  std::vector<std::byte> first_bytes;
+};
+
+/// Call it on the thread that called the library, never on one of the pool. Each call blocks, heeds
+/// Ctrl-C, has a time limit, and tries again after a temporary failure. It fails with an Error (io)
+/// that names the URL: ENOENT, or one that is_outage() knows. By default a call is refused.
+class SPMAP_PRIVATE_API ObjectStore : public Store {
+ public:
+  /// The store of this thread's RemoteScope. Without one that is an ObjectStore, it is an error
+  /// (invalid_argument) that names `url`.
+  static std::shared_ptr<ObjectStore> current(const std::filesystem::path& url);
+
+  /// `regular` for an object, or else `directory` if there are objects below the URL.
+  virtual PathKind kind_of(const std::string& url);
+  /// What lies directly in a folder, sorted by name; nothing if there is no such folder.
+  virtual std::vector<FolderEntry> list(const std::string& url);
+  /// Writes one version of the object into the local `file`.
+  virtual void download(const std::string& url, const std::filesystem::path& file);
+
+  /// Empty if there is no object at exactly this URL. It reads at most `size_bytes`.
+  virtual std::optional<ObjectVersion> read_version(const std::string& url, std::size_t size_bytes);
+  /// An error, with the reason, unless the store can take objects at `url`. It makes no request.
+  virtual void require_writable(const std::string& url);
+  /// Replaces the object in one step. After an error it is whole, but may be the old or the new.
+  virtual void upload(const std::filesystem::path& file, const std::string& url);
+  /// Why upload_if() cannot be trusted beside `url`, or "" if it can. It tries that on an object of
+  /// its own, which it removes. With `any_size`, it tries an upload in parts too.
+  virtual std::string probe_conditions(const std::string& url, bool any_size);
+  /// As upload(), but only while the object has the version `tag`, or for "" is missing. False
+  /// means that it has another now, which may be the work of this very call if an answer was lost.
+  virtual bool upload_if(const std::filesystem::path& file, const std::string& url,
+                         const std::string& tag);
+  /// For cleaning up, so it gives up soon. A missing object is no error.
+  virtual void remove(std::span<const std::string> urls);
+};
+
+/// Publishes a finished local file at `url`, through this thread's store, unless a dataset or
+/// another folder stands there. PendingFile does this for a target that is a URL.
+SPMAP_PRIVATE_API void publish_object(const std::filesystem::path& file,
+                                      const std::filesystem::path& url);
+
+}  // namespace spmap::detail
