@@ -9,6 +9,7 @@
 #include "dataset/manifest.hpp"
 #include "dataset/renumbering.hpp"
 #include "io/pending_file.hpp"
+#include "remote/scope.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -20,6 +21,7 @@ class SingleFile final : public Destination {
     if (plan.buffer != nullptr || plan.values_file != nullptr) return;
     plan.scratch_target = absolute_path(plan.path);
     pending_.emplace(plan.path);
+    if (is_url(plan.path)) plan.options.sync = false;  // The staged file need not reach the disk.
   }
 
   void append(const EncodedBatch& batch) override {

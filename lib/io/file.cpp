@@ -15,6 +15,7 @@
 
 #include "core/fail.hpp"
 #include "io/system_calls.hpp"
+#include "remote/scope.hpp"
 #include "spmap/progress.hpp"
 
 namespace spmap::detail {
@@ -59,12 +60,13 @@ File File::open(const std::filesystem::path& path, int flags) {
   return std::move(*file);
 }
 
-std::optional<File> File::try_open(const std::filesystem::path& path, int flags, std::string name) {
+std::optional<File> File::try_open(const std::filesystem::path& path, int flags, std::string name,
+                                   unsigned mode) {
   if (path.native().find('\0') != std::string::npos) {
     fail(ErrorCode::invalid_argument, {.file = path.string()}, "the path has a zero byte");
   }
   const int descriptor =
-      uninterrupted([&] { return system_calls().open(path.c_str(), flags | O_CLOEXEC, 0666); });
+      uninterrupted([&] { return system_calls().open(path.c_str(), flags | O_CLOEXEC, mode); });
   if (descriptor < 0) return std::nullopt;
   return File(descriptor, std::move(name));
 }
@@ -161,6 +163,7 @@ PathKind kind_of(const std::filesystem::path& path) {
 }
 
 std::filesystem::path absolute_path(const std::filesystem::path& path) {
+  if (is_url(path)) return path;
   std::error_code error;
   std::filesystem::path absolute = std::filesystem::absolute(path, error);
   return error ? path : absolute;

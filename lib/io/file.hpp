@@ -40,7 +40,7 @@ class SPMAP_PRIVATE_API File {
   static File open(const std::filesystem::path& path, int flags);
   /// As open(), but on failure it is empty and errno tells why.
   static std::optional<File> try_open(const std::filesystem::path& path, int flags,
-                                      std::string name);
+                                      std::string name, unsigned mode = 0666);
 
   int descriptor() const noexcept { return descriptor_; }
   const std::string& name() const noexcept { return name_; }
@@ -85,7 +85,8 @@ class DirectoryAnchor {
 enum class PathKind { missing, directory, regular, other };
 SPMAP_PRIVATE_API PathKind kind_of(const std::filesystem::path& path);
 
-/// `path` from the root, so that it outlasts a change of the working directory.
+/// `path` from the root, so that it outlasts a change of the working directory. A URL stays as it
+/// is.
 std::filesystem::path absolute_path(const std::filesystem::path& path);
 /// As absolute_path(), and without links, so that it also outlasts a switch of those.
 std::filesystem::path real_path(const std::filesystem::path& path);

@@ -8,6 +8,8 @@
 #include "core/fail.hpp"
 #include "io/access.hpp"
 #include "io/system_calls.hpp"
+#include "remote/object_store.hpp"
+#include "remote/scope.hpp"
 #include "spmap/progress.hpp"
 
 namespace spmap::detail {
@@ -24,6 +26,7 @@ fs::path resolve_target(const fs::path& target) {
   if (target.native().find('\0') != std::string::npos) {
     fail(ErrorCode::invalid_argument, {.file = target.string()}, "the path has a zero byte");
   }
+  if (is_url(target)) return staging_folder() / temporary_path({});
   refuse_url(target);
   std::error_code error;
   fs::path path = fs::absolute(target, error);
@@ -36,17 +39,21 @@ fs::path resolve_target(const fs::path& target) {
   fail_system(target.native(), "create", ELOOP);
 }
 
+/// Other users share the staging folder.
+mode_t mode_for(const fs::path& target) { return is_url(target) ? 0600 : 0666; }
+
 /// Empty where the file system has no O_TMPFILE, as on NFS and FUSE.
-std::optional<File> try_open_unnamed(const fs::path& directory, const std::string& name) {
-  std::optional<File> file = File::try_open(directory, O_TMPFILE | O_RDWR, name);
+std::optional<File> try_open_unnamed(const fs::path& directory, const std::string& name,
+                                     mode_t mode) {
+  std::optional<File> file = File::try_open(directory, O_TMPFILE | O_RDWR, name, mode);
   if (!file && errno != EOPNOTSUPP && errno != EISDIR && errno != EINVAL) {
     fail_system(name, "create", errno);
   }
   return file;
 }
 
-File create_new(const fs::path& path, const std::string& name) {
-  std::optional<File> file = File::try_open(path, O_CREAT | O_EXCL | O_RDWR, name);
+File create_new(const fs::path& path, const std::string& name, mode_t mode) {
+  std::optional<File> file = File::try_open(path, O_CREAT | O_EXCL | O_RDWR, name, mode);
   if (!file) fail_system(name, "create", errno);
   return std::move(*file);
 }
@@ -81,19 +88,31 @@ bool has_file_to_replace(const fs::path& target, const fs::path& resolved,
 }  // namespace
 
 PendingFile::PendingFile(const fs::path& target, std::string name)
+    : PendingFile(Unpublished(), target, std::move(name)) {
+  if (!is_url(target)) return;
+  store_ = ObjectStore::current(target);
+  target_ = target;
+  require_place_for_file(*store_, target_);
+}
+
+PendingFile::PendingFile(Unpublished /*unused*/, const fs::path& target, std::string name)
     : name_(name.empty() ? target.string() : std::move(name)),
       target_(resolve_target(target)),
       owner_(getpid()) {
-  const bool replaces = has_file_to_replace(target, target_, name_);
+  const bool is_staged = is_url(target);
+  const bool replaces = !is_staged && has_file_to_replace(target, target_, name_);
+  // A full disk is otherwise a riddle.
+  const std::string file_name =
+      is_staged ? fmt::format("{} (staged in {})", name_, target_.parent_path().native()) : name_;
   // An unnamed file can be given a name only through /proc.
   static const bool has_proc = access("/proc/self/fd", F_OK) == 0;
   std::optional<File> unnamed;
-  if (has_proc) unnamed = try_open_unnamed(target_.parent_path(), name_);
+  if (has_proc) unnamed = try_open_unnamed(target_.parent_path(), file_name, mode_for(target));
   if (unnamed) {
     file_ = std::move(*unnamed);
   } else {
     temporary_ = temporary_path(target_.parent_path());
-    file_ = create_new(temporary_, name_);
+    file_ = create_new(temporary_, file_name, mode_for(target));
   }
   try {
     if (replaces) copy_access(target_, file_);
@@ -131,6 +150,11 @@ void PendingFile::rename_to(const fs::path& path) {
 }
 
 void PendingFile::publish(bool sync) {
+  if (store_) {
+    publish_object(*store_, current_path(), target_);
+    published_ = true;
+    return;
+  }
   if (sync) file_.sync();
   CancelScope::check();
   // A link cannot replace a file, so an unnamed file then takes a temporary name first.
@@ -172,10 +196,12 @@ bool PendingFile::publish_as_new(std::string_view name) {
 
 File make_scratch_file(const fs::path& target) {
   const fs::path directory = directory_of(resolve_target(target));
-  const std::string name = target.string() + " (temporary file)";
-  if (std::optional<File> unnamed = try_open_unnamed(directory, name)) return std::move(*unnamed);
+  const std::string name = fmt::format("{} (temporary file{})", target.native(),
+                                       is_url(target) ? " in " + directory.native() : "");
+  if (std::optional<File> unnamed = try_open_unnamed(directory, name, mode_for(target)))
+    return std::move(*unnamed);
   const fs::path path = temporary_path(directory);
-  File file = create_new(path, name);
+  File file = create_new(path, name, mode_for(target));
   if (!try_remove(path)) {
     const int error_number = errno;
     file = File();
@@ -183,6 +209,13 @@ File make_scratch_file(const fs::path& target) {
     fail_system(name, "create", error_number);
   }
   return file;
+}
+
+fs::path staging_folder() {
+  std::error_code error;
+  const fs::path folder = fs::temp_directory_path(error);
+  if (error) fail_system("$TMPDIR", "use the temporary folder", error.value());
+  return absolute_path(folder);
 }
 
 fs::path temporary_path(const fs::path& directory) {

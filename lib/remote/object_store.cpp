@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "remote/scope.hpp"
+#include "spmap/progress.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -14,6 +15,10 @@ namespace {
 
 [[noreturn]] void refuse_whole_objects(const std::string& url) {
   fail(ErrorCode::invalid_argument, {.file = url}, "its store only reads ranges");
+}
+
+bool is_folder(ObjectStore& store, const std::string& url) {
+  return unless_denied([&] { return store.has_folder(url); });
 }
 
 }  // namespace
@@ -31,10 +36,11 @@ std::vector<FolderEntry> ObjectStore::list(const std::string& url) { refuse_whol
 void ObjectStore::download(const std::string& url, const std::filesystem::path& /*file*/) {
   refuse_whole_objects(url);
 }
-std::optional<ObjectVersion> ObjectStore::read_version(const std::string& url,
-                                                       std::size_t /*size_bytes*/) {
-  refuse_whole_objects(url);
+std::vector<std::optional<ObjectVersion>> ObjectStore::read_versions(
+    const std::vector<std::string>& urls, std::size_t /*size_bytes*/) {
+  refuse_whole_objects(urls.at(0));
 }
+bool ObjectStore::has_folder(const std::string& url) { refuse_whole_objects(url); }
 void ObjectStore::require_writable(const std::string& url) { refuse_to_write(url); }
 void ObjectStore::upload(const std::filesystem::path& /*file*/, const std::string& url) {
   refuse_to_write(url);
@@ -46,10 +52,33 @@ bool ObjectStore::upload_if(const std::filesystem::path& /*file*/, const std::st
                             const std::string& /*tag*/) {
   refuse_to_write(url);
 }
-void ObjectStore::remove(std::span<const std::string> /*urls*/) {}
+void ObjectStore::remove(const std::vector<std::string>& /*urls*/) {}
 
-void publish_object(const std::filesystem::path& file, const std::filesystem::path& url) {
-  ObjectStore::current(url)->upload(file, url);
+void require_place_for_file(ObjectStore& store, const std::string& url) {
+  if (url.ends_with('/')) fail_system(url, "create", EISDIR);
+  store.require_writable(url);
+  if (is_folder(store, url)) fail_system(url, "replace", EISDIR);
+}
+
+// The writer of a dataset may begin during the upload. It looks for a file after its first upload,
+// and this looks for a folder after its own, so one of the two sees the other.
+void publish_object(ObjectStore& store, const std::filesystem::path& file, const std::string& url) {
+  if (is_folder(store, url)) fail_system(url, "replace", EISDIR);
+  const bool replaces = unless_denied([&] { return store.read_version(url, 1); }).has_value();
+  CancelScope::check();
+  store.upload(file, url);
+  if (replaces) return;
+  // MinIO does not list a folder that has the name of an object.
+  const auto has_dataset = [&] { return store.read_version(url + "/MANIFEST", 1); };
+  try {
+    if (!is_folder(store, url) && !unless_denied(has_dataset)) return;
+  } catch (const Error& error) {
+    throw Error(error.code(), {.file = url},
+                "it is written, but a dataset may have come to stand there too: " + error.cause(),
+                error.system_error_number());
+  }
+  store.remove({url});
+  fail_system(url, "replace", EISDIR);
 }
 
 }  // namespace spmap::detail

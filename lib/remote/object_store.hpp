@@ -3,16 +3,17 @@
 // What writers and converters need of a store beyond ranges: whole objects, listings, and
 // conditional writes. It is not public. The binding fills it from fsspec.
 
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "io/file.hpp"
+#include "spmap/error.hpp"
 #include "spmap/store.hpp"
 
 namespace spmap::detail {
@@ -45,9 +46,12 @@ class SPMAP_PRIVATE_API ObjectStore : public Store {
   /// Writes one version of the object into the local `file`.
   virtual void download(const std::string& url, const std::filesystem::path& file);
 
-  /// Empty if there is no object at exactly this URL. It reads at most `size_bytes`.
-  virtual std::optional<ObjectVersion> read_version(const std::string& url, std::size_t size_bytes);
-  /// An error, with the reason, unless the store can take objects at `url`. It makes no request.
+  /// Reads at most `size_bytes` of each, many at once. Empty where there is no such object.
+  virtual std::vector<std::optional<ObjectVersion>> read_versions(
+      const std::vector<std::string>& urls, std::size_t size_bytes);
+  /// Whether any object lies below the URL, be there one at the URL itself or not.
+  virtual bool has_folder(const std::string& url);
+  /// An error, with the reason, unless the store takes an object at `url` from us. It leaves none.
   virtual void require_writable(const std::string& url);
   /// Replaces the object in one step. After an error it is whole, but may be the old or the new.
   virtual void upload(const std::filesystem::path& file, const std::string& url);
@@ -56,15 +60,38 @@ class SPMAP_PRIVATE_API ObjectStore : public Store {
   virtual std::string probe_conditions(const std::string& url, bool any_size);
   /// As upload(), but only while the object has the version `tag`, or for "" is missing. False
   /// means that it has another now, which may be the work of this very call if an answer was lost.
+  /// After ETIMEDOUT, ECOMM or an interruption, the upload may still take effect. A store that
+  /// knows no conditions fails (ENOTSUP), or ignores them.
   virtual bool upload_if(const std::filesystem::path& file, const std::string& url,
                          const std::string& tag);
   /// For cleaning up, so it gives up soon. A missing object is no error.
-  virtual void remove(std::span<const std::string> urls);
+  virtual void remove(const std::vector<std::string>& urls);
+  /// Random digits that the client and the workers of one DatasetJob share; "" outside of a job.
+  virtual std::string job_digits() { return {}; }
+
+  std::optional<ObjectVersion> read_version(const std::string& url, std::size_t size_bytes) {
+    return std::move(read_versions({url}, size_bytes).at(0));
+  }
 };
 
-/// Publishes a finished local file at `url`, through this thread's store, unless a dataset or
-/// another folder stands there. PendingFile does this for a target that is a URL.
-SPMAP_PRIVATE_API void publish_object(const std::filesystem::path& file,
-                                      const std::filesystem::path& url);
+/// Returns `look()`, or if the store refuses that a default value. Credentials that may only write
+/// are enough to replace data, as a drop box is on a disk.
+template <class Look>
+auto unless_denied(const Look& look) -> decltype(look()) {
+  try {
+    return look();
+  } catch (const Error& error) {
+    if (error.system_error_number() != EKEYREJECTED) throw;
+    return {};
+  }
+}
+
+/// An error unless a file may be published at `url`: the store takes it, and no folder is there.
+void require_place_for_file(ObjectStore& store, const std::string& url);
+
+/// Publishes a finished local file at `url`, unless a dataset or another folder stands there.
+/// PendingFile does this for a target that is a URL.
+SPMAP_PRIVATE_API void publish_object(ObjectStore& store, const std::filesystem::path& file,
+                                      const std::string& url);
 
 }  // namespace spmap::detail
