@@ -7,7 +7,7 @@ toolchain_key() {
   echo "$PWD ${CXX-} ${CPPFLAGS-} ${CXXFLAGS-} ${LDFLAGS-} ${PKG_CONFIG_PATH-}"
   meson --version
   ${CXX:-c++} --version
-  missing_packages build test
+  missing_packages build test remote
   if command -v dpkg-query >/dev/null; then dpkg-query --show; fi
 }
 

@@ -55,9 +55,18 @@ start_environment() {
   installer=$!
 }
 
+# The tests' S3 server. Only conda-forge has it, and without it those tests are skipped.
+install_minio() {
+  if [[ -d $environment/conda-meta && ! -x $environment/bin/minio ]]; then
+    micromamba install --quiet --yes --prefix "$environment" --override-channels \
+      --channel conda-forge --no-deps minio-server || echo "Going on without minio-server" >&2
+  fi
+}
+
 finish_environment() {
   if [[ -n $installer ]] && ! wait "$installer"; then
     cat .cache/environment.log >&2
     return 1
   fi
+  install_minio
 }

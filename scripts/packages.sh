@@ -36,6 +36,10 @@ test   libgtest-dev          module   gtest
 test   librapidcheck-dev     header   rapidcheck.h
 test   python3-dev           python   Python.h
 test   python3-venv          python   ensurepip
+remote libcurl4-openssl-dev  module   libcurl
+remote nginx                 daemon   nginx
+remote util-linux            program  setpriv
+bench  libnginx-mod-http-echo file    /usr/lib/nginx/modules/ngx_http_echo_module.so
 lint   clang-format          program  clang-format
 lint   clang-tidy            program  run-clang-tidy
 lint   shellcheck            program  shellcheck
@@ -45,6 +49,8 @@ is_present() {
   case $1:$2 in
     program:c++) command -v "${CXX:-c++}" || ${CXX:-c++} --version ;;
     program:*) command -v "$2" ;;
+    daemon:*) PATH=$PATH:/usr/sbin command -v "$2" ;;
+    file:*) test -f "$2" ;;
     # Without dpkg-architecture, Meson installs into lib64, where Debian's CMake does not look.
     debian:*) [[ ! -f /etc/debian_version ]] || command -v "$2" ;;
     module:*) pkg-config --exists "$2" ;;
@@ -71,32 +77,59 @@ missing_packages() {
   done <<<"$packages"
 }
 
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
+apt_install() {
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=300 "$@" >/dev/null
+}
+
+# The package would serve port 80 from now on, and the tests start an nginx of their own. So the
+# service comes first, and is turned off. Where it brings the program along, it has started.
+install_nginx_service_turned_off() {
+  apt_install nginx-common &&
+    as_root /usr/sbin/update-rc.d nginx disable &&
+    as_root /usr/sbin/invoke-rc.d --quiet nginx stop
+}
+
 install_packages() {
-  local as_root=()
-  if ((EUID != 0)); then as_root=(sudo); fi
   echo "Installing $*" >&2
   # One broken source fails the update, though the others may have all that is needed.
-  "${as_root[@]}" apt-get update -qq || true
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=300 "$@" >/dev/null
+  as_root apt-get update -qq || true
+  if [[ $* == *nginx* && ! -e /etc/init.d/nginx ]]; then install_nginx_service_turned_off || return; fi
+  apt_install "$@"
 }
 
 can_install_packages() {
   [[ -f /etc/debian_version ]] && command -v apt-get && { ((EUID == 0)) || command -v sudo; }
 } >/dev/null
 
-# require_packages GROUP...
-require_packages() {
+# Installs what it can of these groups, and prints the lines of what they still lack.
+complete_packages() {
   local missing names
   missing=$(missing_packages "$@")
   if [[ -n $missing ]] && can_install_packages; then
     mapfile -t names < <(cut -d ' ' -f 1 <<<"$missing")
-    install_packages "${names[@]}" || true
+    install_packages "${names[@]}" >&2 || true
     missing=$(missing_packages "$@")
   fi
+  echo "$missing"
+}
+
+# require_packages GROUP...
+require_packages() {
+  local missing
+  missing=$(complete_packages "$@")
   if [[ -n $missing ]]; then
     echo "Please install these, then try again (Debian's name, and what was looked for):" >&2
     echo "$missing" >&2
     return 1
   fi
+}
+
+# want_packages GROUP...: for groups without which only some tests or benchmarks are skipped.
+want_packages() {
+  local missing
+  missing=$(complete_packages "$@")
+  if [[ -n $missing ]]; then printf 'Going on without these:\n%s\n' "$missing" >&2; fi
 }

@@ -8,11 +8,13 @@ import itertools
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+from manual import ROOT, environment_for
+
 BUILD = Path(os.environ.get("SPMAP_BUILD_DIR", ROOT / "build"))
 BLOCK = re.compile(r"^```(sh|cpp)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 INCLUDE = re.compile(r"^#include .*\n", re.MULTILINE)
@@ -43,11 +45,8 @@ def steps_of(page):
             yield from ((kind, code) for code in blocks)
 
 
-def run(command, folder, code):
-    path = f"{BUILD / 'tools'}{os.pathsep}{os.environ['PATH']}"
-    result = subprocess.run(
-        command, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
-    )
+def run(command, folder, code, environment=None):
+    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, f"{code}\n{result.stdout}{result.stderr}"
 
 
@@ -61,13 +60,30 @@ def compile_program(code, program):
     run([*compiler, *libraries, "-lspmap-convert", "-lspmap"], program.parent, code)
 
 
+def folder_of_command(code, scratch):
+    """The C++ build's command, but for URLs, which only that of the Python package takes."""
+    if "s3://" not in code:
+        return BUILD / "tools"
+    command = scratch / "spmap"
+    command.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m spmap._formats.command "$@"\n')
+    command.chmod(0o755)
+    return scratch
+
+
+def run_steps(page, scratch):
+    folder = scratch / "empty"
+    folder.mkdir()
+    steps = list(steps_of(page))
+    with environment_for("".join(code for _, code in steps)) as environment:
+        for language, code in steps:
+            if language == "sh":
+                path = f"{folder_of_command(code, scratch)}{os.pathsep}{environment['PATH']}"
+                run(["bash", "-e", "-c", code], folder, code, environment | {"PATH": path})
+            else:
+                compile_program(code, scratch / "example")
+                run([scratch / "example"], folder, code, environment)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
-    folder = tmp_path / "empty"
-    folder.mkdir()
-    for language, code in steps_of(page):
-        if language == "sh":
-            run(["bash", "-e", "-c", code], folder, code)
-        else:
-            compile_program(code, tmp_path / "example")
-            run([tmp_path / "example"], folder, code)
+    run_steps(page, tmp_path)

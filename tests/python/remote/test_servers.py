@@ -12,6 +12,7 @@ import fsspec
 import psutil
 import pytest
 
+from manual import run_page
 from remote import servers
 
 CONTENT = bytes(range(256)) * 4
@@ -97,3 +98,15 @@ def test_a_missing_server_is_named(ci, outcome, monkeypatch):
     with pytest.raises(either, match="needs no-such-server") as raised, servers.required_by_test():
         servers.find_program("no-such-server", "nowhere")
     assert raised.type is outcome.Exception
+
+
+def test_a_page_of_the_manual_gets_a_bucket_of_its_own(bucket, tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("""```python
+import fsspec
+filesystem, path = fsspec.url_to_fs("s3://bucket/a")
+filesystem.pipe_file(path, b"abc")
+print(filesystem.find("bucket"))
+```""")
+    assert run_page(page, tmp_path) == "['bucket/a']\n"
+    assert not bucket.proxy.requests
