@@ -51,6 +51,8 @@ inline bool is_outage(const Error& error) {
   const int number = error.system_error_number();
   return number == ETIMEDOUT || number == ECOMM || number == EKEYREJECTED;
 }
+/// Whether other code may look for the cause of `error` in the data, by reading again.
+inline bool concerns_data(const Error& error) { return !is_cancellation(error) && !is_outage(error); }
 
 /// Returns `step()`, and adds `place` to its errors.
 template <class Step>

@@ -19,6 +19,9 @@ namespace spmap::detail {
 /// `requested`, or if that is 0 the cores that the affinity mask and cgroup quotas allow.
 SPMAP_PRIVATE_API int thread_count(int requested);
 
+/// For tasks that spend their time waiting for a store, such as opening its files.
+inline constexpr int kThreadsToWaitForStore = 64;
+
 /// Runs `job`, which must not throw, on a thread of the pool. Returns false, without running it, if
 /// the system has no thread to give.
 bool run_in_background(std::function<void()> job);

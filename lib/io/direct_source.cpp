@@ -55,7 +55,7 @@ class DirectSource final : public Source,
     if (reads.size() == 1) return read_alone(reads[0]);
     std::vector<std::shared_ptr<PendingRead>> pending;
     for (const auto& [offset, into] : reads) {
-      pending.push_back(start_read(offset, offset + into.size(), true));
+      pending.push_back(start_read({offset, offset + into.size()}, {}, true));
     }
     // The last ends last, so this thread sleeps only once.
     for (std::size_t i = reads.size(); i-- > 0;) {
@@ -64,9 +64,9 @@ class DirectSource final : public Source,
   }
 
   bool is_uncached() const noexcept override { return true; }
-  std::shared_ptr<PendingRead> start_read(std::uint64_t first, std::uint64_t end,
+  std::shared_ptr<PendingRead> start_read(ByteRange range, ByteRange /*block*/,
                                           bool urgent) const override {
-    return queue_read(shared_from_this(), {first, end}, urgent);
+    return queue_read(shared_from_this(), {range.first, range.end}, urgent);
   }
 
   bool is_refused() const noexcept override { return is_refused_; }

@@ -3,6 +3,7 @@
 // Where the bytes of an spmap file come from. Readers know only this interface, so a new way to
 // read is one more Source.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -15,6 +16,26 @@
 #include "io/file.hpp"
 
 namespace spmap::detail {
+
+/// Bytes `first` to `end` of a file.
+struct ByteRange {
+  std::uint64_t first = 0;
+  std::uint64_t end = 0;
+
+  std::uint64_t size() const noexcept { return end - first; }
+  bool empty() const noexcept { return first == end; }
+  bool contains(ByteRange other) const noexcept { return first <= other.first && other.end <= end; }
+  /// The two must overlap.
+  ByteRange within(ByteRange other) const noexcept {
+    return {std::max(first, other.first), std::min(end, other.end)};
+  }
+  /// The smallest range that has the bytes of both.
+  ByteRange joined(ByteRange other) const noexcept {
+    if (empty() || other.empty()) return empty() ? other : *this;
+    return {std::min(first, other.first), std::max(end, other.end)};
+  }
+  bool operator==(const ByteRange&) const = default;
+};
 
 /// A range that a source is reading into memory of its own. Safe on any thread, but a forked child
 /// may only destroy it. Destroying it never waits, and a read that has not begun is then left out.
@@ -82,11 +103,23 @@ class Source {
   /// Whether no cache of the system stands behind it, so that every read is slow. Readers then
   /// start_read() what they will need instead of giving hints, and keep what they need often.
   virtual bool is_uncached() const noexcept { return false; }
-  /// Only for an uncached source. An `urgent` read goes before those that have not begun.
-  virtual std::shared_ptr<PendingRead> start_read(std::uint64_t /*first*/, std::uint64_t /*end*/,
+  /// Only for an uncached source. `range` lies in `block`. An `urgent` read goes before those that
+  /// have not begun. The source must live while the bytes are used.
+  virtual std::shared_ptr<PendingRead> start_read(ByteRange /*range*/, ByteRange /*block*/,
                                                   bool /*urgent*/) const {
     return nullptr;
   }
+  /// Whether a reader may take this much more than it needs, to save later reads.
+  virtual bool may_read_spare(std::uint64_t /*size_bytes*/) const noexcept { return true; }
+
+  /// Whether it reads from a store. It is then uncached, and a read may take a hundred times as
+  /// long as a disk's.
+  virtual bool is_remote() const noexcept { return false; }
+  /// Only for a remote source, whose bytes in these ranges have failed a checksum. It will fetch
+  /// them anew. An error (corrupt) if the reason is that the file was replaced.
+  virtual void distrust(std::span<const ByteRange> /*ranges*/) const {}
+  /// Only for a remote source: the same file, as the store has it now.
+  virtual std::shared_ptr<const Source> without_cache() const { return nullptr; }
 
   /// Null unless it reads a file through the page cache.
   virtual const Location* location() const noexcept { return nullptr; }

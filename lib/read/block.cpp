@@ -74,8 +74,8 @@ bool Block::table_is_whole() const {
   return hash.finish() == info_.table_hash;
 }
 
-void Block::look_up_checksums(std::span<const Piece> pieces, std::uint64_t* checksums) {
-  const Block& any = *pieces[0].block;
+std::vector<std::size_t> Block::find_checksums(std::span<const Piece> pieces,
+                                               std::uint64_t* checksums) {
   std::vector<std::size_t> missing;
   HeldRangeList found;
   {
@@ -84,7 +84,7 @@ void Block::look_up_checksums(std::span<const Piece> pieces, std::uint64_t* chec
     for (std::size_t i = 0; i < pieces.size(); ++i) {
       const std::uint64_t at = pieces[i].block->table_offset_ + pieces[i].number * kChecksumBytes;
       if (page == nullptr || at < page->first || at + kChecksumBytes > page->end) {
-        page = search.find(*any.file_.held, at, at + kChecksumBytes);
+        page = search.find(*pieces[i].block->file_.held, at, at + kChecksumBytes);
       }
       if (page == nullptr || page->read) {
         missing.push_back(i);
@@ -93,25 +93,32 @@ void Block::look_up_checksums(std::span<const Piece> pieces, std::uint64_t* chec
       }
     }
   }
+  return missing;
+}
+
+void Block::read_checksums(std::span<const Piece> pieces, std::span<const std::size_t> missing,
+                           std::uint64_t* checksums) {
   if (missing.empty()) return;
-  if (any.is_uncached()) {
+  const Source& source = pieces[0].block->source();
+  if (source.is_uncached()) {
+    const std::uint64_t table_bytes = source.size_bytes() / kPieceBytes * kChecksumBytes;
     const std::uint64_t wide_pages =
-        any.source().size_bytes() / kPieceBytes * kChecksumBytes / kWideKeptBytes + 1;
+        std::min<std::uint64_t>(missing.size(), table_bytes / kWideKeptBytes + 1);
     try {
-      if (std::min<std::uint64_t>(missing.size(), wide_pages) <=
-          HeldRanges::wide_reads_with_room()) {
-        return read_checksums(pieces, missing, kWideKeptBytes, checksums);
+      if (wide_pages <= HeldRanges::wide_reads_with_room() &&
+          source.may_read_spare(std::min(table_bytes, wide_pages * kWideKeptBytes))) {
+        return read_table_pages(pieces, missing, kWideKeptBytes, checksums);
       }
     } catch (const Error& error) {
       // An unreadable sector must cost only the pieces whose checksums lie near it.
-      if (is_cancellation(error)) throw;
+      if (!concerns_data(error)) throw;
     }
   }
-  read_checksums(pieces, missing, kPieceBytes, checksums);
+  read_table_pages(pieces, missing, kPieceBytes, checksums);
 }
 
 /// Reads and keeps the pages of the tables that hold the checksums of the `missing` pieces.
-void Block::read_checksums(std::span<const Piece> pieces, std::span<const std::size_t> missing,
+void Block::read_table_pages(std::span<const Piece> pieces, std::span<const std::size_t> missing,
                            std::uint64_t page_bytes, std::uint64_t* checksums) {
   const std::uint64_t per_page = page_bytes / kChecksumBytes;
   std::map<std::uint64_t, std::vector<std::uint64_t>> pages;  // By their offsets in the file.
@@ -128,7 +135,7 @@ void Block::read_checksums(std::span<const Piece> pieces, std::span<const std::s
     reads.push_back({offset, std::as_writable_bytes(std::span(page))});
 
   // The checksums of a file that was written over would pass its bytes, so the header is read
-  // again, after them.
+  // again, after them. A remote source has done so before it cached them, and answers at once.
   const Block::File& file = pieces[0].block->file_;
   Header header;
   file.source->read(reads);

@@ -91,9 +91,13 @@ class Block {
 
   /// Whether the table of its checksums has the hash that the metadata gives.
   bool table_is_whole() const;
-  /// The stored checksums of some pieces of one file without a mapping, from the cache or else from
-  /// the file.
-  static void look_up_checksums(std::span<const Piece> pieces, std::uint64_t* checksums);
+  /// Takes the stored checksums of some pieces of one file without a mapping from the cache, and
+  /// returns the positions of the pieces for which it lacks them.
+  static std::vector<std::size_t> find_checksums(std::span<const Piece> pieces,
+                                                 std::uint64_t* checksums);
+  /// Takes those from the file.
+  static void read_checksums(std::span<const Piece> pieces, std::span<const std::size_t> missing,
+                             std::uint64_t* checksums);
 
  private:
   friend class Fetcher;
@@ -109,8 +113,8 @@ class Block {
     return (word.load(std::memory_order_relaxed) >> (piece % 64) & 1) != 0;
   }
   void mark_verified(std::uint64_t piece) const noexcept;
-  static void read_checksums(std::span<const Piece> pieces, std::span<const std::size_t> missing,
-                             std::uint64_t page_bytes, std::uint64_t* checksums);
+  static void read_table_pages(std::span<const Piece> pieces, std::span<const std::size_t> missing,
+                               std::uint64_t page_bytes, std::uint64_t* checksums);
 
   const std::byte* mapped_;
   mutable std::atomic<std::uint64_t> unready_pieces_;  // Never 0 without a mapping.

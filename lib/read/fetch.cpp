@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <deque>
 #include <memory>
 
 #include "core/fail.hpp"
 #include "core/prefetch.hpp"
+#include "core/threads.hpp"
 #include "read/read_plan.hpp"
 #include "spmap/progress.hpp"
 
@@ -22,6 +24,18 @@ constexpr std::uint64_t kUncachedRoundBytes = 16 << 20;
 
 constexpr std::uint64_t aligned_to_16(std::uint64_t size_bytes) {
   return (size_bytes + 15) / 16 * 16;
+}
+
+/// Whether `step` finds nothing wrong with the data. Other errors are thrown.
+template <class Step>
+bool passes(const Step& step) {
+  try {
+    step();
+    return true;
+  } catch (const Error& error) {
+    if (!concerns_data(error)) throw;
+    return false;
+  }
 }
 
 }  // namespace
@@ -49,6 +63,7 @@ void Fetcher::verify(const Piece& next) {
   const std::uint64_t found = checksum({piece.bytes, size_bytes}, next.bytes);
   if (std::memcmp(&found, piece.checksum, sizeof found) != 0) {
     failed_label_ = piece.label;
+    failed_piece_ = piece;
     const SourceRange range = block.bytes_of(piece.number << block.file_.piece_shift, size_bytes);
     fail(ErrorCode::corrupt, {.file = block.source().name()},
          "the checksum of bytes {} to {} does not match", range.first, range.end - 1);
@@ -164,63 +179,79 @@ void Fetcher::read_missing(std::span<const Wanted> requests) {
   finish_round(false);
 }
 
+/// The pieces of some held ranges of one file, and their checksums.
+struct Fetcher::HeldPieces {
+  explicit HeldPieces(std::span<HeldRange* const> its_ranges) : ranges(its_ranges) {
+    const Block::File& file = ranges[0]->block->file_;
+    for (const HeldRange* range : ranges) {
+      first_pieces.push_back(pieces.size());
+      const std::uint64_t start = range->block->info_.offset;
+      const std::uint64_t last = (range->end - 1 - start) >> file.piece_shift;
+      for (std::uint64_t number = (range->first - start) >> file.piece_shift;
+           file.verify && number <= last; ++number) {
+        pieces.push_back({range->block, number});
+      }
+    }
+    first_pieces.push_back(pieces.size());
+    checksums.resize(pieces.size());
+    missing = Block::find_checksums(pieces, checksums.data());
+  }
+
+  void read_missing_checksums() {
+    if (missing.empty() || lacks_checksums) return;
+    lacks_checksums = !passes([&] { Block::read_checksums(pieces, missing, checksums.data()); });
+    missing.clear();
+  }
+
+  std::span<HeldRange* const> ranges;
+  std::vector<Piece> pieces;
+  std::vector<std::size_t> first_pieces;  // Of each range, and the end.
+  std::vector<std::uint64_t> checksums;
+  std::vector<std::size_t> missing;
+  bool lacks_checksums = false;
+};
+
 void Fetcher::verify_held(std::span<const std::shared_ptr<HeldRange>> ranges) {
   std::vector<HeldRange*> unverified;
   for (const auto& range : ranges) {
     if (range->bytes == nullptr && !range->has_failed) unverified.push_back(range.get());
   }
   std::ranges::stable_sort(unverified, {}, &HeldRange::file);
+  std::deque<HeldPieces> files;
+  std::vector<HeldPieces*> far_away;
   for (auto first = unverified.begin(), end = first; first != unverified.end(); first = end) {
     end = std::find_if(first, unverified.end(),
                        [&](const HeldRange* range) { return range->file != (*first)->file; });
-    verify_held_of_one_file({first, end});
+    HeldPieces& file = files.emplace_back(std::span(first, end));
+    if (!file.missing.empty() && (*first)->block->source().is_remote()) far_away.push_back(&file);
   }
+  parallel_for(far_away.size(), kThreadsToWaitForStore,
+               [&](std::size_t i) { far_away[i]->read_missing_checksums(); });
+  for (HeldPieces& file : files) verify_held_of_one_file(file);
 }
 
 /// Several threads may verify one range at once, and all come to the same result.
-void Fetcher::verify_held_of_one_file(std::span<HeldRange* const> ranges) {
-  const Block::File& file = ranges[0]->block->file_;
-  std::vector<Piece> pieces;
-  std::vector<std::size_t> first_pieces;
-  for (const HeldRange* range : ranges) {
-    first_pieces.push_back(pieces.size());
-    const std::uint64_t start = range->block->info_.offset;
-    const std::uint64_t last = (range->end - 1 - start) >> file.piece_shift;
-    for (std::uint64_t number = (range->first - start) >> file.piece_shift;
-         file.verify && number <= last; ++number) {
-      pieces.push_back({range->block, number});
-    }
-  }
-  first_pieces.push_back(pieces.size());
-  std::vector<std::uint64_t> checksums(pieces.size());
-  const auto passes = [](const auto& step) {
-    try {
-      step();
-      return true;
-    } catch (const Error& error) {
-      if (is_cancellation(error)) throw;
-      return false;
-    }
-  };
-  const bool has_checksums =
-      pieces.empty() || passes([&] { Block::look_up_checksums(pieces, checksums.data()); });
-  for (std::size_t i = 0; i < ranges.size(); ++i) {
+void Fetcher::verify_held_of_one_file(HeldPieces& held) {
+  const unsigned piece_shift = held.ranges[0]->block->file_.piece_shift;
+  held.read_missing_checksums();
+  for (std::size_t i = 0; i < held.ranges.size(); ++i) {
     CancelScope::check();
-    HeldRange& range = *ranges[i];
+    HeldRange& range = *held.ranges[i];
     const auto wait_and_verify = [&] {
       const std::byte* const bytes = range.read->wait();
       if (range.bytes != nullptr) return;
       Fetcher verifier;
-      for (std::size_t k = first_pieces[i]; k < first_pieces[i + 1]; ++k) {
-        pieces[k].bytes = bytes + ((k - first_pieces[i]) << file.piece_shift);
-        pieces[k].checksum = reinterpret_cast<const std::byte*>(&checksums[k]);
-        verifier.verify(pieces[k]);
+      for (std::size_t k = held.first_pieces[i]; k < held.first_pieces[i + 1]; ++k) {
+        Piece& piece = held.pieces[k];
+        piece.bytes = bytes + ((k - held.first_pieces[i]) << piece_shift);
+        piece.checksum = reinterpret_cast<const std::byte*>(&held.checksums[k]);
+        verifier.verify(piece);
       }
       verifier.verify({});
       if (range.is_to_be_kept) range.file->keep(range.first, {bytes, range.end - range.first});
       range.bytes.store(bytes, std::memory_order_release);
     };
-    if (!has_checksums || !passes(wait_and_verify)) range.has_failed = true;
+    if (held.lacks_checksums || !passes(wait_and_verify)) range.has_failed = true;
   }
 }
 
@@ -260,7 +291,7 @@ void Fetcher::read_runs(std::span<const Run> runs, Array& buffer) {
   try {
     source.read(reads);
   } catch (const Error& error) {
-    if (is_cancellation(error)) throw;
+    if (!concerns_data(error)) throw;
     // One range at a time, to find the one at fault.
     for (const Run& run : runs) {
       for (const Request& request : run.requests) {
@@ -270,7 +301,7 @@ void Fetcher::read_runs(std::span<const Run> runs, Array& buffer) {
     }
     throw;
   }
-  if (runs[0].requests[0].block->file_.verify) verify_read(runs, reads);
+  if (runs[0].requests[0].block->file_.verify) verify_read_or_fetch_anew(runs, reads);
 
   for (std::size_t i = 0; i < runs.size(); ++i) {
     for (const Request& request : runs[i].requests)
@@ -279,6 +310,27 @@ void Fetcher::read_runs(std::span<const Run> runs, Array& buffer) {
   // The runs' requests follow each other in `reads_`.
   const std::span all(runs.front().requests.data(), std::to_address(runs.back().requests.end()));
   if (!copy_if_small(all, read_bytes)) buffers_.push_back(std::exchange(buffer, Array()));
+}
+
+/// A store or a network may have damaged a piece only on its way, so each gets a second chance.
+void Fetcher::verify_read_or_fetch_anew(std::span<const Run> runs,
+                                        std::span<const Source::Read> reads) {
+  const Source& source = *runs[0].range.source;
+  for (std::uint64_t distrusted_end = 0;; source.read(reads)) {
+    try {
+      return verify_read(runs, reads);
+    } catch (const Error&) {
+      const Block* const block = std::exchange(failed_piece_.block, nullptr);
+      if (block == nullptr || !source.is_remote()) throw;
+      const std::uint64_t offset = failed_piece_.number << block->file_.piece_shift;
+      const SourceRange piece = block->pieces_of(offset, 1);
+      const SourceRange checksum = block->checksums_of(offset, 1);
+      source.distrust(
+          std::array{ByteRange{piece.first, piece.end}, ByteRange{checksum.first, checksum.end}});
+      if (std::exchange(distrusted_end, piece.end) >= piece.end) throw;
+      waiting_ = {};
+    }
+  }
 }
 
 void Fetcher::verify_read(std::span<const Run> runs, std::span<const Source::Read> reads) {
@@ -296,7 +348,7 @@ void Fetcher::verify_read(std::span<const Run> runs, std::span<const Source::Rea
     }
   }
   std::vector<std::uint64_t> checksums(pieces.size());
-  Block::look_up_checksums(pieces, checksums.data());
+  Block::read_checksums(pieces, Block::find_checksums(pieces, checksums.data()), checksums.data());
   for (std::size_t i = 0; i < pieces.size(); ++i) {
     pieces[i].checksum = reinterpret_cast<const std::byte*>(&checksums[i]);
     verify(pieces[i]);

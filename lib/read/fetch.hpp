@@ -50,7 +50,7 @@ class Fetcher {
   }
 
   /// Waits for the ranges and verifies them. One that fails is only marked, since the exact read
-  /// that then takes its place names the sample. Throws if this thread's CancelScope is cancelled.
+  /// that then takes its place names the sample. It throws only what does not concern the data.
   static void verify_held(std::span<const std::shared_ptr<HeldRange>> ranges);
 
   /// After an error, the label of a range that could not be fetched.
@@ -77,6 +77,7 @@ class Fetcher {
     std::span<const Request> requests;
   };
   using Piece = Block::Piece;
+  struct HeldPieces;
 
   void verify_mapped(const Block& block, std::uint64_t piece, std::size_t label);
   void verify(const Piece& next);
@@ -88,12 +89,14 @@ class Fetcher {
   template <class Requests>
   bool copy_if_small(const Requests& requests, std::uint64_t read_bytes);
   void leave_to_read_all(const Wanted& wanted);
-  static void verify_held_of_one_file(std::span<HeldRange* const> ranges);
+  static void verify_held_of_one_file(HeldPieces& held);
   void read_all();
   void read_runs(std::span<const Run> runs, Array& buffer);
+  void verify_read_or_fetch_anew(std::span<const Run> runs, std::span<const Source::Read> reads);
   void verify_read(std::span<const Run> runs, std::span<const Source::Read> reads);
 
   Piece waiting_;  // To be verified once the next one is known.
+  Piece failed_piece_;
   std::size_t failed_label_ = 0;
   std::vector<Request> reads_;
   std::vector<Wanted> uncached_;

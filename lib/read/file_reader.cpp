@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <new>
 
@@ -71,7 +72,7 @@ FileReader::FileReader(std::shared_ptr<const Source> source, bool verify)
 }
 
 std::shared_ptr<const FileReader> FileReader::reopen_unverified() const {
-  return reopen(source_, true);
+  return reopen(source_->is_remote() ? source_->without_cache() : source_, true);
 }
 
 std::unique_ptr<const FileReader> FileReader::reopen_direct() const {
@@ -104,7 +105,14 @@ void FileReader::read_metadata(const Source& source) try {
   header_ = parse_header(bytes, source.size_bytes());
   bytes.resize(header_.metadata_size);
   source.read(header_.metadata_offset, bytes);
-  if (Digest::of(bytes) != header_.digest) {
+  for (int tries = 1; Digest::of(bytes) != header_.digest; ++tries) {
+    if (source.is_remote()) {
+      source.distrust(std::array{ByteRange{header_.metadata_offset, header_.file_size}});
+      if (tries == 1) {
+        source.read(header_.metadata_offset, bytes);
+        continue;
+      }
+    }
     fail(ErrorCode::corrupt, "the metadata is damaged: its checksum does not match");
   }
   metadata_ = decode_metadata(bytes);
@@ -114,7 +122,8 @@ void FileReader::read_metadata(const Source& source) try {
 }
 
 void FileReader::set_up_blocks(bool verify) {
-  verifies_ = verify;
+  // Only the checksums tell a store's bytes from those of a later version, or of a bad cache.
+  verifies_ = verify = verify || source_->is_remote();
   const bool has_bits = verify && source_->mapping() != nullptr;
   const auto words_for = [&](const BlockInfo& block) {
     return has_bits ? (metadata_.piece_count(block) + 63) / 64 : 0;

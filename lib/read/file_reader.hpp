@@ -101,7 +101,8 @@ class FileReader {
   FileReader(const FileReader&) = delete;
   FileReader& operator=(const FileReader&) = delete;
 
-  /// A second reader of the same source, which verifies every piece anew.
+  /// A second reader of the same source, which verifies every piece anew. It reads a remote file
+  /// from the store, and not from the cache.
   std::shared_ptr<const FileReader> reopen_unverified() const;
   /// A second reader of the same file, which reads past the page cache where it can.
   std::unique_ptr<const FileReader> reopen_direct() const;

@@ -21,6 +21,7 @@ void ReadPlan::widen_kept_parts() {
     if (!part.is_to_be_kept) continue;
     const Block& block = *part.block;
     if (part.source != wide.source || part.first < wide.first || part.end > wide.end) {
+      if (!part.source->may_read_spare(std::min(kWideKeptBytes, block.size_bytes()))) continue;
       if (reads_left-- == 0) return;
       const std::uint64_t offset =
           (part.first - block.info_.offset) / kWideKeptBytes * kWideKeptBytes;
@@ -58,7 +59,8 @@ void ReadPlan::for_each_read(const TakeRead& take) {
 }
 
 void ReadPlan::start(HeldRange& range, bool urgent) {
-  range.read = range.block->source().start_read(range.first, range.end, urgent);
+  const auto [source, first, end] = range.block->bytes_of(0, range.block->size_bytes());
+  range.read = source->start_read({range.first, range.end}, {first, end}, urgent);
   range.last_fork_depth = fork_depth();
 }
 

@@ -1,0 +1,370 @@
+#include "remote/remote_reader.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <utility>
+#include <vector>
+
+#include "core/fail.hpp"
+#include "io/sector_memory.hpp"
+#include "remote/transfers.hpp"
+
+namespace spmap::detail {
+namespace {
+
+using RangeState = WantedRange::State;
+
+ByteRange whole_pages_of(ByteRange range, std::uint64_t size_bytes) {
+  const std::uint64_t end = (range.end + kCachePageBytes - 1) / kCachePageBytes * kCachePageBytes;
+  return {range.first - range.first % kCachePageBytes, std::min(end, size_bytes)};
+}
+
+}  // namespace
+
+/// Runs Transfers on a thread of the pool, for as long as there is something to do.
+class RemoteReader::Dispatcher {
+ public:
+  Dispatcher() = default;
+  Dispatcher(const Dispatcher&) = delete;
+  Dispatcher& operator=(const Dispatcher&) = delete;
+  ~Dispatcher() {
+    std::unique_lock lock(mutex_);
+    is_stopped_ = true;
+    doorbell_->ring();
+    changed_.wait(lock, [this] { return !is_running_; });
+  }
+
+  /// The range must be waiting.
+  void add(const RemoteReader& reader, const std::shared_ptr<WantedRange>& wanted) {
+    {
+      const std::lock_guard lock(mutex_);
+      add_locked(reader, wanted);
+    }
+    doorbell_->ring();
+  }
+
+  /// Returns once the bytes are in place. Several threads may wait for one range.
+  void await(const RemoteReader& reader, const std::shared_ptr<WantedRange>& wanted) {
+    constexpr std::chrono::milliseconds kBetweenChecks{50};
+    int misses = 0;
+    std::unique_lock lock(mutex_);
+    const auto ask_again = [&] {
+      wanted->state = RangeState::waiting;
+      wanted->urgent = true;
+      add_locked(reader, wanted);
+      doorbell_->ring();
+    };
+    // The store may be back since a read ahead found it down.
+    if (wanted->state == RangeState::failed && is_outage(wanted->error.value())) ask_again();
+    while (wanted->state != RangeState::done) {
+      if (wanted->state == RangeState::failed) throw Error(wanted->error.value());
+      if (wanted->state != RangeState::cached) {
+        changed_.wait_for(lock, kBetweenChecks);
+        lock.unlock();
+        heed_interruptions();
+        lock.lock();
+        continue;
+      }
+      wanted->state = RangeState::being_read_from_cache;
+      lock.unlock();
+      const bool is_read = read_from_cache(*wanted);
+      lock.lock();
+      if (is_read) {
+        wanted->state = RangeState::done;
+        changed_.notify_all();
+      } else {
+        wanted->skips_cache = ++misses > 1;
+        ask_again();
+      }
+    }
+  }
+
+ private:
+  static bool read_from_cache(const WantedRange& wanted) noexcept try {
+    const RemoteFile& file = *wanted.file;
+    return file.cache->read(file.content.value(), wanted.range.first,
+                            {wanted.into.get(), wanted.range.size()});
+  } catch (const std::exception&) {
+    return false;
+  }
+
+  void add_locked(const RemoteReader& reader, const std::shared_ptr<WantedRange>& wanted) {
+    added_.push_back(wanted);
+    if (!is_running_) is_running_ = run_in_background([this, &reader] { run(reader); });
+    if (!is_running_) fail_waiting(added_, EAGAIN);
+  }
+
+  void run(const RemoteReader& reader) noexcept {
+    std::vector<std::weak_ptr<WantedRange>> taken;
+    std::unique_lock lock(mutex_, std::defer_lock);
+    do {
+      if (lock) lock.unlock();
+      try {
+        serve(reader, taken);
+      } catch (const std::exception&) {
+        const std::lock_guard failing(mutex_);
+        fail_waiting(taken, ENOMEM);
+      }
+      lock.lock();
+    } while (!added_.empty() && !is_stopped_);
+    is_running_ = false;
+    changed_.notify_all();
+  }
+
+  /// Until nothing has been wanted for a while. `taken` has at least the ranges that are not settled.
+  void serve(const RemoteReader& reader, std::vector<std::weak_ptr<WantedRange>>& taken) {
+    constexpr std::chrono::milliseconds kBetweenPolls{5};
+    constexpr std::chrono::milliseconds kLinger{200};
+    const auto settle = [this](WantedRange& wanted, RangeState state, std::optional<Error> error) {
+      const std::lock_guard lock(mutex_);
+      wanted.error = std::move(error);
+      wanted.state = state;
+      changed_.notify_all();
+    };
+    Transfers transfers(reader.options_, reader.cache_ ? &*reader.cache_ : nullptr, doorbell_,
+                        settle);
+    do {
+      std::unique_lock lock(mutex_);
+      if (is_stopped_) return;
+      const std::vector<std::weak_ptr<WantedRange>> added = std::exchange(added_, {});
+      lock.unlock();
+      if (taken.size() + added.size() > taken.capacity()) {
+        std::erase_if(taken, [](const auto& wanted) { return wanted.expired(); });
+      }
+      taken.insert(taken.end(), added.begin(), added.end());
+      for (const auto& each : added) {
+        if (const std::shared_ptr<WantedRange> wanted = each.lock()) transfers.add(wanted);
+      }
+      transfers.poll();
+    } while (doorbell_->wait_for(transfers.is_idle() ? kLinger : kBetweenPolls) ||
+             !transfers.is_idle());
+  }
+
+  /// Call it under the lock.
+  void fail_waiting(std::vector<std::weak_ptr<WantedRange>>& ranges, int error_number) {
+    for (const auto& each : std::exchange(ranges, {})) {
+      const std::shared_ptr<WantedRange> wanted = each.lock();
+      if (!wanted || wanted->state != RangeState::waiting) continue;
+      wanted->error = Error(ErrorCode::io, {.file = wanted->file->url},
+                            "cannot read: the system has no thread or memory to give", error_number);
+      wanted->state = RangeState::failed;
+    }
+    changed_.notify_all();
+  }
+
+  const std::shared_ptr<Doorbell> doorbell_ = std::make_shared<Doorbell>();
+  std::mutex mutex_;  // Guards all below, and changes to the states of the ranges.
+  std::condition_variable changed_;
+  std::vector<std::weak_ptr<WantedRange>> added_;
+  bool is_running_ = false;
+  bool is_stopped_ = false;
+};
+
+/// The pages around a range, as one wanted range for each segment.
+class RemoteReader::Read final : public PendingRead {
+ public:
+  /// Requests may be widened within `around`.
+  Read(std::shared_ptr<RemoteReader> reader, const std::shared_ptr<const RemoteFile>& file,
+       ByteRange range, ByteRange around, bool urgent, bool skips_cache = false)
+      : reader_(std::move(reader)), skipped_bytes_(range.first % kCachePageBytes) {
+    const std::uint64_t size_bytes = file->content ? file->content->size_bytes : UINT64_MAX;
+    const ByteRange pages = whole_pages_of(range, size_bytes);
+    around = whole_pages_of(around.joined(range), size_bytes);
+    memory_ = allocate_sectors(whole_pages_of(pages, UINT64_MAX).size());
+    for (std::uint64_t first = pages.first; first < pages.end; first = parts_.back()->range.end) {
+      const std::uint64_t start = first - first % kSegmentBytes;
+      const ByteRange segment{start, start + kSegmentBytes};
+      const auto& part = parts_.emplace_back(std::make_shared<WantedRange>());
+      part->file = file;
+      part->range = pages.within(segment);
+      part->surroundings = around.within(segment);
+      part->into = {memory_, memory_.get() + (first - pages.first)};
+      part->urgent = urgent;
+      part->skips_cache = skips_cache;
+      if (file->cache != nullptr && !skips_cache &&
+          file->cache->missing(file->content.value(), part->range).empty()) {
+        part->state = RangeState::cached;
+      } else {
+        reader_->dispatcher_->get().add(*reader_, part);
+      }
+    }
+  }
+
+  const std::byte* wait() override {
+    for (const std::shared_ptr<WantedRange>& part : parts_) {
+      if (part->state != RangeState::done) reader_->dispatcher_->get().await(*reader_, part);
+    }
+    return memory_.get() + skipped_bytes_;
+  }
+
+  /// Waits, and copies the bytes, for a read from the start of a file.
+  std::vector<std::byte> head() {
+    const std::byte* const bytes = wait();
+    std::uint64_t size_bytes = 0;
+    for (const std::shared_ptr<WantedRange>& part : parts_) {
+      size_bytes += part->file->content ? part->range.size() : part->received_bytes;
+    }
+    return {bytes, bytes + size_bytes};
+  }
+
+ private:
+  std::shared_ptr<RemoteReader> reader_;
+  std::uint64_t skipped_bytes_;
+  std::shared_ptr<std::byte> memory_;
+  std::vector<std::shared_ptr<WantedRange>> parts_;
+};
+
+class RemoteReader::FileSource final : public Source {
+ public:
+  /// `head` is the start of the file. `size_bytes` counts a tail, if one is known.
+  FileSource(std::shared_ptr<RemoteReader> reader, RemoteFile file, std::vector<std::byte> head,
+             std::uint64_t size_bytes)
+      : Source(file.url, size_bytes),
+        reader_(std::move(reader)),
+        file_(std::make_shared<const RemoteFile>(std::move(file))),
+        head_(std::move(head)) {
+    const Header& header = file_->header.value();
+    head_bytes_ = std::min<std::uint64_t>(head_.size(), header.file_size);
+    head_.resize(head_bytes_ + kBytesAfterBlocks);
+    // Small tables come with the metadata, which proves them to be the file's own.
+    constexpr std::uint64_t kMostTableBytes = 64 << 10;
+    const std::uint64_t table_bytes = header.metadata_offset / kPieceBytes * sizeof(std::uint64_t) +
+                                      header.metadata_size / 4;
+    const std::uint64_t before = table_bytes <= kMostTableBytes ? table_bytes : 0;
+    tail_ = {header.metadata_offset - std::min(before, header.metadata_offset), header.file_size};
+  }
+
+  void read(std::span<const Source::Read> reads) const override {
+    std::vector<std::shared_ptr<PendingRead>> pending;
+    for (const auto& [offset, into] : reads) {
+      const ByteRange range{offset, offset + into.size()};
+      pending.push_back(start(range, tail_.contains(range) ? tail_ : range, true));
+    }
+    for (std::size_t i = 0; i < reads.size(); ++i) {
+      std::copy_n(pending[i]->wait(), reads[i].into.size(), reads[i].into.data());
+    }
+  }
+
+  bool is_uncached() const noexcept override { return true; }
+  bool is_remote() const noexcept override { return true; }
+
+  std::shared_ptr<PendingRead> start_read(ByteRange range, ByteRange block,
+                                          bool urgent) const override {
+    constexpr std::uint64_t kBytesPerSpareByte = 25;
+    reader_->spare_bytes_ += static_cast<std::int64_t>(range.size() / kBytesPerSpareByte);
+    return start(range, reader_->expects_whole_reads() ? block : range, urgent);
+  }
+
+  bool may_read_spare(std::uint64_t size_bytes) const noexcept override {
+    if (reader_->expects_whole_reads()) return true;
+    if (reader_->spare_bytes_ < static_cast<std::int64_t>(size_bytes)) return false;
+    reader_->spare_bytes_ -= static_cast<std::int64_t>(size_bytes);
+    return true;
+  }
+
+  void distrust(std::span<const ByteRange> ranges) const override {
+    for (const ByteRange range : file_->cache != nullptr ? ranges : ranges.first(0)) {
+      for (std::uint64_t byte = range.first - range.first % kSegmentBytes; byte < range.end;
+           byte += kSegmentBytes) {
+        file_->cache->forget(file_->content.value(), byte);
+      }
+    }
+    RemoteReader::Read(reader_, file_, {0, sizeof(Header)}, {}, true, true).wait();
+  }
+
+  std::shared_ptr<const Source> without_cache() const override {
+    RemoteFile file = *file_;
+    file.cache = nullptr;
+    file.allows_tail = true;
+    // A small file is then read by one request, however many parts of it are looked at.
+    return reader_->open_known(std::move(file), kSegmentBytes);
+  }
+
+ private:
+  /// Bytes of the head, which live as long as the source.
+  struct ReadInHead final : PendingRead {
+    explicit ReadInHead(const std::byte* its_bytes) : bytes(its_bytes) {}
+    const std::byte* wait() override { return bytes; }
+    const std::byte* bytes;
+  };
+
+  std::shared_ptr<PendingRead> start(ByteRange range, ByteRange around, bool urgent) const {
+    if (range.end <= head_bytes_ || range.empty()) {
+      return std::make_shared<ReadInHead>(head_.data() + std::min(range.first, head_bytes_));
+    }
+    if (reader_->readers_of_whole_files_ > 0) around = {0, size_bytes()};
+    return std::make_shared<RemoteReader::Read>(reader_, file_, range, around, urgent);
+  }
+
+  std::shared_ptr<RemoteReader> reader_;
+  std::shared_ptr<const RemoteFile> file_;
+  std::vector<std::byte> head_;
+  std::uint64_t head_bytes_ = 0;
+  ByteRange tail_;
+};
+
+RemoteReader::RemoteReader(RemoteOptions options)
+    : options_(std::move(options)), dispatcher_(std::make_unique<ForkedAnew<Dispatcher>>()) {
+  if (options_.timeout.count() <= 0) {
+    fail(ErrorCode::invalid_argument, "the time limit of a store must be more than 0");
+  }
+  options_.timeout = std::min<std::chrono::milliseconds>(options_.timeout, std::chrono::years(1));
+  if (options_.cache_size_bytes != 0) cache_.emplace(options_.cache_dir, options_.cache_size_bytes);
+}
+
+RemoteReader::~RemoteReader() = default;
+
+std::shared_ptr<const Source> RemoteReader::open(const std::string& url, std::uint64_t head_bytes,
+                                                 bool allows_tail) {
+  RemoteFile file{.url = url, .allows_tail = allows_tail};
+  std::vector<std::byte> head =
+      Read(shared_from_this(), std::make_shared<RemoteFile>(file), {0, head_bytes}, {}, true).head();
+  const std::uint64_t known_bytes = head.size() < head_bytes ? head.size() : INT64_MAX;
+  const Header header = at_place({.file = url}, [&] {
+    return parse_header(std::span(head).first(std::min(head.size(), sizeof(Header))), known_bytes);
+  });
+  file.header = header;
+  file.content = {header.digest, header.file_size};
+  file.cache = cache_ ? &*cache_ : nullptr;
+  const std::uint64_t size_bytes = std::max<std::uint64_t>(header.file_size, head.size());
+  return std::make_shared<FileSource>(shared_from_this(), std::move(file), std::move(head),
+                                      size_bytes);
+}
+
+std::shared_ptr<const Source> RemoteReader::open_listed(const std::string& url,
+                                                        const FileContent& content,
+                                                        std::string_view what, bool allows_tail) {
+  return open_known({.url = url,
+                     .content = content,
+                     .listed_as = what,
+                     .allows_tail = allows_tail,
+                     .cache = cache_ ? &*cache_ : nullptr},
+                    kCachePageBytes);
+}
+
+std::shared_ptr<const Source> RemoteReader::open_known(RemoteFile file, std::uint64_t head_bytes) {
+  const std::uint64_t size_bytes = file.content.value().size_bytes;
+  const ByteRange around{0, readers_of_whole_files_ > 0 ? size_bytes : 0};
+  std::vector<std::byte> head = Read(shared_from_this(), std::make_shared<RemoteFile>(file),
+                                     {0, std::min(head_bytes, size_bytes)}, around, true)
+                                    .head();
+  file.header = at_place({.file = file.url}, [&] {
+    return parse_header(std::span(head).first(std::min(head.size(), sizeof(Header))), size_bytes);
+  });
+  return std::make_shared<FileSource>(shared_from_this(), std::move(file), std::move(head),
+                                      size_bytes);
+}
+
+bool RemoteReader::expects_whole_reads() const noexcept {
+  return readers_of_whole_blocks_ > 0 || readers_of_whole_files_ > 0;
+}
+
+std::shared_ptr<const void> RemoteReader::expect_whole_reads(std::uint64_t size_bytes,
+                                                             bool all_blocks) {
+  if (!cache_ || !cache_->holds(size_bytes)) return nullptr;
+  std::atomic<int>& readers = all_blocks ? readers_of_whole_files_ : readers_of_whole_blocks_;
+  ++readers;
+  return {&readers, [self = shared_from_this()](std::atomic<int>* count) { --*count; }};
+}
+
+}  // namespace spmap::detail

@@ -1,0 +1,59 @@
+#pragma once
+
+// Files in a store, as sources. One thread of the pool deals with the store while ranges are
+// wanted, and readers wait for it in a way that can be cancelled.
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/threads.hpp"
+#include "io/source.hpp"
+#include "remote/range_cache.hpp"
+#include "spmap/store.hpp"
+
+namespace spmap::detail {
+
+struct RemoteFile;
+
+/// What the remote files of one call to open() share. Safe on any thread, and after fork.
+class RemoteReader : public std::enable_shared_from_this<RemoteReader> {
+ public:
+  explicit RemoteReader(RemoteOptions options);
+  ~RemoteReader();
+
+  Store& store() const noexcept { return *options_.store; }
+
+  /// Its one request is for the first `head_bytes`. Errors are as for a local file's header.
+  std::shared_ptr<const Source> open(const std::string& url, std::uint64_t head_bytes,
+                                     bool allows_tail);
+  /// A file that a manifest lists. If the cache has it, it costs no request.
+  std::shared_ptr<const Source> open_listed(const std::string& url, const FileContent& content,
+                                            std::string_view what, bool allows_tail);
+
+  /// Announces that nearly all will be read of the blocks that are read at all, or with
+  /// `all_blocks` of the files, and that this comes to `size_bytes`. If the cache holds that, then
+  /// while the result lives a request fetches the segment around its range.
+  std::shared_ptr<const void> expect_whole_reads(std::uint64_t size_bytes, bool all_blocks);
+
+ private:
+  class Dispatcher;
+  class Read;
+  class FileSource;
+
+  bool expects_whole_reads() const noexcept;
+  std::shared_ptr<const Source> open_known(RemoteFile file, std::uint64_t head_bytes);
+
+  RemoteOptions options_;
+  std::optional<RangeCache> cache_;
+  std::atomic<int> readers_of_whole_blocks_ = 0;
+  std::atomic<int> readers_of_whole_files_ = 0;
+  /// What reads may still take beyond their needs, to save later requests.
+  std::atomic<std::int64_t> spare_bytes_ = 0;
+  std::unique_ptr<ForkedAnew<Dispatcher>> dispatcher_;
+};
+
+}  // namespace spmap::detail
