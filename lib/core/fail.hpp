@@ -49,10 +49,12 @@ inline bool is_cancellation(const Error& error) { return error.system_error_numb
 /// the data either, and reading again at once would only double the wait.
 inline bool is_outage(const Error& error) {
   const int number = error.system_error_number();
-  return number == ETIMEDOUT || number == ECOMM || number == EKEYREJECTED;
+  return number == ETIMEDOUT || number == ECOMM || number == EREMOTEIO || number == EKEYREJECTED;
 }
 /// Whether other code may look for the cause of `error` in the data, by reading again.
-inline bool concerns_data(const Error& error) { return !is_cancellation(error) && !is_outage(error); }
+inline bool concerns_data(const Error& error) {
+  return !is_cancellation(error) && !is_outage(error);
+}
 
 /// Returns `step()`, and adds `place` to its errors.
 template <class Step>

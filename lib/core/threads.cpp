@@ -259,8 +259,6 @@ void OrderedTasks::add(std::int64_t count) {
   added_ += count;
 }
 
-void OrderedTasks::await_next() { shared_->await_next(); }
-
 void OrderedTasks::finish_next() {
   const std::exception_ptr error = shared_->finish_next();
   ++finished_;

@@ -42,11 +42,9 @@ class SPMAP_PRIVATE_API OrderedTasks {
   /// Lets the next `count` tasks start.
   void add(std::int64_t count = 1);
   /// Waits for task number finished(), which must be pending, and rethrows what it threw. It counts
-  /// as finished either way.
+  /// as finished either way. A long wait calls heed_interruptions(); if that throws, the task is
+  /// still pending.
   void finish_next();
-  /// Only waits for that task, and meanwhile calls heed_interruptions(). If that throws, the task
-  /// is still pending. finish_next() begins with it.
-  void await_next();
   void set_consumer_works(bool consumer_works);
 
   std::int64_t added() const noexcept { return added_; }

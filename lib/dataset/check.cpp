@@ -210,7 +210,7 @@ class Checker {
     for (const BlockNumber block : {field.pointers, field.indices, field.values}) {
       if (block == kNoBlock) continue;
       checked_[static_cast<std::size_t>(block)] = true;
-      if (is_whole) check_block(field.schema.name, block);
+      if (is_whole) check_block(field.schema.name, block, kRecordPaddingBytes);
     }
     if (field.encoding != Encoding::packed || !is_whole) return;
     const Block& records = file_->block(field.values);
@@ -219,10 +219,12 @@ class Checker {
             [&] { require_zeros(file_->source(), end - kRecordPaddingBytes, end); });
   }
 
-  /// Mapped pieces that the samples have covered are not read again.
-  void check_block(const std::string& field, BlockNumber number) {
+  /// Only the last `unread_bytes` need be read, if the samples have covered the rest.
+  void check_block(const std::string& field, BlockNumber number,
+                   std::uint64_t unread_bytes = UINT64_MAX) {
     const Block& block = file_->block(number);
-    for (std::uint64_t done = 0; done < block.size_bytes(); done += kCheckStepBytes) {
+    for (std::uint64_t done = block.size_bytes() - std::min(unread_bytes, block.size_bytes());
+         done < block.size_bytes(); done += kCheckStepBytes) {
       const std::uint64_t size_bytes = std::min(kCheckStepBytes, block.size_bytes() - done);
       if (!attempt(field, [&] { Fetcher().fetch(block, done, size_bytes); })) return;
       report(0);
@@ -250,7 +252,7 @@ void check_manifest(Checker& checker, const Origin& origin, CheckReport& report)
   const std::size_t known = checker.faults().size();
   const auto manifest = [&]() -> const FileReader& { return *origin.head; };
   if (checker.turn_to(manifest, 0, 0)) checker.check_file(none);
-  if (checker.faults().size() != known) return;
+  if (checker.faults().size() != known || origin.remote) return;
   // What was appended since the dataset was opened is not left over.
   const std::filesystem::path& directory = origin.directory->path();
   const auto current = open_manifest(directory, origin.name, {.map = false});
@@ -291,13 +293,14 @@ std::vector<Fault> find_faults(const ShardSet& set, CheckReport& report) {
     for (const ShardEntry& file : origin->head->metadata().side_files())
       total_bytes += file.size_bytes;
   }
+  set.open_remote_shards(0, shards.size());
   Checker checker(total_bytes);
   std::size_t next = 0;
   for (const auto& origin : set.contents().origins) {
     const Metadata& head = origin->head->metadata();
-    if (origin->directory) check_manifest(checker, *origin, report);
+    if (origin->is_directory()) check_manifest(checker, *origin, report);
     check_side_files(checker, origin, set.first_sample_of(next));
-    for (std::size_t own = 0; own < (origin->directory ? origin->shards.size() : 1);
+    for (std::size_t own = 0; own < (origin->is_directory() ? origin->shards.size() : 1);
          ++own, ++next) {
       const auto is_in_shard = [&](const FieldInfo& field) { return field.is_in_shard(own); };
       const auto is_used = [&](std::string_view name) {
@@ -323,7 +326,7 @@ std::vector<Fault> find_faults(const View& view, CheckReport& report) {
     for (const auto& origin : origins) checked.insert(origin.get());
     if (checked.size() == known) continue;
     // The files of an updated field are only some of its directory's.
-    const bool is_one_directory = origins.size() == 1 && origins[0]->directory;
+    const bool is_one_directory = origins.size() == 1 && origins[0]->is_directory();
     const auto whole =
         is_one_directory && set != view.set ? ViewAccess::view(dataset_in(origins[0])).set : set;
     std::ranges::move(find_faults(*whole, report), std::back_inserter(faults));

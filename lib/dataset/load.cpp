@@ -292,7 +292,7 @@ bool Field::is_mappable() const noexcept {
   const detail::ViewField& field = view_->fields[position_];
   if (!field.is_stored() || !view_->has_all_rows_of(field)) return false;
   const auto& shards = detail::set_of(field)->contents().shards;
-  if (shards.size() != 1 || encoding() != Encoding::plain) return false;
+  if (shards.size() != 1 || encoding() != Encoding::plain || shards[0]->is_remote()) return false;
   try {
     return shards[0]->reader().source().mapping() != nullptr;
   } catch (const std::exception&) {

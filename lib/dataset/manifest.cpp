@@ -10,6 +10,7 @@
 #include "dataset/manifest_draft.hpp"
 #include "io/pending_file.hpp"
 #include "layout/metadata.hpp"
+#include "remote/scope.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -53,24 +54,44 @@ void note_outcome(const DirectoryLock& lock, std::span<const std::string> added)
   fail(ErrorCode::invalid_argument, {.field = field}, "{}", cause);
 }
 
-}  // namespace
-
-std::shared_ptr<const FileReader> open_manifest(const std::filesystem::path& directory,
-                                                const std::filesystem::path& name,
-                                                const Source::Access& access) {
+/// Null if `open` finds no such file.
+template <class Open>
+std::shared_ptr<const FileReader> manifest_from(const Open& open) {
   std::shared_ptr<const FileReader> manifest;
   try {
-    manifest = std::make_shared<const FileReader>(directory / kManifestName,
-                                                  (name / kManifestName).string(), access, true);
+    manifest = open();
   } catch (const Error& error) {
     if (error.system_error_number() == ENOENT) return nullptr;
     throw;
   }
   if (!manifest->metadata().is_manifest) {
-    fail(ErrorCode::corrupt, {.file = (name / kManifestName).string()},
+    fail(ErrorCode::corrupt, {.file = manifest->name()},
          "it is an ordinary spmap file, not a manifest");
   }
   return manifest;
+}
+
+}  // namespace
+
+std::shared_ptr<const FileReader> open_manifest(const std::filesystem::path& directory,
+                                                const std::filesystem::path& name,
+                                                const Source::Access& access) {
+  if (const RemoteOptions* const remote = remote_options_for(directory, {})) {
+    return open_manifest(*std::make_shared<RemoteReader>(*remote), directory, access.allows_tail);
+  }
+  return manifest_from([&] {
+    return std::make_shared<const FileReader>(directory / kManifestName,
+                                              (name / kManifestName).string(), access, true);
+  });
+}
+
+std::shared_ptr<const FileReader> open_manifest(RemoteReader& remote,
+                                                const std::filesystem::path& url,
+                                                bool allows_tail) {
+  return manifest_from([&] {
+    return std::make_shared<const FileReader>(remote.read_whole(url / kManifestName), allows_tail,
+                                              true);
+  });
 }
 
 std::shared_ptr<const Origin> open_directory(const DirectoryLock& lock) {

@@ -27,6 +27,9 @@ inline constexpr const char* kManifestName = "MANIFEST";
 std::shared_ptr<const FileReader> open_manifest(const std::filesystem::path& directory,
                                                 const std::filesystem::path& name,
                                                 const Source::Access& access);
+/// The same in a store. It is held in memory, since the next commit replaces it.
+std::shared_ptr<const FileReader> open_manifest(RemoteReader& remote,
+                                                const std::filesystem::path& url, bool allows_tail);
 /// The dataset as it is now; null if the directory has no manifest.
 std::shared_ptr<const Origin> open_directory(const DirectoryLock& lock);
 

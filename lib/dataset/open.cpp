@@ -5,9 +5,11 @@
 
 #include "core/fail.hpp"
 #include "core/schema.hpp"
+#include "core/threads.hpp"
 #include "dataset/manifest.hpp"
 #include "dataset/view.hpp"
 #include "io/file.hpp"
+#include "remote/scope.hpp"
 #include "spmap/progress.hpp"
 
 namespace spmap {
@@ -96,6 +98,56 @@ Dataset open_existing(const fs::path& path, const OpenOptions& options, std::siz
   return open_file({.head = std::move(file), .name = path, .options = {.io = options.io}});
 }
 
+/// A store has no folders to ask about, so this tries both. The name says which is likelier.
+Dataset open_remote(const std::shared_ptr<RemoteReader>& remote, const fs::path& url,
+                    const OpenOptions& options) {
+  std::optional<Error> errors[2];  // As a file, and as a dataset.
+  const bool looks_like_file = url.extension() == ".spmap";
+  for (const bool as_file : {looks_like_file, !looks_like_file}) {
+    try {
+      if (as_file && url.has_filename()) {
+        const bool allows_tail = options.allow_trailing_bytes;
+        auto file =
+            std::make_shared<const FileReader>(remote->open(url, allows_tail), allows_tail, true);
+        return open_file({.head = std::move(file), .name = url, .remote = remote});
+      }
+      const auto origin = as_file ? nullptr : open_directory(remote, url, options);
+      if (origin) return dataset_in(origin);
+    } catch (const Error& error) {
+      const int number = error.system_error_number();
+      const bool is_final = number == ECANCELED || number == ETIMEDOUT || number == ECOMM ||
+                            (error.code() != ErrorCode::io && error.code() != ErrorCode::format);
+      if (is_final) throw;
+      if (number != ENOENT) errors[as_file ? 0 : 1] = error;
+    }
+  }
+  for (const std::optional<Error>& error : errors) {
+    if (error) throw Error(*error);
+  }
+  throw Error(ErrorCode::io, {.file = url.string()},
+              fmt::format("cannot open: there is no such file, and no dataset's {} below it",
+                          kManifestName),
+              ENOENT);
+}
+
+/// Adds what `path` stands for. If it is a URL, `remote` is made first, unless it is there.
+void add_matches(const fs::path& path, const OpenOptions& options,
+                 std::shared_ptr<RemoteReader>& remote, std::vector<fs::path>& matches) {
+  std::vector<fs::path> found{path};
+  if (const RemoteOptions* const remote_options = remote_options_for(path, options.remote)) {
+    if (!remote) remote = std::make_shared<RemoteReader>(*remote_options);
+    found = in_natural_order(path, remote->store().expand(path));
+  } else if (is_url(path) && kind_of(path) == PathKind::missing) {
+    throw Error(ErrorCode::io, {.file = path.string()},
+                "a URL needs a store: the Python package reads it, with spmap[remote], and a C++ "
+                "program gives one in OpenOptions::remote",
+                ENOENT);
+  } else if (is_glob(path) && kind_of(path) == PathKind::missing) {
+    found = expand_glob(path);
+  }
+  std::ranges::move(found, std::back_inserter(matches));
+}
+
 Dataset with_digest(Dataset data, const OpenOptions& options) {
   if (options.digest.empty() || data.digest() == options.digest) return data;
   fail(ErrorCode::corrupt, {.file = ViewAccess::view(data).set->name()},
@@ -148,24 +200,25 @@ Dataset dataset_in(const std::shared_ptr<const Origin>& origin) {
 
 Dataset open(const std::filesystem::path& path, const OpenOptions& options) {
   using namespace detail;
-  if (is_glob(path)) return open(std::vector{path}, options);
+  if (is_glob(path) || is_url(path)) return open(std::vector{path}, options);
   return with_digest(open_existing(path, options, kMostPinnedFiles), options);
 }
 
 Dataset open(const std::vector<std::filesystem::path>& paths, const OpenOptions& options) {
   using namespace detail;
   std::vector<std::filesystem::path> expanded;
-  for (const std::filesystem::path& path : paths) {
-    if (is_glob(path) && kind_of(path) == PathKind::missing) {
-      std::ranges::move(expand_glob(path), std::back_inserter(expanded));
-    } else {
-      expanded.push_back(path);
-    }
-  }
+  std::shared_ptr<RemoteReader> remote;
+  for (const std::filesystem::path& path : paths) add_matches(path, options, remote, expanded);
   if (expanded.empty()) fail(ErrorCode::invalid_argument, "there are no paths to open");
+  std::vector<std::optional<Dataset>> from_store(remote ? expanded.size() : 0);
+  parallel_for(from_store.size(), kThreadsToWaitForStore, [&](std::size_t i) {
+    if (is_url(expanded[i])) from_store[i] = open_remote(remote, expanded[i], options);
+  });
   std::vector<Dataset> parts;
   for (const std::filesystem::path& path : expanded) {
-    parts.push_back(open_existing(path, options, kMostPinnedFiles / expanded.size()));
+    parts.push_back(remote && is_url(path)
+                        ? from_store[parts.size()].value()
+                        : open_existing(path, options, kMostPinnedFiles / expanded.size()));
     if (expanded.size() > 1) ProgressScope::report({"opening", parts.size(), expanded.size()});
   }
   return with_digest(concatenate(parts), options);

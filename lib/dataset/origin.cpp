@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core/schema.hpp"
 #include "dataset/manifest.hpp"
+#include "remote/scope.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -29,6 +30,12 @@ std::unique_ptr<const FileReader> open_listed(const Origin& origin, const ShardE
   try {
     if (held) {
       file = std::make_unique<const FileReader>(held, options.verify);
+    } else if (origin.remote) {
+      const bool allows_tail = options.allow_trailing_bytes;
+      file = std::make_unique<const FileReader>(
+          origin.remote->open_listed(place.file, {entry.digest, entry.size_bytes}, what,
+                                     allows_tail),
+          allows_tail, true);
     } else {
       std::filesystem::path path = origin.directory->path() / entry.name;
       if (kind_of(path) == PathKind::missing) path = origin.absolute_name / entry.name;
@@ -160,6 +167,9 @@ FieldNames Origin::read_names(const FieldInfo& field) const {
 std::shared_ptr<const Origin> open_directory(const std::filesystem::path& directory,
                                              const std::filesystem::path& name,
                                              const OpenOptions& options, std::size_t most_pinned) {
+  if (const RemoteOptions* const remote = remote_options_for(directory, options.remote)) {
+    return open_directory(std::make_shared<RemoteReader>(*remote), directory, options);
+  }
   const auto anchor = std::make_shared<const DirectoryAnchor>(directory);
   for (Digest incomplete;;) {
     Origin origin{open_manifest(anchor->path(), name, access_to_labels(options, most_pinned > 0)),
@@ -172,6 +182,20 @@ std::shared_ptr<const Origin> open_directory(const std::filesystem::path& direct
     }
     incomplete = origin.head->header().digest;
   }
+}
+
+std::shared_ptr<const Origin> open_directory(const std::shared_ptr<RemoteReader>& remote,
+                                             const std::filesystem::path& url,
+                                             const OpenOptions& options) {
+  Origin origin{.head = open_manifest(*remote, url, options.allow_trailing_bytes),
+                .name = url,
+                .options = options,
+                .remote = remote};
+  if (!origin.head) return nullptr;
+  // Nothing cleans a store, so side files can wait until they are read.
+  origin.held_side_files.resize(origin.head->metadata().side_files().size());
+  choose_shards(origin);
+  return std::make_shared<const Origin>(std::move(origin));
 }
 
 }  // namespace spmap::detail

@@ -10,6 +10,7 @@
 
 #include "io/file.hpp"
 #include "read/file_reader.hpp"
+#include "remote/remote_reader.hpp"
 #include "spmap/dataset.hpp"
 
 namespace spmap::detail {
@@ -23,7 +24,7 @@ inline constexpr const char* kNamesField = "names";
 struct Origin {
   std::shared_ptr<const FileReader> head;  ///< The file itself, or the directory's manifest.
   std::filesystem::path name;              ///< As it was given; empty for a buffer.
-  std::shared_ptr<const DirectoryAnchor> directory{};  ///< Null unless it is a dataset.
+  std::shared_ptr<const DirectoryAnchor> directory{};  ///< Null but for a local dataset.
   OpenOptions options{};
   std::filesystem::path absolute_name{};  ///< Of a dataset, which a copy may have replaced.
   /// Of a dataset: the manifest's, or the first of them if it was opened as it was before appends.
@@ -32,6 +33,9 @@ struct Origin {
   /// The side files that could be opened along with the manifest, or null in their place. An append
   /// or an update may retire one, and `clean` must not take it from a reader.
   std::vector<std::shared_ptr<const Source>> held_side_files{};
+  std::shared_ptr<RemoteReader> remote{};  ///< Null unless it lies in a store.
+
+  bool is_directory() const noexcept { return head->metadata().is_manifest; }
 
   // These are errors (corrupt) if the file is missing, or is not the one that the manifest lists.
   std::unique_ptr<const FileReader> open_shard(std::size_t shard) const;
@@ -52,5 +56,9 @@ std::shared_ptr<const Origin> open_directory(const std::filesystem::path& direct
                                              const std::filesystem::path& name,
                                              const OpenOptions& options,
                                              std::size_t most_pinned = kMostPinnedFiles);
+/// The same for a folder of a store.
+std::shared_ptr<const Origin> open_directory(const std::shared_ptr<RemoteReader>& remote,
+                                             const std::filesystem::path& url,
+                                             const OpenOptions& options);
 
 }  // namespace spmap::detail

@@ -1,8 +1,10 @@
 #include "dataset/prefetcher.hpp"
 
 #include <algorithm>
+#include <set>
 #include <vector>
 
+#include "core/fail.hpp"
 #include "core/system_limits.hpp"
 #include "core/threads.hpp"
 #include "dataset/view.hpp"
@@ -63,6 +65,18 @@ void ignoring_errors(const Hint& hint) noexcept {
   try {
     hint();
   } catch (const std::exception&) {
+    return;
+  }
+}
+
+/// As ignoring_errors(), but for those that the read would not meet, or only after another wait.
+template <class Hint>
+void ignoring_faults(const Hint& hint) {
+  try {
+    hint();
+  } catch (const Error& error) {
+    if (!concerns_data(error)) throw;
+  } catch (const std::bad_alloc&) {
     return;
   }
 }
@@ -136,17 +150,39 @@ void fetch_in_rounds(SampleRefs samples, bool touches) noexcept {
 
 /// Calls `hint(reader, first, end)` for each stretch of a file that holds some of these samples.
 template <class Hint>
-void for_each_stretch(const Dataset& data, std::int64_t first, std::int64_t end,
-                      const Hint& hint) noexcept {
+void visit_stretches(const Dataset& data, std::int64_t first, std::int64_t end, const Hint& hint) {
   // A subset's gaps this small cost less to read than to leave out.
   constexpr std::int64_t kBridgedSamples = 16;
   const View& view = ViewAccess::view(data);
   if (first < 0 || end > view.rows.size()) return;
-  ignoring_errors([&] {
+  ignoring_faults([&] {
     for (const ViewField& field : view.fields) {
       view.for_each_stretch(field, first, end, kBridgedSamples, hint);
     }
   });
+}
+
+template <class Hint>
+void for_each_stretch(const Dataset& data, std::int64_t first, std::int64_t end,
+                      const Hint& hint) noexcept {
+  ignoring_errors([&] { visit_stretches(data, first, end, hint); });
+}
+
+/// Finding some samples of each range opens nearly all their shards together.
+void open_shards_of(const View& view,
+                    std::span<const std::pair<std::int64_t, std::int64_t>> ranges) {
+  constexpr std::int64_t kProbesPerRange = 16;
+  std::vector<std::int64_t> rows;
+  for (const auto& [first, end] : ranges) {
+    if (first < 0 || first >= end || end > view.rows.size()) continue;
+    for (std::int64_t row = first; row < end; row += (end - first) / kProbesPerRange + 1) {
+      rows.push_back(row);
+    }
+    rows.push_back(end - 1);
+  }
+  for (const ViewField& field : view.fields) {
+    ignoring_faults([&] { view.locate(field, rows, [](const LocatedRows& /*located*/) {}); });
+  }
 }
 
 /// Calls `take` for each part of each field that is read from files.
@@ -276,9 +312,46 @@ bool Prefetcher::is_uncached() const noexcept {
   return is_uncached;
 }
 
-Hold Prefetcher::hold_rows(Rows rows) const noexcept {
+bool Prefetcher::is_remote() const noexcept {
+  bool is_remote = false;
+  for_each_stored_part(
+      data_, [&](const FieldPart& part) { is_remote = is_remote || part.set->is_remote(); });
+  return is_remote;
+}
+
+std::vector<std::shared_ptr<const void>> Prefetcher::expect_whole_read() const {
+  const View& view = ViewAccess::view(data_);
+  if (!is_remote() || view.rows.size() < view.set->samples() / 2) return {};
+  std::set<const Shard*> shards;
+  std::set<RemoteReader*> readers;
+  std::uint64_t file_bytes = 0;
+  for (const auto& set : view.sets()) {
+    for (const auto& shard : set->contents().shards) {
+      if (shard->is_remote() && shards.insert(shard.get()).second) {
+        file_bytes += shard->info().size_bytes;
+      }
+    }
+    for (const auto& origin : set->contents().origins) readers.insert(origin->remote.get());
+  }
+  readers.erase(nullptr);
+  const bool needs_all_blocks = size_bytes() >= file_bytes - file_bytes / 4;
+  std::vector<std::shared_ptr<const void>> expectations;
+  expectations.reserve(readers.size());
+  for (RemoteReader* const reader : readers) {
+    expectations.push_back(
+        reader->expect_whole_reads(needs_all_blocks ? file_bytes : size_bytes(), needs_all_blocks));
+  }
+  return expectations;
+}
+
+// A stretch must wait for its pointers, which takes a store as long as megabytes do.
+std::int64_t Prefetcher::stretch_samples() const noexcept {
+  return samples_in(is_remote() ? 8 << 20 : 1 << 20);
+}
+
+Hold Prefetcher::hold_rows(Rows rows) const {
   Hold held;
-  ignoring_errors([&] {
+  ignoring_faults([&] {
     const View& view = ViewAccess::view(data_);
     view.check_rows(rows);
     NeededPages pages;
@@ -294,20 +367,20 @@ Hold Prefetcher::hold_rows(Rows rows) const noexcept {
   return held;
 }
 
-Hold Prefetcher::hold(
-    std::span<const std::pair<std::int64_t, std::int64_t>> ranges) const noexcept {
+Hold Prefetcher::hold(std::span<const std::pair<std::int64_t, std::int64_t>> ranges) const {
   Hold held;
-  ignoring_errors([&] {
+  ignoring_faults([&] {
+    if (is_remote()) open_shards_of(ViewAccess::view(data_), ranges);
     NeededPages pages;
     for (const auto& [first, end] : ranges) {
-      for_each_stretch(data_, first, end, [&](const FieldReader& field, auto start, auto stop) {
+      visit_stretches(data_, first, end, [&](const FieldReader& field, auto start, auto stop) {
         pages.add_pointers(field, start, stop);
       });
     }
     held = pages.hold(true);
     Fetcher::verify_held(held.ranges());
     for (const auto& [first, end] : ranges) {
-      for_each_stretch(data_, first, end, [&](const FieldReader& field, auto start, auto stop) {
+      visit_stretches(data_, first, end, [&](const FieldReader& field, auto start, auto stop) {
         pages.add_entries(field, field.extent_of(start, stop));
       });
     }

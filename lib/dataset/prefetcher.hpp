@@ -5,7 +5,9 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <utility>
+#include <vector>
 
 #include "read/gather.hpp"
 #include "spmap/dataset.hpp"
@@ -41,11 +43,19 @@ class Prefetcher {
 
   /// Whether some of the files have no page cache behind them. Hints do nothing for those, and the
   /// two calls below take their place. Each starts reading samples into memory, where gathers find
-  /// them while the result lives. Other files get hints as from fetch_rows() and fetch().
+  /// them while the result lives. Other files get hints as from fetch_rows() and fetch(). They may
+  /// wait for a store, and throw what ends that wait: an outage, or an interruption.
   bool is_uncached() const noexcept;
-  Hold hold_rows(Rows rows) const noexcept;
+  Hold hold_rows(Rows rows) const;
   /// Each range is a first sample and an end.
-  Hold hold(std::span<const std::pair<std::int64_t, std::int64_t>> ranges) const noexcept;
+  Hold hold(std::span<const std::pair<std::int64_t, std::int64_t>> ranges) const;
+  /// Whether some of the files lie in a store.
+  bool is_remote() const noexcept;
+  /// For a reader of all the samples. While the result lives, stores are read in large requests, if
+  /// that is most of their samples and the cache holds them.
+  std::vector<std::shared_ptr<const void>> expect_whole_read() const;
+  /// How many samples to hold at a time in the order of the files, with a few such stretches ahead.
+  std::int64_t stretch_samples() const noexcept;
   /// How many samples take about this much of the files; at least 1.
   std::int64_t samples_in(std::uint64_t size_bytes) const noexcept;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "core/fail.hpp"
 #include "core/schema.hpp"
 #include "core/threads.hpp"
 #include "spmap/error.hpp"
@@ -62,7 +63,8 @@ class ChunkCutter {
       for (const ViewField& field : view_.fields) {
         view_.locate(field, rows, [&](const LocatedRows& located) { add_sizes(field, located); });
       }
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (!concerns_data(error)) throw;
       // The chunk that holds the fault reports it in its turn. Until then, chunks are short.
       sizes_.assign(rows.size(), chunk_bytes_ / 64);
     }
@@ -102,9 +104,7 @@ class ChunkCutter {
 class HeldStretches {
  public:
   HeldStretches(const Prefetcher& prefetcher, std::int64_t samples)
-      : prefetcher_(prefetcher),
-        samples_(samples),
-        stretch_(prefetcher.samples_in(kStretchBytes)) {}
+      : prefetcher_(prefetcher), samples_(samples), stretch_(prefetcher.stretch_samples()) {}
 
   /// Before the chunk that ends at `end` is queued.
   void hold_past(std::int64_t end) {
@@ -119,7 +119,6 @@ class HeldStretches {
   }
 
  private:
-  static constexpr std::uint64_t kStretchBytes = 1 << 20;
   static constexpr std::int64_t kStretchesAhead = 8;
 
   const Prefetcher& prefetcher_;
@@ -157,6 +156,8 @@ void scan_ranges(const Dataset& data, const RangeWorker& work, const ScanOptions
   };
   if (data.size() == 0) return;
   const Prefetcher prefetcher(data);
+  const auto whole_read =
+      reads_entries ? prefetcher.expect_whole_read() : std::vector<std::shared_ptr<const void>>();
   HeldStretches stretches(prefetcher, data.size());
   ChunkCutter cutter(ViewAccess::view(data), options.chunk_bytes);
   const auto gives_hints = [&] { return reads_entries && cutter.is_in_file_order(); };

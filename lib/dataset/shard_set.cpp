@@ -1,8 +1,11 @@
 #include "dataset/shard_set.hpp"
 
+#include <numeric>
+
 #include "core/fail.hpp"
 #include "core/schema.hpp"
 #include "core/structure.hpp"
+#include "core/threads.hpp"
 
 namespace spmap::detail {
 
@@ -25,7 +28,7 @@ Shard::~Shard() {
 }
 
 bool Shard::is_uncached() const noexcept {
-  if (cached_) return true;
+  if (cached_ || is_remote()) return true;
   return entry_ != nullptr ? origin_->options.io == Io::direct
                            : origin_->head->source().is_uncached();
 }
@@ -87,6 +90,7 @@ ShardSet::ShardSet(Contents contents)
     }
     starts_.push_back(samples() + shard->samples());
     is_uncached_ = is_uncached_ || shard->is_uncached();
+    is_remote_ = is_remote_ || shard->is_remote();
   }
   if (contents_.shards.size() < 2 || samples() == 0) return;
   const auto last_row = static_cast<std::uint64_t>(samples() - 1);
@@ -120,10 +124,40 @@ void ShardSet::locate(std::size_t field, Rows rows, std::int64_t first, SampleRe
     for (const std::int64_t row : rows) *out++ = {only, row - first};
     return;
   }
+  if (is_remote_) {
+    std::vector<std::size_t> closed;
+    for (const std::int64_t row : rows) {
+      const std::size_t shard = shard_of(row - first);
+      if (!contents_.shards[shard]->is_open()) closed.push_back(shard);
+    }
+    open_together(std::move(closed));
+  }
   for (const std::int64_t row : rows) {
     const std::size_t shard = shard_of(row - first);
     *out++ = {&reader(field, shard), row - first - starts_[shard]};
   }
+}
+
+void ShardSet::open_remote_shards(std::size_t first, std::size_t end) const {
+  std::vector<std::size_t> shards(end - first);
+  std::iota(shards.begin(), shards.end(), first);
+  open_together(std::move(shards));
+}
+
+void ShardSet::open_together(std::vector<std::size_t> shards) const {
+  std::ranges::sort(shards);
+  shards.erase(std::unique(shards.begin(), shards.end()), shards.end());
+  std::erase_if(shards, [this](std::size_t shard) {
+    return contents_.shards[shard]->is_open() || !contents_.shards[shard]->is_remote();
+  });
+  if (shards.size() < 2) return;
+  parallel_for(shards.size(), kThreadsToWaitForStore, [&](std::size_t i) {
+    try {
+      contents_.shards[shards[i]]->reader();
+    } catch (const Error& error) {
+      if (!concerns_data(error)) throw;  // Otherwise the read that needs it reports it.
+    }
+  });
 }
 
 const FieldReader& ShardSet::open_reader(std::size_t field, std::size_t shard) const {

@@ -37,6 +37,8 @@ class Shard {
   const Digest& digest() const noexcept;
   /// Whether it is to be read past the page cache.
   bool is_uncached() const noexcept;
+  bool is_remote() const noexcept { return origin_->remote || origin_->head->source().is_remote(); }
+  bool is_open() const noexcept { return reader_.load(std::memory_order_relaxed) != nullptr; }
   /// Whether the user left the way of reading it to the library.
   bool has_automatic_io() const noexcept;
 
@@ -86,6 +88,10 @@ class ShardSet {
   }
   /// Whether any shard is.
   bool is_uncached() const noexcept { return is_uncached_; }
+  bool is_remote() const noexcept { return is_remote_; }
+  /// Opens the remote ones among shards `first` to `end` together, since each takes two requests.
+  /// It throws only what does not concern the data.
+  void open_remote_shards(std::size_t first, std::size_t end) const;
   /// For errors: the path that was opened, or the first of several and their number.
   std::string name() const;
 
@@ -102,6 +108,7 @@ class ShardSet {
   template <class Take>
   void for_each_part(std::size_t field, std::int64_t first, std::int64_t end,
                      const Take& take) const {
+    if (is_remote_ && first < end) open_remote_shards(shard_of(first), shard_of(end - 1) + 1);
     while (first < end) {
       const std::size_t shard = shard_of(first);
       const std::int64_t stop = std::min(end, starts_[shard + 1]);
@@ -118,6 +125,7 @@ class ShardSet {
 
  private:
   std::size_t shard_of(std::int64_t row) const noexcept;
+  void open_together(std::vector<std::size_t> shards) const;
   const FieldReader& open_reader(std::size_t field, std::size_t shard) const;
 
   Contents contents_;
@@ -126,6 +134,7 @@ class ShardSet {
   std::vector<std::uint32_t> bucket_shards_;
   unsigned bucket_shift_ = 0;
   bool is_uncached_ = false;
+  bool is_remote_ = false;
   mutable std::vector<std::atomic<const FieldReader*>> readers_;
   mutable std::vector<DiskWaitDetector> disk_waits_;
   mutable std::vector<CheckedSamples> checked_samples_;

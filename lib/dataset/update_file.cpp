@@ -83,7 +83,7 @@ void update_file(const std::filesystem::path& path, bool sync,
   const FileLock lock(path);
   const Dataset stored = open(path, {.io = Io::pread});
   const Origin& origin = *ViewAccess::view(stored).set->contents().origins[0];
-  if (origin.directory) refuse_changed_samples(path);
+  if (origin.is_directory()) refuse_changed_samples(path);
   const UpdatePlan plan = plan_for(stored);
   PendingFile pending(path);
   UpdatedFile(*origin.head, pending.file(), path, sync).write(plan);

@@ -57,7 +57,7 @@ bool has_same_values(const Metadata& file, const FieldInfo& field, const Metadat
 /// A directory's samples are those of its shards. A file's are taken to be the same if its largest
 /// field is still there, and no field has other values.
 bool has_same_samples(const Origin& earlier, const Origin& now) {
-  if (earlier.directory) {
+  if (earlier.is_directory()) {
     return std::ranges::equal(earlier.shards, now.shards, {}, &ShardEntry::digest,
                               &ShardEntry::digest);
   }
@@ -103,7 +103,7 @@ class Updater::Impl {
  public:
   Impl(const std::filesystem::path& path, bool sync)
       : path_(path), sync_(sync), stored_(open_to_update(path)) {
-    if (!origin_of(stored_).directory) return;
+    if (!origin_of(stored_).is_directory()) return;
     lock_.emplace(path, DirectoryLock::Purpose::write);
     files_.emplace(*lock_);
   }

@@ -251,15 +251,20 @@ std::vector<std::filesystem::path> expand_glob(const std::filesystem::path& patt
     return error == ENOENT || error == ENOTDIR ? 0 : 1;
   };
   const int result = glob(pattern.c_str(), GLOB_NOSORT, stops, &found);
-  if (result == GLOB_NOMATCH) {
+  if (result != 0 && result != GLOB_NOMATCH)
+    fail_system(pattern.native(), "list the matches", result == GLOB_ABORTED ? EACCES : ENOMEM);
+  return in_natural_order(pattern, {found.gl_pathv, found.gl_pathv + found.gl_pathc});
+}
+
+std::vector<std::filesystem::path> in_natural_order(const std::filesystem::path& pattern,
+                                                    const std::vector<std::string>& matches) {
+  if (matches.empty()) {
     throw Error(ErrorCode::io, {.file = pattern.string()}, "no such file, and no file matches it",
                 ENOENT);
   }
-  if (result != 0)
-    fail_system(pattern.native(), "list the matches", result == GLOB_ABORTED ? EACCES : ENOMEM);
   std::vector<std::pair<std::string, std::string>> keyed;
-  for (const char* path : std::span(found.gl_pathv, found.gl_pathc))
-    keyed.emplace_back(natural_key(path), path);
+  keyed.reserve(matches.size());
+  for (const std::string& path : matches) keyed.emplace_back(natural_key(path), path);
   std::ranges::sort(keyed);
   std::vector<std::filesystem::path> paths;
   paths.reserve(keyed.size());

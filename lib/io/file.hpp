@@ -104,5 +104,8 @@ SPMAP_PRIVATE_API bool is_glob(const std::filesystem::path& path);
 /// The matches in natural order: part-2 before part-10. None is an error (io, ENOENT).
 SPMAP_PRIVATE_API std::vector<std::filesystem::path> expand_glob(
     const std::filesystem::path& pattern);
+/// The same for matches that were found elsewhere.
+std::vector<std::filesystem::path> in_natural_order(const std::filesystem::path& pattern,
+                                                    const std::vector<std::string>& matches);
 
 }  // namespace spmap::detail

@@ -4,11 +4,14 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <map>
 #include <mutex>
 #include <optional>
+#include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -22,7 +25,6 @@ namespace {
 /// A few times the depth of the disk's queue, so that it stays full while a batch is made.
 constexpr std::int64_t kHeldSamplesAhead = 1024;
 constexpr std::uint64_t kMostBytesAhead = 32 << 20;
-constexpr std::uint64_t kInOrderWindowBytes = 1 << 20;
 constexpr int kInOrderWindowsAhead = 8;
 
 /// The epoch, and the position at which the pass starts.
@@ -108,7 +110,7 @@ class WindowHolder final : public ReadAhead {
   WindowHolder(const Prefetcher& prefetcher, const LoaderOptions& options)
       : prefetcher_(prefetcher),
         concurrent_steps_(std::max(options.threads, 1)),
-        stretch_samples_(prefetcher.samples_in(kInOrderWindowBytes)) {}
+        stretch_samples_(prefetcher.stretch_samples()) {}
 
   void before(const EpochOrder& order, std::int64_t step) override {
     // Threads may be this many batches apart, and a worker may make every n-th batch.
@@ -118,7 +120,7 @@ class WindowHolder final : public ReadAhead {
     const Interval current = windows.at(batch.first);
     State& state = state_.get();
     // Other threads wait here meanwhile, or they would read these samples one by one.
-    const std::lock_guard lock(state.mutex);
+    const std::unique_lock lock = lock_state(state);
     const bool is_same_pass = std::exchange(state.pass, id_of(order)) == id_of(order);
     const std::int64_t moved = std::abs(batch.first - std::exchange(state.position, batch.first));
     const bool follows = is_same_pass && (moved - current.size()) / kNearBatches <= batch.size();
@@ -144,7 +146,7 @@ class WindowHolder final : public ReadAhead {
   void after(const EpochOrder& order, std::int64_t step) override {
     const Interval batch = order.order().batch(order.schedule(), step);
     State& state = state_.get();
-    const std::lock_guard lock(state.mutex);
+    const std::unique_lock lock = lock_state(state);
     const std::int64_t done = batch.end - (concurrent_steps_ - 1) * 2 * batch.size();
     const bool is_last = step == order.schedule().steps() - 1 && concurrent_steps_ == 1;
     state.holds.erase(state.holds.begin(),
@@ -217,7 +219,19 @@ class WindowHolder final : public ReadAhead {
     }
   };
 
+  /// Its holder may be waiting for a store, and the wait for it must be as easy to interrupt.
+  std::unique_lock<std::mutex> lock_state(State& state) const {
+    std::unique_lock lock(state.mutex, std::try_to_lock);
+    if (!lock && !is_remote_) lock.lock();
+    for (; !lock; std::ignore = lock.try_lock()) {
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+      heed_interruptions();
+    }
+    return lock;
+  }
+
   const Prefetcher& prefetcher_;
+  bool is_remote_ = prefetcher_.is_remote();
   std::int64_t concurrent_steps_;
   std::int64_t stretch_samples_;
   ForkedAnew<State> state_;

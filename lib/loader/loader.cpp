@@ -4,6 +4,7 @@
 #include "spmap/loader.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <mutex>
 #include <optional>
@@ -102,6 +103,10 @@ class BatchMaker {
   void make(const EpochOrder& order, std::int64_t step, Batch& batch) const {
     std::vector<std::int64_t> rows;
     order.rows_at(step, rows);
+    if (options_.world_size == 1 && !has_begun_.load(std::memory_order_relaxed) &&
+        !has_begun_.exchange(true)) {
+      whole_read_ = prefetcher_.expect_whole_read();
+    }
     read_ahead_->before(order, step);
     gather(rows, batch);
     read_ahead_->after(order, step);
@@ -126,6 +131,9 @@ class BatchMaker {
   std::vector<std::pair<Field, TensorFormat>> fields_;
   Prefetcher prefetcher_;
   std::unique_ptr<ReadAhead> read_ahead_;
+  // Only a maker that is used may change how a store is read.
+  mutable std::atomic<bool> has_begun_ = false;
+  mutable std::vector<std::shared_ptr<const void>> whole_read_;
 };
 
 /// What the passes of a loader are made of. Safe on any thread and after fork.
@@ -294,7 +302,7 @@ class Loader::Pass::Impl {
   }
 
   bool next(Batch& batch) {
-    if (tasks_ && tasks_->is_orphaned()) {
+    if (tasks_ ? tasks_->is_orphaned() : threads_ != 0 && !is_finished_) {
       stop_threads();
       start_threads();
     }
@@ -303,10 +311,20 @@ class Loader::Pass::Impl {
       return false;
     }
     const std::int64_t step = next_step_++;
-    if (tasks_) {
-      take_from_threads(batch);
-    } else {
-      maker().make(order_, step, batch);
+    try {
+      if (tasks_) {
+        take_from_threads(batch);
+      } else {
+        maker().make(order_, step, batch);
+      }
+    } catch (const Error& error) {
+      if (!detail::concerns_data(error)) step_back();
+      throw;
+    } catch (const std::bad_alloc&) {
+      throw;
+    } catch (...) {
+      step_back();
+      throw;
     }
     record_position();
     return true;
@@ -324,16 +342,23 @@ class Loader::Pass::Impl {
   /// straight back for more, it works in place of one of several threads, and nobody sleeps.
   void take_from_threads(Batch& batch) {
     tasks_->set_consumer_works(threads_ > 1 && Clock::now() - last_return_ < detail::kEagerTime);
-    Batch& slot = slots_[tasks_->finished() % std::ssize(slots_)];
+    const std::int64_t task = tasks_->finished();
+    Batch& slot = slots_[task % std::ssize(slots_)];
     spares_.add(std::exchange(batch, {}));  // Before the wait, in which another task may begin.
     try {
       tasks_->finish_next();
     } catch (...) {
-      refill_slot();
+      if (tasks_->finished() > task) refill_slot();
       throw;
     }
     std::swap(batch, slot);
     refill_slot();
+  }
+
+  /// An outage or an interruption is no fault of the batch, so the next call tries it again.
+  void step_back() {
+    --next_step_;
+    stop_threads();
   }
 
   void refill_slot() {

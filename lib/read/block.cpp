@@ -119,7 +119,7 @@ void Block::read_checksums(std::span<const Piece> pieces, std::span<const std::s
 
 /// Reads and keeps the pages of the tables that hold the checksums of the `missing` pieces.
 void Block::read_table_pages(std::span<const Piece> pieces, std::span<const std::size_t> missing,
-                           std::uint64_t page_bytes, std::uint64_t* checksums) {
+                             std::uint64_t page_bytes, std::uint64_t* checksums) {
   const std::uint64_t per_page = page_bytes / kChecksumBytes;
   std::map<std::uint64_t, std::vector<std::uint64_t>> pages;  // By their offsets in the file.
   const auto page_of = [&](const Piece& piece) -> std::vector<std::uint64_t>& {

@@ -10,6 +10,8 @@
 #include "codec/packed.hpp"
 #include "core/fail.hpp"
 #include "core/schema.hpp"
+#include "remote/remote_reader.hpp"
+#include "remote/scope.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -58,11 +60,25 @@ void FieldReader::refuse_pointers(std::uint64_t first, std::uint64_t end) const 
 
 FileReader::FileReader(const std::filesystem::path& path, std::string name,
                        const Source::Access& access, bool verify) {
-  source_ = open_source(path, std::move(name), access,
-                        [&](const Source& unmapped) { read_metadata(unmapped); });
-  tail_bytes_ = source_->size_bytes() - header_.file_size;
-  if (!access.allows_tail) at_place({.file = this->name()}, [&] { require_no_tail(); });
+  if (const RemoteOptions* const remote = remote_options_for(path, {})) {
+    source_ = std::make_shared<RemoteReader>(*remote)->open(path, access.allows_tail);
+    read_metadata(*source_);
+  } else {
+    source_ = open_source(path, std::move(name), access,
+                          [&](const Source& unmapped) { read_metadata(unmapped); });
+  }
+  find_tail(access.allows_tail);
   set_up_blocks(verify);
+}
+
+FileReader::FileReader(std::shared_ptr<const Source> source, bool allows_tail, bool verify)
+    : FileReader(std::move(source), verify) {
+  find_tail(allows_tail);
+}
+
+void FileReader::find_tail(bool is_allowed) {
+  tail_bytes_ = source_->size_bytes() - header_.file_size;
+  if (!is_allowed) at_place({.file = name()}, [&] { require_no_tail(); });
 }
 
 FileReader::FileReader(std::shared_ptr<const Source> source, bool verify)

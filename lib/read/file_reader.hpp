@@ -93,11 +93,13 @@ struct alignas(64) FieldReader {
 /// Opening reads and checks the header and the metadata, and no sample. Safe on any thread.
 class FileReader {
  public:
-  /// Errors call the file `name`.
+  /// Errors call the file `name`. Within a RemoteScope, the path may be a URL.
   FileReader(const std::filesystem::path& path, std::string name, const Source::Access& access,
              bool verify);
   /// The source may go on after the file's end.
   FileReader(std::shared_ptr<const Source> source, bool verify);
+  /// What the source has after the file's end counts as a tail.
+  FileReader(std::shared_ptr<const Source> source, bool allows_tail, bool verify);
   FileReader(const FileReader&) = delete;
   FileReader& operator=(const FileReader&) = delete;
 
@@ -123,6 +125,7 @@ class FileReader {
 
  private:
   void read_metadata(const Source& source);
+  void find_tail(bool is_allowed);
   void set_up_blocks(bool verify);
   std::unique_ptr<const FileReader> reopen(std::shared_ptr<const Source> source, bool verify) const;
   FieldReader make_field_reader(const FieldInfo& info) const;

@@ -18,13 +18,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A page's hash in the high bits, and its slot, counted in pages, in the low. 0 if it is not there.
+/// A page's hash in the high bits, and its slot, counted in pages, in the low. 0 if it is not
+/// there.
 using PageEntry = std::uint64_t;
 constexpr PageEntry kSlotMask = 0xffff;
 
 constexpr std::string_view kSegmentSuffix = ".segment";
-/// Holds the size of all segments. Its first byte is locked while that changes, and claims are locks
-/// on later bytes.
+/// Holds the size of all segments. Its first byte is locked while that changes, and claims are
+/// locks on later bytes.
 constexpr const char* kUsageName = "usage";
 
 constexpr std::uint64_t pages_in(std::uint64_t size_bytes) {
@@ -32,7 +33,8 @@ constexpr std::uint64_t pages_in(std::uint64_t size_bytes) {
 }
 
 std::uint64_t table_bytes_of(const FileContent& file, std::uint64_t byte) {
-  const std::uint64_t bytes = std::min(kSegmentBytes, file.size_bytes - (byte - byte % kSegmentBytes));
+  const std::uint64_t bytes =
+      std::min(kSegmentBytes, file.size_bytes - (byte - byte % kSegmentBytes));
   return pages_in(pages_in(bytes) * sizeof(PageEntry)) * kCachePageBytes;
 }
 
@@ -90,8 +92,8 @@ void note_use(const File& segment) {
   constexpr std::chrono::milliseconds kSameUse{20};
   struct stat status {};
   if (system_calls().fstat(segment.descriptor(), &status) != 0) return;
-  const auto used =
-      std::chrono::seconds(status.st_mtim.tv_sec) + std::chrono::nanoseconds(status.st_mtim.tv_nsec);
+  const auto used = std::chrono::seconds(status.st_mtim.tv_sec) +
+                    std::chrono::nanoseconds(status.st_mtim.tv_nsec);
   if (std::chrono::system_clock::now().time_since_epoch() - used < kSameUse) return;
   futimens(segment.descriptor(), nullptr);
 }
@@ -231,12 +233,13 @@ bool RangeCache::read(const FileContent& file, std::uint64_t first,
     while (is_whole && page < end) {
       const std::size_t stop = std::min(end, page + kStepPages);
       const std::span<std::byte> part = pages_of(into, page, stop);
-      is_whole = system_calls().pread(segment->descriptor(), part.data(), part.size(),
-                                      static_cast<off_t>(offset_in(entries[page]))) ==
-                 std::ssize(part);
+      is_whole =
+          system_calls().pread(segment->descriptor(), part.data(), part.size(),
+                               static_cast<off_t>(offset_in(entries[page]))) == std::ssize(part);
       for (; is_whole && page < stop; ++page) {
-        is_whole = (entries[page] & ~kSlotMask) ==
-                   hash_of_page(file, first + page * kCachePageBytes, pages_of(into, page, page + 1));
+        is_whole =
+            (entries[page] & ~kSlotMask) ==
+            hash_of_page(file, first + page * kCachePageBytes, pages_of(into, page, page + 1));
       }
     }
   });

@@ -19,6 +19,13 @@ ByteRange whole_pages_of(ByteRange range, std::uint64_t size_bytes) {
   return {range.first - range.first % kCachePageBytes, std::min(end, size_bytes)};
 }
 
+Header header_in(const std::string& url, std::span<const std::byte> head,
+                 std::uint64_t size_bytes) {
+  return at_place({.file = url}, [&] {
+    return parse_header(head.first(std::min(head.size(), sizeof(Header))), size_bytes);
+  });
+}
+
 }  // namespace
 
 /// Runs Transfers on a thread of the pool, for as long as there is something to do.
@@ -111,7 +118,8 @@ class RemoteReader::Dispatcher {
     changed_.notify_all();
   }
 
-  /// Until nothing has been wanted for a while. `taken` has at least the ranges that are not settled.
+  /// Until nothing has been wanted for a while. `taken` has at least the ranges that are not
+  /// settled.
   void serve(const RemoteReader& reader, std::vector<std::weak_ptr<WantedRange>>& taken) {
     constexpr std::chrono::milliseconds kBetweenPolls{5};
     constexpr std::chrono::milliseconds kLinger{200};
@@ -145,8 +153,9 @@ class RemoteReader::Dispatcher {
     for (const auto& each : std::exchange(ranges, {})) {
       const std::shared_ptr<WantedRange> wanted = each.lock();
       if (!wanted || wanted->state != RangeState::waiting) continue;
-      wanted->error = Error(ErrorCode::io, {.file = wanted->file->url},
-                            "cannot read: the system has no thread or memory to give", error_number);
+      wanted->error =
+          Error(ErrorCode::io, {.file = wanted->file->url},
+                "cannot read: the system has no thread or memory to give", error_number);
       wanted->state = RangeState::failed;
     }
     changed_.notify_all();
@@ -167,7 +176,7 @@ class RemoteReader::Read final : public PendingRead {
   Read(std::shared_ptr<RemoteReader> reader, const std::shared_ptr<const RemoteFile>& file,
        ByteRange range, ByteRange around, bool urgent, bool skips_cache = false)
       : reader_(std::move(reader)), skipped_bytes_(range.first % kCachePageBytes) {
-    const std::uint64_t size_bytes = file->content ? file->content->size_bytes : UINT64_MAX;
+    const std::uint64_t size_bytes = file->content.value().size_bytes;
     const ByteRange pages = whole_pages_of(range, size_bytes);
     around = whole_pages_of(around.joined(range), size_bytes);
     memory_ = allocate_sectors(whole_pages_of(pages, UINT64_MAX).size());
@@ -197,16 +206,6 @@ class RemoteReader::Read final : public PendingRead {
     return memory_.get() + skipped_bytes_;
   }
 
-  /// Waits, and copies the bytes, for a read from the start of a file.
-  std::vector<std::byte> head() {
-    const std::byte* const bytes = wait();
-    std::uint64_t size_bytes = 0;
-    for (const std::shared_ptr<WantedRange>& part : parts_) {
-      size_bytes += part->file->content ? part->range.size() : part->received_bytes;
-    }
-    return {bytes, bytes + size_bytes};
-  }
-
  private:
   std::shared_ptr<RemoteReader> reader_;
   std::uint64_t skipped_bytes_;
@@ -228,8 +227,8 @@ class RemoteReader::FileSource final : public Source {
     head_.resize(head_bytes_ + kBytesAfterBlocks);
     // Small tables come with the metadata, which proves them to be the file's own.
     constexpr std::uint64_t kMostTableBytes = 64 << 10;
-    const std::uint64_t table_bytes = header.metadata_offset / kPieceBytes * sizeof(std::uint64_t) +
-                                      header.metadata_size / 4;
+    const std::uint64_t table_bytes =
+        header.metadata_offset / kPieceBytes * sizeof(std::uint64_t) + header.metadata_size / 4;
     const std::uint64_t before = table_bytes <= kMostTableBytes ? table_bytes : 0;
     tail_ = {header.metadata_offset - std::min(before, header.metadata_offset), header.file_size};
   }
@@ -275,7 +274,6 @@ class RemoteReader::FileSource final : public Source {
   std::shared_ptr<const Source> without_cache() const override {
     RemoteFile file = *file_;
     file.cache = nullptr;
-    file.allows_tail = true;
     // A small file is then read by one request, however many parts of it are looked at.
     return reader_->open_known(std::move(file), kSegmentBytes);
   }
@@ -314,21 +312,44 @@ RemoteReader::RemoteReader(RemoteOptions options)
 
 RemoteReader::~RemoteReader() = default;
 
-std::shared_ptr<const Source> RemoteReader::open(const std::string& url, std::uint64_t head_bytes,
-                                                 bool allows_tail) {
-  RemoteFile file{.url = url, .allows_tail = allows_tail};
-  std::vector<std::byte> head =
-      Read(shared_from_this(), std::make_shared<RemoteFile>(file), {0, head_bytes}, {}, true).head();
-  const std::uint64_t known_bytes = head.size() < head_bytes ? head.size() : INT64_MAX;
-  const Header header = at_place({.file = url}, [&] {
-    return parse_header(std::span(head).first(std::min(head.size(), sizeof(Header))), known_bytes);
-  });
-  file.header = header;
-  file.content = {header.digest, header.file_size};
-  file.cache = cache_ ? &*cache_ : nullptr;
-  const std::uint64_t size_bytes = std::max<std::uint64_t>(header.file_size, head.size());
-  return std::make_shared<FileSource>(shared_from_this(), std::move(file), std::move(head),
-                                      size_bytes);
+/// One request, past the cache. The result is short where the object ends.
+std::vector<std::byte> RemoteReader::read_unknown(const std::string& url, ByteRange range) {
+  const auto wanted = std::make_shared<WantedRange>();
+  wanted->file = std::make_shared<const RemoteFile>(RemoteFile{url});
+  wanted->range = range;
+  wanted->into = allocate_sectors(whole_pages_of({0, range.size()}, UINT64_MAX).size());
+  wanted->urgent = true;
+  dispatcher_->get().add(*this, wanted);
+  dispatcher_->get().await(*this, wanted);
+  return {wanted->into.get(), wanted->into.get() + wanted->received_bytes};
+}
+
+std::shared_ptr<const Source> RemoteReader::open(const std::string& url, bool allows_tail) {
+  std::vector<std::byte> head = read_unknown(url, {0, kCachePageBytes});
+  const Header header =
+      header_in(url, head, head.size() < kCachePageBytes ? head.size() : INT64_MAX);
+  return make_source({.url = url,
+                      .content = FileContent{header.digest, header.file_size},
+                      .header = header,
+                      .allows_tail = allows_tail,
+                      .cache = cache_ ? &*cache_ : nullptr},
+                     std::move(head));
+}
+
+std::shared_ptr<const Source> RemoteReader::read_whole(const std::string& url) {
+  constexpr std::uint64_t kMostBytes = 1 << 30;
+  for (std::uint64_t asked_bytes = kSegmentBytes;;) {
+    const auto bytes =
+        std::make_shared<std::vector<std::byte>>(read_unknown(url, {0, asked_bytes}));
+    const bool is_all = bytes->size() < asked_bytes;
+    const Header header = header_in(url, *bytes, is_all ? bytes->size() : INT64_MAX);
+    if (header.file_size < asked_bytes) return buffer_source(*bytes, bytes, url);
+    if (header.file_size > kMostBytes) {
+      fail(ErrorCode::format, {.file = url}, "it has {} bytes; the limit in a store is {}",
+           header.file_size, kMostBytes);
+    }
+    asked_bytes = header.file_size + kSegmentBytes;  // It may grow meanwhile.
+  }
 }
 
 std::shared_ptr<const Source> RemoteReader::open_listed(const std::string& url,
@@ -345,12 +366,21 @@ std::shared_ptr<const Source> RemoteReader::open_listed(const std::string& url,
 std::shared_ptr<const Source> RemoteReader::open_known(RemoteFile file, std::uint64_t head_bytes) {
   const std::uint64_t size_bytes = file.content.value().size_bytes;
   const ByteRange around{0, readers_of_whole_files_ > 0 ? size_bytes : 0};
-  std::vector<std::byte> head = Read(shared_from_this(), std::make_shared<RemoteFile>(file),
-                                     {0, std::min(head_bytes, size_bytes)}, around, true)
-                                    .head();
-  file.header = at_place({.file = file.url}, [&] {
-    return parse_header(std::span(head).first(std::min(head.size(), sizeof(Header))), size_bytes);
-  });
+  std::vector<std::byte> head(std::min(head_bytes, size_bytes));
+  Read read(shared_from_this(), std::make_shared<RemoteFile>(file), {0, head.size()}, around, true);
+  std::copy_n(read.wait(), head.size(), head.data());
+  file.header = header_in(file.url, head, size_bytes);
+  return make_source(std::move(file), std::move(head));
+}
+
+std::shared_ptr<const Source> RemoteReader::make_source(RemoteFile file,
+                                                        std::vector<std::byte> head) {
+  const std::uint64_t end = file.content.value().size_bytes;
+  // Who allows a tail wants to know of it. For the others, the request for the metadata fails.
+  const std::uint64_t size_bytes =
+      file.allows_tail ? end + read_unknown(file.url, {end, end + kSegmentBytes}).size()
+                       : std::max<std::uint64_t>(end, head.size());
+  file.allows_tail = size_bytes > end;
   return std::make_shared<FileSource>(shared_from_this(), std::move(file), std::move(head),
                                       size_bytes);
 }

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/threads.hpp"
 #include "io/source.hpp"
@@ -27,9 +28,10 @@ class RemoteReader : public std::enable_shared_from_this<RemoteReader> {
 
   Store& store() const noexcept { return *options_.store; }
 
-  /// Its one request is for the first `head_bytes`. Errors are as for a local file's header.
-  std::shared_ptr<const Source> open(const std::string& url, std::uint64_t head_bytes,
-                                     bool allows_tail);
+  /// It reads the header. Errors are as for a local file's.
+  std::shared_ptr<const Source> open(const std::string& url, bool allows_tail);
+  /// All of one version of a file, in memory, so that it outlasts a replacement.
+  std::shared_ptr<const Source> read_whole(const std::string& url);
   /// A file that a manifest lists. If the cache has it, it costs no request.
   std::shared_ptr<const Source> open_listed(const std::string& url, const FileContent& content,
                                             std::string_view what, bool allows_tail);
@@ -45,7 +47,9 @@ class RemoteReader : public std::enable_shared_from_this<RemoteReader> {
   class FileSource;
 
   bool expects_whole_reads() const noexcept;
+  std::vector<std::byte> read_unknown(const std::string& url, ByteRange range);
   std::shared_ptr<const Source> open_known(RemoteFile file, std::uint64_t head_bytes);
+  std::shared_ptr<const Source> make_source(RemoteFile file, std::vector<std::byte> head);
 
   RemoteOptions options_;
   std::optional<RangeCache> cache_;

@@ -16,6 +16,12 @@ bool is_url(const std::filesystem::path& path) noexcept {
   return end >= 2 && end != std::string_view::npos && text.substr(end).starts_with("://");
 }
 
+const RemoteOptions* remote_options_for(const std::filesystem::path& path,
+                                        const RemoteOptions& own) noexcept {
+  const RemoteOptions* const options = own.store ? &own : innermost_remote;
+  return options != nullptr && options->store && is_url(path) ? options : nullptr;
+}
+
 RemoteScope::RemoteScope(RemoteOptions options)
     : options_(std::move(options)), outer_(std::exchange(innermost_remote, &options_)) {}
 

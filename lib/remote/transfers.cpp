@@ -32,7 +32,8 @@ void require_same_header(const RemoteFile& file, std::span<const std::byte> head
 void require_size(const RemoteFile& file, ByteRange range, std::uint64_t received_bytes) {
   const std::uint64_t size_bytes = file.content.value().size_bytes;
   if (received_bytes < range.size()) {
-    fail(ErrorCode::corrupt, "the file is truncated or was changed: it has at most {} of its {} bytes",
+    fail(ErrorCode::corrupt,
+         "the file is truncated or was changed: it has at most {} of its {} bytes",
          range.first + received_bytes, size_bytes);
   }
   if (received_bytes > range.size() && !file.allows_tail) {
@@ -226,10 +227,10 @@ void Transfers::fail_all(Transfer& transfer, const Error& error, bool is_store_d
     }
   };
   if (error.system_error_number() == ENOENT && !file.listed_as.empty()) {
-    return fail_each(transfer.waiting,
-                     Error(ErrorCode::corrupt,
-                           fmt::format("the {} is missing, though the manifest lists it",
-                                       file.listed_as)));
+    return fail_each(
+        transfer.waiting,
+        Error(ErrorCode::corrupt,
+              fmt::format("the {} is missing, though the manifest lists it", file.listed_as)));
   }
   fail_each(transfer.waiting, error);
   if (!is_store_down) return;
