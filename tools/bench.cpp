@@ -1,5 +1,6 @@
 // `spmap bench`: times opening and batching on the user's own data, with a warm page cache or with
-// one that it empties first, and says how much of the data the cache really held.
+// one that it empties first, and says how much of the data the cache really held. For data at a
+// URL, spmap's disk cache takes the place of the page cache.
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -13,6 +14,7 @@
 #include "core/fail.hpp"
 #include "inspect.hpp"
 #include "io/file.hpp"
+#include "remote/scope.hpp"
 #include "spmap/loader.hpp"
 #include "terminal.hpp"
 #include "units.hpp"
@@ -68,6 +70,8 @@ double cached_share(const std::vector<ShardInfo>& shards) {
   return total == 0 ? 0 : static_cast<double>(cached) / static_cast<double>(total);
 }
 
+bool is_remote(const ShardInfo& shard) { return detail::is_url(shard.path); }
+
 const char* io_text(Io io) {
   if (io == Io::pread) return "pread";
   if (io == Io::direct) return "direct";
@@ -122,7 +126,13 @@ Delivered read_batches(const Dataset& data, const LoaderOptions& options, double
 class Benchmark {
  public:
   Benchmark(const BenchCommand& command, std::vector<ShardInfo> shards)
-      : command_(command), shards_(std::move(shards)) {}
+      : command_(command), shards_(std::move(shards)) {
+    has_remote_data_ = std::erase_if(shards_, is_remote) != 0;
+    if (!has_remote_data_ || !command.cold) return;
+    RemoteOptions options = *detail::RemoteScope::current();
+    options.cache_size_bytes = 0;
+    without_disk_cache_.emplace(std::move(options));
+  }
 
   std::string open_text() {
     std::vector<double> times;
@@ -159,6 +169,14 @@ class Benchmark {
   }
 
   std::string cache_text() const {
+    if (!has_remote_data_) return page_cache_text();
+    return (command_.cold ? "cold: the disk cache was off, so every run read the store\n"
+                          : "warm: what an earlier run had fetched came from the disk cache\n") +
+           (shards_.empty() ? "" : "local files, " + page_cache_text());
+  }
+
+ private:
+  std::string page_cache_text() const {
     if (!command_.cold) {
       return fmt::format("warm: {} of the data is in the page cache\n",
                          percent_text(cached_share(shards_)));
@@ -173,7 +191,6 @@ class Benchmark {
         percent_text(most_cached_));
   }
 
- private:
   void make_cold() {
     double share = 1;
     for (int tries = 0; tries < kEvictionTries && share > kColdShare; ++tries) {
@@ -198,7 +215,9 @@ class Benchmark {
   }
 
   const BenchCommand& command_;
-  std::vector<ShardInfo> shards_;
+  std::vector<ShardInfo> shards_;  // The local ones.
+  bool has_remote_data_ = false;
+  std::optional<detail::RemoteScope> without_disk_cache_;
   std::optional<Dataset> warm_data_;
   double most_cached_ = 0;
 };
@@ -214,7 +233,10 @@ int execute(const BenchCommand& command) {
     shards = files_of(data);
     has_batches = data.has_sample_axis() && data.size() > 0;
     print(fmt::format("{}: {}\n{}, checksums on, {}\n\n", detail::escaped(command.source.name()),
-                      extent_text(data), io_text(command.source.io),
+                      extent_text(data),
+                      std::ranges::all_of(shards, is_remote) && !shards.empty()
+                          ? "ranges of a store"
+                          : io_text(command.source.io),
                       count_text(command.threads, "background thread", "background threads")));
   }
   Benchmark benchmark(command, std::move(shards));

@@ -5,10 +5,51 @@
 #include <new>
 
 #include "commands.hpp"
+#include "convert/input/places.hpp"
 #include "interruption.hpp"
+#include "remote/scope.hpp"
 #include "terminal.hpp"
 
 namespace spmap::cli {
+namespace {
+
+using Paths = std::vector<std::filesystem::path>;
+
+Paths paths_of(const PrintCommand& /*command*/) { return {}; }
+/// It refuses a URL by itself, with or without a store.
+Paths paths_of(const CleanCommand& /*command*/) { return {}; }
+
+Paths paths_of(const ConvertCommand& command) {
+  Paths paths = command.inputs;
+  paths.insert(paths.end(), {command.target, command.options.like});
+  return paths;
+}
+
+Paths paths_of(const UpdateCommand& command) {
+  Paths paths = command.all_fields_of;
+  paths.push_back(command.target);
+  for (const NamedValue& field : command.fields) paths.emplace_back(field.second);
+  for (const NamedValue& entries : command.column_data) paths.emplace_back(entries.second);
+  return paths;
+}
+
+Paths paths_of(const InspectCommand& command) {
+  Paths paths = command.source.paths;
+  paths.push_back(command.plot);
+  return paths;
+}
+
+Paths paths_of(const auto& command) { return command.source.paths; }
+
+/// Only the Python package has a store.
+void require_store_for_urls(const Command& command) {
+  for (const auto& path :
+       std::visit([](const auto& chosen) { return paths_of(chosen); }, command)) {
+    if (detail::is_url(path)) detail::store_for_input(path);
+  }
+}
+
+}  // namespace
 
 Dataset Source::open() const {
   const OpenOptions options{.io = io};
@@ -32,6 +73,7 @@ int run(const std::vector<std::string>& arguments) {
   const SignalScope file_too_large(SIGXFSZ, SIG_IGN);
   try {
     const Command command = parse_command_line(arguments);
+    require_store_for_urls(command);
     const ProgressLine progress;
     return std::visit([](const auto& chosen) { return execute(chosen); }, command);
   } catch (const UsageError& error) {

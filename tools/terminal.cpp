@@ -108,10 +108,14 @@ ProgressLine::ProgressLine()
 
 ProgressLine::~ProgressLine() { erase_progress(); }
 
-void ProgressLine::show(const Progress& progress) const {
+void ProgressLine::show(const Progress& progress) {
+  // A wait is a part of the work that came before it, so only the time moves on.
+  if (progress.activity != "waiting" || work_.empty()) {
+    work_ = fmt::format("{} {}", progress.activity, amount_text(progress));
+  }
   const auto elapsed = std::chrono::steady_clock::now() - start_;
   if (elapsed < kQuietTime) return;
-  std::string line = fmt::format("{} {}  {} s", progress.activity, amount_text(progress),
+  std::string line = fmt::format("{}  {} s", work_,
                                  std::chrono::duration_cast<std::chrono::seconds>(elapsed).count());
   // A line that wraps could not be erased.
   line.resize(std::min<std::size_t>(line.size(), columns_of(STDERR_FILENO) - 1));

@@ -3,6 +3,7 @@
 // Results go to standard output; messages and progress go to standard error.
 
 #include <chrono>
+#include <string>
 #include <string_view>
 
 #include "spmap/progress.hpp"
@@ -34,10 +35,12 @@ class ProgressLine {
   ProgressLine& operator=(const ProgressLine&) = delete;
 
  private:
-  void show(const Progress& progress) const;
+  void show(const Progress& progress);
 
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   bool on_terminal_;
+  /// The activity and its amount, as last reported.
+  std::string work_;
   ProgressScope scope_;
 };
 

@@ -4,13 +4,14 @@
 
 #include "commands.hpp"
 #include "convert/binary/npy_field.hpp"
+#include "convert/input/places.hpp"
 #include "core/fail.hpp"
 #include "core/schema.hpp"
 #include "dataset/column_merge.hpp"
 #include "dataset/updater.hpp"
 #include "inspect.hpp"
 #include "interruption.hpp"
-#include "io/file.hpp"
+#include "remote/scope.hpp"
 #include "terminal.hpp"
 
 namespace spmap::cli {
@@ -107,14 +108,13 @@ class SourceReader {
   }
 
   Field read_field(const std::string& name, const std::string& source) const {
-    using detail::PathKind;
-    if (source.ends_with(".npy")) {
-      const std::filesystem::path& target = command_.target;
-      const bool is_directory = detail::kind_of(target) == PathKind::directory;
-      return detail::read_npy_field(source, is_directory ? target : detail::directory_of(target));
-    }
+    if (source.ends_with(".npy")) return detail::read_npy_field(source, command_.target);
     const std::size_t colon = source.rfind(':');
-    const bool names_field = colon != source.npos && detail::kind_of(source) == PathKind::missing;
+    // The colons of a URL's scheme and port come before its path.
+    const std::size_t path_start =
+        detail::is_url(source) ? source.find('/', source.find("://") + 3) : 0;
+    const bool names_field = colon != source.npos && colon >= path_start &&
+                             detail::kind_of_guess(source) == detail::PathKind::missing;
     const std::string file = names_field ? source.substr(0, colon) : source;
     const std::string wanted = names_field ? source.substr(colon + 1) : name;
     // New names of the samples cannot be matched by the old ones.

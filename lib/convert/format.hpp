@@ -250,7 +250,7 @@ std::optional<std::string> describe_foreign_format(std::string_view head);
 
 /// In lower case, and before that of any compression: ".mtx" for "A.MTX.gz".
 std::string format_extension(const std::filesystem::path& path);
-/// A name for a temporary file in the directory that holds `target`.
+/// A name for a temporary file in the directory that holds `target`; for a URL, in $TMPDIR.
 SPMAP_PRIVATE_API std::filesystem::path temporary_path_beside(const std::filesystem::path& target);
 /// ".gz", ".bz2", ".xz" or ".zst"; otherwise empty.
 std::string compression_extension(const std::filesystem::path& path);

@@ -33,7 +33,12 @@ std::shared_ptr<ObjectStore> ObjectStore::current(const std::filesystem::path& u
 
 PathKind ObjectStore::kind_of(const std::string& url) { refuse_whole_objects(url); }
 std::vector<FolderEntry> ObjectStore::list(const std::string& url) { refuse_whole_objects(url); }
-void ObjectStore::download(const std::string& url, const std::filesystem::path& /*file*/) {
+bool ObjectStore::has_object(const std::string& url) { refuse_whole_objects(url); }
+Downloaded ObjectStore::download(const std::string& url, const File& /*file*/,
+                                 std::optional<std::uint64_t> /*most_bytes*/) {
+  refuse_whole_objects(url);
+}
+void ObjectStore::download_folder(const std::string& url, const std::filesystem::path& /*folder*/) {
   refuse_whole_objects(url);
 }
 std::vector<std::optional<ObjectVersion>> ObjectStore::read_versions(

@@ -30,6 +30,12 @@ struct ObjectVersion {
   std::vector<std::byte> first_bytes;
 };
 
+struct Downloaded {
+  /// All that the store tells of the object's version, such as its size and its tag.
+  std::string version;
+  bool is_whole = true;
+};
+
 /// Call it on the thread that called the library, never on one of the pool. Each call blocks, heeds
 /// Ctrl-C, has a time limit, and tries again after a temporary failure. It fails with an Error (io)
 /// that names the URL: ENOENT, or one that is_outage() knows. By default a call is refused.
@@ -43,8 +49,14 @@ class SPMAP_PRIVATE_API ObjectStore : public Store {
   virtual PathKind kind_of(const std::string& url);
   /// What lies directly in a folder, sorted by name; nothing if there is no such folder.
   virtual std::vector<FolderEntry> list(const std::string& url);
-  /// Writes one version of the object into the local `file`.
-  virtual void download(const std::string& url, const std::filesystem::path& file);
+  /// Whether there is an object, by one request. One that is denied counts as missing, since that
+  /// is how S3 answers for a missing object unless the caller may list the bucket.
+  virtual bool has_object(const std::string& url);
+  /// Writes one version of the object into the empty `file`: all of it, or its first `most_bytes`.
+  virtual Downloaded download(const std::string& url, const File& file,
+                              std::optional<std::uint64_t> most_bytes);
+  /// Writes all that lies below the URL into the empty local `folder`.
+  virtual void download_folder(const std::string& url, const std::filesystem::path& folder);
 
   /// Reads at most `size_bytes` of each, many at once. Empty where there is no such object.
   virtual std::vector<std::optional<ObjectVersion>> read_versions(

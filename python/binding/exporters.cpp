@@ -23,7 +23,7 @@ void register_exporter(const std::string& name, const std::string& module,
   format.check_can_write = [=](const std::filesystem::path& target) {
     const GilHeld held;
     try {
-      nb::module_::import_(module.c_str()).attr(check.c_str())(target);
+      nb::module_::import_(module.c_str()).attr(check.c_str())(path_text(target));
     } catch (const nb::python_error& error) {
       rethrow_to_driver(error);
     }
@@ -67,9 +67,8 @@ void bind_exporters(nb::module_& module) {
       .def_prop_ro("data", [](const BoundExport& self) { return BoundDataset(self.job().data); })
       .def_prop_ro("tensor", [](const BoundExport& self) { return self.job().tensor; })
       .def_prop_ro("options", [](const BoundExport& self) { return self.job().options; })
-      .def_prop_ro(
-          "target",
-          [](const BoundExport& self) { return std::filesystem::path(self.job().file.name()); })
+      .def_prop_ro("target",
+                   [](const BoundExport& self) { return path_text(self.job().file.name()); })
       .def_prop_ro("descriptor",
                    [](const BoundExport& self) { return self.job().file.descriptor(); })
       .def("note_assumed", add_to_summary<&ConvertSummary::assumed>)

@@ -11,6 +11,7 @@
 
 #include "batches.hpp"
 #include "convert/input/input.hpp"
+#include "convert/input/places.hpp"
 #include "input.hpp"
 #include "numpy_array.hpp"
 #include "python_formats.hpp"
@@ -120,6 +121,17 @@ std::optional<std::vector<std::string>> earlier_column_names(const BoundSink& se
   return (*earlier)[detail::kTensorField].column_names();
 }
 
+/// The names in the folder at `url`; none if the store does not allow to list it.
+nb::list list_remote(BoundSink& self, const std::filesystem::path& url) {
+  const auto list = [&] { return detail::store_for_input(url)->list(url); };
+  const auto entries = self.guarded([&](const detail::ImportJob&) {
+    return without_gil([&] { return detail::unless_denied(list); });
+  });
+  nb::list names;
+  for (const detail::FolderEntry& entry : entries) names.append(path_text(entry.name));
+  return names;
+}
+
 void extend_import(BoundSink& self, const nb::dict& fields) {
   std::vector<Input> inputs;
   Batch batch;
@@ -175,7 +187,10 @@ void bind_import_sink(nb::module_& module) {
       .def("earlier_column_names", earlier_column_names)
       .def("extend", extend_import)
       .def("add_entries", add_imported_entries)
-      .def_prop_ro("target", [](const BoundSink& self) { return self.job().input.target(); })
+      .def_prop_ro("target",
+                   [](const BoundSink& self) { return path_text(self.job().input.target()); })
+      .def_prop_ro("name", [](const BoundSink& self) { return path_text(self.job().input.name()); })
+      .def("list_remote", list_remote)
       .def_prop_ro("earlier", earlier_data)
       .def_prop_ro("appends", [](const BoundSink& self) { return self.job().appends; })
       .def("set_column_names", set_imported_column_names, "names"_a, "field"_a.none() = nb::none())

@@ -1,14 +1,21 @@
 #include "convert/binary/npy_field.hpp"
 
 #include "convert/binary/npy.hpp"
+#include "convert/input/places.hpp"
 #include "core/fail.hpp"
 #include "io/pending_file.hpp"
+#include "remote/scope.hpp"
 
 namespace spmap::detail {
 
-Field read_npy_field(const std::filesystem::path& path, const std::filesystem::path& scratch) {
+Field read_npy_field(const std::filesystem::path& path, const std::filesystem::path& target) {
   const std::string name(kTensorField);
-  const std::filesystem::path copy = temporary_path(scratch);
+  std::optional<ScratchFolder> folder;
+  if (is_url(target)) folder.emplace(target);
+  const std::filesystem::path copy =
+      temporary_path(folder                                   ? folder->path()
+                     : kind_of(target) == PathKind::directory ? target
+                                                              : directory_of(target));
   NpyArray array(Input(path, copy).open_last());
   const NpyHeader& header = array.header();
   if (header.shape.empty() || (header.holds_strings() && header.shape.size() > 1)) {

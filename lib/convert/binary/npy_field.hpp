@@ -7,8 +7,8 @@
 namespace spmap::detail {
 
 /// The array of an .npy file as it is, dense or as strings, where convert() would make it sparse.
-/// It waits in a file without a name in the directory `scratch`.
+/// It waits in a file without a name beside `target`, or in it if that is a directory.
 SPMAP_PRIVATE_API Field read_npy_field(const std::filesystem::path& path,
-                                       const std::filesystem::path& scratch);
+                                       const std::filesystem::path& target);
 
 }  // namespace spmap::detail

@@ -2,14 +2,16 @@
 // registers their importers and exporters.
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <system_error>
 
 #include "convert/binary/zip.hpp"
 #include "convert/format.hpp"
 #include "convert/input/input.hpp"
+#include "convert/input/places.hpp"
 #include "core/fail.hpp"
+#include "remote/scope.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -68,6 +70,10 @@ Evidence detect_hdf5(const Input& input, std::string_view head) {
   for (; offset < head.size(); offset *= 2) {
     if (head.substr(offset).starts_with(kHdf5Magic)) return Evidence::certain;
   }
+  // Looking further would download every input before the first is converted.
+  if (is_url(input.path()) && !format_extension(input.path()).starts_with(".h")) {
+    return Evidence::none;
+  }
   if (!input.is_plain_file()) return Evidence::none;
   const File file = input.open_seekable();
   for (; offset < file.regular_size().value_or(0); offset *= 2) {
@@ -76,25 +82,26 @@ Evidence detect_hdf5(const Input& input, std::string_view head) {
   return Evidence::none;
 }
 
+bool starts_with_magic(const std::filesystem::path& path, std::string_view magic) {
+  if (is_url(path)) return InputStream::open(path).peek(magic.size()) == magic;
+  const std::optional<File> file = File::try_open(path, O_RDONLY, path);
+  return file && has_at(*file, 0, magic);
+}
+
 /// Whether a file in the tree has this extension or magic. Hive and Athena give their parts no
 /// extension.
 bool holds_parts(const std::filesystem::path& directory, std::string_view extension,
                  std::string_view magic, int depth = 0) {
   constexpr int kMaxDepth = 8;  // Links may lead in a circle.
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(directory, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const std::filesystem::path& path = entry->path();
-    const std::string name = path.filename();
-    if (name.starts_with('.') || name.starts_with('_')) continue;
-    const PathKind kind = kind_of(path);
-    if (kind == PathKind::directory && depth < kMaxDepth &&
+  if (!is_url(directory) && ::access(directory.c_str(), R_OK) != 0) return false;
+  for (const FolderEntry& entry : entries_of(directory)) {
+    if (entry.name.starts_with('.') || entry.name.starts_with('_')) continue;
+    const std::filesystem::path path = directory / entry.name;
+    if (entry.kind == PathKind::directory && depth < kMaxDepth &&
         holds_parts(path, extension, magic, depth + 1))
       return true;
-    if (kind != PathKind::regular) continue;
-    if (path.extension() == extension) return true;
-    const std::optional<File> file = File::try_open(path, O_RDONLY, path);
-    if (file && has_at(*file, 0, magic)) return true;
+    if (entry.kind != PathKind::regular) continue;
+    if (path.extension() == extension || starts_with_magic(path, magic)) return true;
   }
   return false;
 }
@@ -120,7 +127,7 @@ bool is_zipped_zarr(const Input& input, std::string_view head) {
 
 Evidence detect_zarr(const Input& input, std::string_view head) {
   const auto holds = [&](std::string_view name) {
-    return kind_of(input.path() / name) == PathKind::regular;
+    return kind_of_guess(input.path() / name) == PathKind::regular;
   };
   return certain_if(input.is_directory() ? std::ranges::any_of(kZarrMarks, holds)
                                          : is_zipped_zarr(input, head));

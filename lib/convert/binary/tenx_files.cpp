@@ -6,7 +6,9 @@
 #include <system_error>
 
 #include "convert/binary/import_support.hpp"
+#include "convert/input/places.hpp"
 #include "core/fail.hpp"
+#include "remote/scope.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -32,33 +34,32 @@ std::optional<std::string> tenx_prefix(const std::filesystem::path& path) {
   return prefix_before(path, {"matrix.mtx", "DGE.mtx"});
 }
 
-std::vector<std::filesystem::path> sorted_children(const std::filesystem::path& folder) {
-  std::vector<std::filesystem::path> children;
-  std::error_code error;
-  for (std::filesystem::directory_iterator child(folder, error), end; !error && child != end;
-       child.increment(error)) {
-    children.push_back(child->path());
+/// A local folder that cannot be read has none. A store is asked once, and not for each name.
+std::optional<std::filesystem::path> plain_matrix_in(const std::filesystem::path& folder) {
+  const auto entries = is_url(folder) ? entries_of(folder) : std::vector<FolderEntry>();
+  for (const char* suffix : kTenxSuffixes) {
+    const std::string name = std::string("matrix.mtx") + suffix;
+    std::error_code unreadable;
+    if (is_url(folder) ? std::ranges::count(entries, name, &FolderEntry::name) != 0
+                       : exists(folder / name, unreadable)) {
+      return folder / name;
+    }
   }
-  if (error) fail_system(folder.string(), "list", error.value());
-  std::ranges::sort(children);
-  return children;
+  return std::nullopt;
 }
 
 /// By the name that --matrix takes. Folders are looked into only if `folder` has no matrix itself.
 std::map<std::string, std::filesystem::path> tenx_matrices(const std::filesystem::path& folder) {
   std::map<std::string, std::filesystem::path> matrices;
-  const std::vector<std::filesystem::path> children = sorted_children(folder);
-  for (const std::filesystem::path& child : children) {
-    if (const auto prefix = tenx_prefix(child)) matrices.emplace(*prefix, child);
+  const std::vector<FolderEntry> children = entries_of(folder);
+  for (const FolderEntry& child : children) {
+    if (const auto prefix = tenx_prefix(child.name)) matrices.emplace(*prefix, folder / child.name);
   }
   if (!matrices.empty()) return matrices;
-  for (const std::filesystem::path& child : children) {
-    if (kind_of(child) != PathKind::directory) continue;
-    for (const char* suffix : kTenxSuffixes) {
-      const std::filesystem::path matrix = child / (std::string("matrix.mtx") + suffix);
-      std::error_code unreadable;
-      if (exists(matrix, unreadable)) matrices.emplace(child.filename().string(), matrix);
-    }
+  for (const FolderEntry& child : children) {
+    if (child.kind != PathKind::directory) continue;
+    if (const auto found = plain_matrix_in(folder / child.name))
+      matrices.emplace(child.name, *found);
   }
   return matrices;
 }
@@ -98,7 +99,7 @@ std::optional<std::filesystem::path> file_beside(const std::filesystem::path& ma
     for (const char* suffix : kTenxSuffixes) {
       std::filesystem::path path =
           matrix.parent_path() / fmt::format("{}{}{}", prefix, name, suffix);
-      if (kind_of(path) != PathKind::missing) return path;
+      if (kind_of_guess(path) != PathKind::missing) return path;
     }
   }
   return std::nullopt;
@@ -116,9 +117,11 @@ std::optional<TenxFiles> files_from_parse(const std::filesystem::path& matrix) {
 /// A GEO series may have one list of features for all its samples, under a prefix of its own.
 std::optional<std::filesystem::path> shared_features(const std::filesystem::path& matrix) {
   std::vector<std::filesystem::path> lists;
-  for (const std::filesystem::path& child : sorted_children(directory_of(matrix))) {
-    const auto prefix = prefix_before(child, {"features.tsv", "genes.tsv"});
-    if (prefix && !file_beside(matrix, *prefix, {"matrix.mtx"})) lists.push_back(child);
+  const std::filesystem::path folder = directory_of(matrix);
+  for (const FolderEntry& child : entries_of(folder)) {
+    const auto prefix = prefix_before(child.name, {"features.tsv", "genes.tsv"});
+    if (prefix && !file_beside(matrix, *prefix, {"matrix.mtx"}))
+      lists.push_back(folder / child.name);
   }
   return lists.size() == 1 ? std::optional(lists[0]) : std::nullopt;
 }

@@ -4,14 +4,17 @@
 #include "spmap/convert.hpp"
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <cerrno>
 #include <system_error>
 #include <utility>
 
 #include "convert/driver/import.hpp"
+#include "convert/input/places.hpp"
 #include "core/fail.hpp"
 #include "io/file.hpp"
 #include "io/pending_file.hpp"
+#include "remote/scope.hpp"
 #include "view/concatenate.hpp"
 
 namespace spmap {
@@ -23,6 +26,17 @@ bool is_vacant(const std::filesystem::path& path) {
   const PathKind kind = kind_of(path);
   return kind == PathKind::missing ||
          (kind == PathKind::directory && std::filesystem::is_empty(path, error));
+}
+
+bool is_vacant_url(const std::filesystem::path& url) {
+  try {
+    const PathKind kind = kind_of_place(url);
+    return kind == PathKind::missing || (kind == PathKind::directory && entries_of(url).empty());
+  } catch (const Error& error) {
+    if (error.system_error_number() != EKEYREJECTED) throw;
+    throw Error(error.code(), error.place(),
+                error.cause() + "; --force writes without looking for what is there", EKEYREJECTED);
+  }
 }
 
 Input input_of(const Dataset& data) {
@@ -40,10 +54,7 @@ std::vector<Input> open_inputs(const std::vector<ConvertSource>& sources,
       inputs.push_back(input_of(*data));
       continue;
     }
-    const auto& pattern = std::get<std::filesystem::path>(source);
-    const bool expands = is_glob(pattern) && kind_of(pattern) == PathKind::missing;
-    for (const std::filesystem::path& path :
-         expands ? expand_glob(pattern) : std::vector{pattern}) {
+    for (const std::filesystem::path& path : matches_of(std::get<std::filesystem::path>(source))) {
       Input input(path, target);
       // Jobs that write many parts leave some of them empty.
       if (input.is_directory() || !input.open().peek(1).empty()) {
@@ -127,16 +138,19 @@ const Format& reader_of(const Format& format, const Input& input) {
   return format;
 }
 
-/// Returns `step()`. Its errors about the scratch file `path` name `known_name` instead.
+/// Returns `step()`. Its errors about the scratch file or folder `path` name `known_name` instead.
 template <class Step>
 decltype(auto) naming_file(const std::string& path, const std::string& known_name, Step&& step) {
   try {
     return step();
   } catch (const Error& error) {
-    if (path.empty() || error.file() != path) throw;
+    if (path.empty() || !(error.file() + '/').starts_with(path + '/')) throw;
     ErrorPlace place = error.place();
-    place.file = known_name;
-    throw Error(error.code(), std::move(place), error.cause(), error.system_error_number());
+    const bool doubles_slash = known_name.ends_with('/') && place.file != path;
+    place.file.replace(0, path.size() + (doubles_slash ? 1 : 0), known_name);
+    throw Error(error.code(), std::move(place),
+                boost::replace_all_copy(error.cause(), escaped(path), escaped(known_name)),
+                error.system_error_number());
   }
 }
 
@@ -208,6 +222,7 @@ void inherit_index_base(Conversion& conversion) {
 
 // A dataset directory may not exist yet.
 std::filesystem::path temporary_path_beside(const std::filesystem::path& target) {
+  if (is_url(target)) return temporary_path(staging_folder());
   return temporary_path(directory_of(target.has_filename() ? target : target.parent_path()));
 }
 
@@ -219,7 +234,11 @@ ImportedData open_or_import(Conversion conversion, ConvertSummary& summary) {
     if (data.has_sample_axis() || !conversion.is_part) return {data, {data.size()}};
   }
   const std::filesystem::path target = conversion.target;
-  const std::filesystem::path path = temporary_path_beside(target);
+  // Other users can list $TMPDIR.
+  std::optional<ScratchFolder> folder;
+  if (is_url(target)) folder.emplace(target);
+  const std::filesystem::path path =
+      folder ? temporary_path(folder->path()) : temporary_path_beside(target);
   conversion.target = path;
   options.sync = false;
   options.index_dtype.reset();
@@ -251,7 +270,11 @@ ConvertSummary run_conversion(const std::vector<ConvertSource>& sources,
                               const std::filesystem::path& target, const ConvertOptions& options) {
   const Format& output = find_output_format(target);
   check_options(options, output);
-  refuse_url(target);
+  if (is_url(target)) {
+    ObjectStore::current(target)->require_writable(target);
+  } else {
+    refuse_url(target);
+  }
   if (output.check_can_write) output.check_can_write(target);
   const auto is_standard_input = [](const ConvertSource& source) {
     const auto* path = std::get_if<std::filesystem::path>(&source);
@@ -260,7 +283,7 @@ ConvertSummary run_conversion(const std::vector<ConvertSource>& sources,
   if (sources.empty() || std::ranges::count_if(sources, is_standard_input) > 1) {
     fail(ErrorCode::invalid_argument, "give at least one input, and standard input at most once");
   }
-  if (!options.force && !options.append && !is_vacant(target)) {
+  if (!options.force && !options.append && !(is_url(target) ? is_vacant_url : is_vacant)(target)) {
     throw Error(ErrorCode::io, {.file = target.string()},
                 "exists already; give --force to replace it", EEXIST);
   }
@@ -284,7 +307,13 @@ ConvertSummary run_conversion(const std::vector<ConvertSource>& sources,
 
 void with_seekable_path(const Input& input,
                         const std::function<void(const std::filesystem::path&)>& read) {
-  if (input.is_directory() || input.is_plain_file()) return read(input.path());
+  const bool is_local = !is_url(input.path());
+  if (is_local && (input.is_directory() || input.is_plain_file())) return read(input.path());
+  if (input.is_directory()) {
+    const ScratchFolder folder(input.target());
+    store_for_input(input.path())->download_folder(input.path(), folder.path());
+    return naming_file(folder.path(), input.name(), [&] { read(folder.path()); });
+  }
   const File copy = input.open_seekable();
   const std::string path = fmt::format("/dev/fd/{}", copy.descriptor());
   naming_file(path, input.name(), [&] { read(path); });

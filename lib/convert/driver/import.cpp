@@ -777,6 +777,7 @@ std::vector<std::int64_t> run_import(const Conversion& conversion, ConvertSummar
         job.shared_state = context->shared_state;
       }
       conversion.reader->import(job);
+      inputs[i]->release();
       writer.end_input(transposer.finish());
     }
     writer.finish();

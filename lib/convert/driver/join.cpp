@@ -11,6 +11,7 @@
 #include "convert/driver/import.hpp"
 #include "convert/driver/join_notes.hpp"
 #include "convert/driver/name_merger.hpp"
+#include "convert/input/places.hpp"
 #include "core/fail.hpp"
 #include "core/schema.hpp"
 #include "core/values.hpp"
@@ -305,7 +306,7 @@ Dataset Joiner::join() {
                          .align_on = options_.align_on.value_or(""),
                          .source_field = options_.source_field.value_or("")};
   std::vector<std::filesystem::path> paths;
-  for (const Input& input : conversion_.inputs) paths.emplace_back(input.name());
+  for (const Input& input : conversion_.inputs) paths.emplace_back(unquoted_name(input.name()));
   how.part_names = distinct_file_names(std::move(paths));
   try {
     Dataset joined = concatenate(parts_, how);

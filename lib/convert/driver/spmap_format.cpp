@@ -5,24 +5,36 @@
 #include <utility>
 
 #include "convert/driver/import.hpp"
+#include "convert/input/places.hpp"
 #include "core/fail.hpp"
 #include "core/threads.hpp"
 #include "dataset/manifest.hpp"
+#include "remote/scope.hpp"
 
 namespace spmap::detail {
 namespace {
 
+constexpr std::string_view kSpmapStart = "\x89SPM";
+
 Evidence detect_spmap(const Input& input, std::string_view head) {
   if (input.is_directory()) {
-    return is_dataset_directory(input.path()) ? Evidence::likely : Evidence::none;
+    const std::filesystem::path manifest = input.path() / kManifestName;
+    if (kind_of_guess(manifest) == PathKind::missing) return Evidence::none;
+    // Other formats would list the folder, which a store may not allow.
+    const bool is_sure = is_url(manifest) && InputStream::open(manifest).peek(4) == kSpmapStart;
+    return is_sure ? Evidence::certain : Evidence::likely;
   }
-  if (head.starts_with("\x89SPM")) return Evidence::certain;
+  if (head.starts_with(kSpmapStart)) return Evidence::certain;
   // The reader tells a damaged file from a foreign one.
   return format_extension(input.path()) == ".spmap" ? Evidence::weak : Evidence::none;
 }
 
 Dataset open_spmap(const Input& input, const OpenOptions& options) {
   if (input.data()) return *input.data();
+  if (is_url(input.path()) && (input.is_directory() || input.is_plain_file())) {
+    input.release();
+    return open(input.path(), options);
+  }
   std::optional<Dataset> data;
   with_seekable_path(input, [&](const auto& path) { data = open(path, options); });
   return std::move(data).value();
@@ -149,7 +161,8 @@ ScanOptions copying_options(const ConvertOptions& options) {
 }
 
 bool is_dataset_directory(const std::filesystem::path& path) {
-  return kind_of(path) == PathKind::directory && kind_of(path / kManifestName) != PathKind::missing;
+  return kind_of_place(path) == PathKind::directory &&
+         kind_of_guess(path / kManifestName) != PathKind::missing;
 }
 
 }  // namespace spmap::detail

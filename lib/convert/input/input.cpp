@@ -11,8 +11,11 @@
 #include <utility>
 #include <vector>
 
+#include "convert/input/places.hpp"
+#include "convert/input/remote_file.hpp"
 #include "core/fail.hpp"
 #include "io/pending_file.hpp"
+#include "remote/scope.hpp"
 #include "spmap/progress.hpp"
 #include "write/spill.hpp"
 
@@ -135,10 +138,12 @@ Input::Input(std::filesystem::path path, std::filesystem::path target)
     return;
   }
   name_ = path_.string();
-  kind_ = kind_of(path_);
+  kind_ = kind_of_place(path_);
   if (kind_ == PathKind::missing) fail_system(name_, "open", ENOENT);
   if (kind_ == PathKind::other) {
     pipe_ = std::make_shared<Pipe>(File::open(path_, O_RDONLY), target_);
+  } else if (is_regular_file() && is_url(path_)) {
+    remote_ = std::make_shared<RemoteFile>(name_, target_);
   }
 }
 
@@ -153,6 +158,7 @@ Input Input::of_bytes(std::string_view bytes, std::string name) {
 InputStream Input::open_raw(bool last) const {
   if (is_directory()) fail_system(name_, "read", EISDIR);
   if (pipe_) return {std::make_unique<Pipe::Reader>(pipe_, !last), {.file = name_}};
+  if (remote_) return {remote_->open(), {.file = name_}};
   return {std::make_unique<FileSource>(File::open(path_, O_RDONLY)), {.file = name_}};
 }
 
@@ -167,7 +173,7 @@ bool Input::is_plain_file() const {
 }
 
 File Input::open_seekable() const {
-  if (is_plain_file()) return File::open(path_, O_RDONLY);
+  if (is_plain_file()) return remote_ ? remote_->open_seekable() : File::open(path_, O_RDONLY);
   File copy = make_scratch_file(target_.empty() ? std::filesystem::temp_directory_path() / "input"
                                                 : target_);
   InputStream stream = open();
@@ -178,6 +184,10 @@ File Input::open_seekable() const {
     offset += count;
   }
   return copy;
+}
+
+void Input::release() const noexcept {
+  if (remote_) remote_->release();
 }
 
 }  // namespace spmap::detail

@@ -1,7 +1,7 @@
 #pragma once
 
-// The bytes that an importer reads. An Input is a file, a folder or a pipe. Opening it gives an
-// InputStream, which is decompressed if it needs to be.
+// The bytes that an importer reads. An Input is a file or a folder, local or at a URL, or a pipe.
+// Opening it gives an InputStream, which is decompressed if it needs to be.
 
 #include <cstddef>
 #include <cstdint>
@@ -17,6 +17,8 @@
 #include "spmap/error.hpp"
 
 namespace spmap::detail {
+
+class RemoteFile;
 
 /// Bytes in order: a file, or a decoder over another source.
 class ByteSource {
@@ -75,7 +77,7 @@ enum class DeflateFrame : std::uint8_t { none, zlib };
 InputStream inflated(InputStream stream, DeflateFrame frame);
 
 /// One input of a conversion: a file, a directory, a pipe, bytes in memory or open data. It holds
-/// no descriptor of a regular file, so there may be thousands.
+/// no descriptor of a local regular file, so there may be thousands.
 class Input {
  public:
   /// "-" is standard input. Scratch files go beside `target`.
@@ -85,7 +87,7 @@ class Input {
   /// For tests and fuzzers.
   static Input of_bytes(std::string_view bytes, std::string name = "memory");
 
-  /// Empty for bytes in memory.
+  /// Empty for bytes in memory. It may be a URL, so look around it through places.hpp.
   const std::filesystem::path& path() const noexcept { return path_; }
   /// Scratch files go beside it.
   const std::filesystem::path& target() const noexcept { return target_; }
@@ -102,8 +104,11 @@ class Input {
   InputStream open() const;
   /// As open(), with the promise not to open it again, which saves that copy.
   InputStream open_last() const;
-  /// The content for random access. Unless it is a plain file, it is copied to a scratch file.
+  /// The content for random access. Unless it is a local plain file, it is copied to a scratch
+  /// file.
   File open_seekable() const;
+  /// Frees what has been downloaded of it. It can still be opened.
+  void release() const noexcept;
 
  private:
   class Pipe;
@@ -115,6 +120,7 @@ class Input {
   std::string name_;
   PathKind kind_ = PathKind::other;
   std::shared_ptr<Pipe> pipe_;
+  std::shared_ptr<RemoteFile> remote_;
   std::optional<Dataset> data_;
 };
 

@@ -2,6 +2,8 @@ convert_parts += {'input': files(
   'charset.cpp',
   'decompress.cpp',
   'input.cpp',
+  'places.cpp',
+  'remote_file.cpp',
 )}
 convert_deps += [
   # auditwheel takes zlib for a part of the system and would not bundle it, so a wheel links it in.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "convert/input/places.hpp"
 #include "convert/text/numbers.hpp"
 
 namespace spmap::detail {
@@ -29,7 +30,7 @@ std::optional<std::filesystem::path> side_file_of(const Input& data, std::string
     candidates.insert(candidates.end(), {plain, plain + path.extension().string()});
   }
   for (const std::string& candidate : candidates) {
-    if (kind_of(candidate) == PathKind::regular) return candidate;
+    if (kind_of_guess(candidate) == PathKind::regular) return candidate;
   }
   return std::nullopt;
 }

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "convert/format.hpp"
+#include "convert/input/places.hpp"
 #include "convert/text/coordinates.hpp"
 
 namespace spmap::detail {
@@ -134,7 +135,7 @@ void import_docword(const ImportJob& job, TextReader& reader, const DocwordHeade
   const auto words =
       job.input.path().parent_path() /
       ("vocab" + name.substr(7, name.size() - 7 - compression_extension(name).size()));
-  if (kind_of(words) == PathKind::regular) {
+  if (kind_of_guess(words) == PathKind::regular) {
     job.sink.note_left_out("the column names in " + escaped(words.string()));
   }
 }

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import BinaryIO
 
 from .. import _core
@@ -10,7 +9,7 @@ from .._errors import with_parts
 from .job import require_library
 
 
-def require_h5py(target: Path) -> None:
+def require_h5py(target: str) -> None:
     require_library(target, "writing", "h5py", "hdf5")
 
 
@@ -21,7 +20,7 @@ def export_h5ad(job: _core.ExportJob) -> None:
         write_h5ad(job, file)
 
 
-def require_pyarrow(target: Path) -> None:
+def require_pyarrow(target: str) -> None:
     require_library(target, "writing", "pyarrow", "parquet")
 
 

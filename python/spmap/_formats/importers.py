@@ -15,7 +15,7 @@ _LIBRARY_ERRORS = (OSError, LookupError, ValueError, TypeError, RuntimeError, At
 
 def import_hdf5(path: Path, options: _core.ConvertOptions, sink: _core.ImportSink) -> None:
     job = Job(path, options, sink)
-    require_library(path, "reading", "h5py", "hdf5")
+    require_library(sink.name, "reading", "h5py", "hdf5")
     with contextlib.suppress(ImportError):
         importlib.import_module("hdf5plugin")  # More compression filters, such as zstd.
     import h5py
@@ -39,7 +39,7 @@ def import_hdf5(path: Path, options: _core.ConvertOptions, sink: _core.ImportSin
 
 def import_zarr(path: Path, options: _core.ConvertOptions, sink: _core.ImportSink) -> None:
     job = Job(path, options, sink)
-    require_library(path, "reading", "zarr", "zarr")
+    require_library(sink.name, "reading", "zarr", "zarr")
     from . import h5ad, zarr_nodes
 
     with _refusing_damage(job, "zarr"), zarr_nodes.open_store(job) as root:
@@ -48,7 +48,7 @@ def import_zarr(path: Path, options: _core.ConvertOptions, sink: _core.ImportSin
 
 def import_parquet(path: Path, options: _core.ConvertOptions, sink: _core.ImportSink) -> None:
     job = Job(path, options, sink)
-    require_library(path, "reading", "pyarrow", "parquet")
+    require_library(sink.name, "reading", "pyarrow", "parquet")
     from . import parquet, parquet_files
 
     with _refusing_damage(job, "Parquet"):
@@ -57,7 +57,7 @@ def import_parquet(path: Path, options: _core.ConvertOptions, sink: _core.Import
 
 def import_arrow(path: Path, options: _core.ConvertOptions, sink: _core.ImportSink) -> None:
     job = Job(path, options, sink)
-    require_library(path, "reading", "pyarrow", "parquet")
+    require_library(sink.name, "reading", "pyarrow", "parquet")
     from . import parquet, parquet_files
 
     with _refusing_damage(job, "Arrow"):
@@ -70,7 +70,7 @@ def _refusing_damage(job: Job, container: str) -> Iterator[None]:
         yield
     except _LIBRARY_ERRORS as error:
         if isinstance(error, OSError) and error.errno:
-            with_parts(error, file=job.path)
+            with_parts(error, file=job.sink.name)
             raise
         cause = " ".join(str(error).split())
         raise job.fault(f"cannot be read as {container}: {cause}") from error

@@ -30,7 +30,7 @@ def name_list(names: Iterable[str]) -> str:
     return f"{listed} and {more} more" if more > 0 else listed
 
 
-def require_library(file: Path, action: str, package: str, extra: str) -> None:
+def require_library(file: str, action: str, package: str, extra: str) -> None:
     """`action` is "reading" or "writing"."""
     try:
         importlib.import_module(package)
@@ -50,6 +50,7 @@ class Job:
     """The import of one input."""
 
     def __init__(self, path: Path, options: _core.ConvertOptions, sink: _core.ImportSink) -> None:
+        #: It may be that of a scratch copy. In a FormatError, the driver puts the input's there.
         self.path = path
         self.options = options
         self.sink = sink
