@@ -15,13 +15,14 @@ import device_row
 import fault_row
 import file_rows
 import math_rows
+import s3_rows
 import store_rows
 import tf_data_row
 import view_rows
 from matrices import BadMatrices, choose_workloads, read_folder
 from measure import Score, score_table
 from peers import compare_peers, peer_table
-from workloads import NAMES, RAW_REAL_NAME, Matrix, Workspace, repeated, write_raw
+from workloads import LAYOUTS, NAMES, RAW_REAL_NAME, Matrix, Workspace, repeated, write_raw
 
 ROWS: dict[str, Callable[[Workspace], Iterator[Score]]] = {
     "E": file_rows.row_e,
@@ -45,12 +46,15 @@ ROWS: dict[str, Callable[[Workspace], Iterator[Score]]] = {
     "svds": math_rows.row_svds,
     "update": store_rows.row_update,
     "exchange": store_rows.row_exchange,
+    "s3": s3_rows.row_s3,
+    "ranks": s3_rows.row_ranks,
     "device": device_row.row_device,
 }
 PEERS = "peers"
 VIEW_ROWS = ("columns", "samplers", "names", "math", "svds")
 STORE_ROWS = ("update", "exchange")
-ONLY_REAL_ROWS = (*VIEW_ROWS, *STORE_ROWS, "device")
+REMOTE_ROWS = ("s3", "ranks")
+ONLY_REAL_ROWS = (*VIEW_ROWS, *STORE_ROWS, *REMOTE_ROWS, "device")
 REAL_ROWS = (*"UVWJ", *ONLY_REAL_ROWS, PEERS)
 GENERATED_ROWS = (*(row for row in ROWS if row not in ("U", *ONLY_REAL_ROWS)), PEERS)
 #: It is meant for a GPU, so it runs only if it is named.
@@ -68,6 +72,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--matrices", type=Path, help="a folder of matrices, in place of the generated workloads")
     add("--rows", type=split_at_commas, help=f"such as E,F,{PEERS}")
     add("--workloads", type=split_at_commas, help="such as images,cells, or names of matrices")
+    add("--layouts", type=split_at_commas, default=LAYOUTS, help="for the rows of S3")
     add("--markdown", type=Path, help="also write the tables there")
     add("--chart", type=Path, help="draw the stores' rates into this SVG file")
     add("--write-raw", action="store_true", help=f"only write {RAW_REAL_NAME} for the C++ rows")
@@ -85,6 +90,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments.rows = arguments.rows or tuple(row for row in known_rows if row != NOT_BY_DEFAULT)
     if not set(arguments.rows) <= set(known_rows):
         parser.error(f"--rows: choose from {','.join(known_rows)}")
+    if not set(arguments.layouts) <= set(LAYOUTS):
+        parser.error(f"--layouts: choose from {','.join(LAYOUTS)}")
     if arguments.matrices:
         return arguments
     if arguments.write_raw:
@@ -153,7 +160,8 @@ def main() -> None:
         write_raw(arguments.data, RAW_REAL_NAME, repeated(real[workloads[0]]))
         return
     with tempfile.TemporaryDirectory(dir=arguments.data) as scratch:
-        measure(arguments, Workspace(arguments.data, Path(scratch), workloads, real))
+        space = Workspace(arguments.data, Path(scratch), workloads, real, arguments.layouts)
+        measure(arguments, space)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 NAMES = ("images", "clicks", "cells")
+#: How the rows of S3 store a workload.
+LAYOUTS = ("packed-file", "packed-shards", "plain-file", "plain-shards")
 #: The name under which the C++ rows find the first real workload.
 RAW_REAL_NAME = "real-cells"
 
@@ -106,6 +108,7 @@ class Workspace:
     workloads: tuple[str, ...] = NAMES
     #: A user's matrices at their own size. If there are any, `workloads` names some of them.
     real: dict[str, Matrix] = field(default_factory=dict)
+    layouts: tuple[str, ...] = LAYOUTS
     _matrices: dict[str, Matrix] = field(default_factory=dict)
 
     def selected(self, *names: str) -> list[str]:

@@ -13,9 +13,11 @@ import scipy.io
 import scipy.sparse
 
 import spmap
+from remote import servers
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[3] / "bench" / "python"))
 
+import distant_bucket
 import main
 import store_rows
 import view_rows
@@ -166,3 +168,15 @@ def test_the_row_of_the_device_agrees_with_its_baselines(tmp_path, monkeypatch):
     page = tmp_path / "page.md"
     run_main(monkeypatch, tmp_path, "--rows", "device", "--markdown", str(page))
     assert page.read_text().count("| device | Summed, against") >= 4
+
+
+@pytest.mark.long
+def test_the_rows_of_s3_agree_with_their_baselines_and_count_at_the_server(tmp_path, monkeypatch):
+    with servers.required_by_test():
+        distant_bucket.find_servers()
+    save(tmp_path / "cells_counts.npz")
+    options = ["--rows", "s3,ranks", "--workloads", "cells_counts", "--markdown", tmp_path / "page"]
+    run_main(monkeypatch, tmp_path, *map(str, options), "--layouts", "packed-file,plain-shards")
+    lines = (tmp_path / "page").read_text().splitlines()[2:]
+    assert Counter(line.split()[1] for line in lines) == {"s3": 5, "ranks": 2}
+    assert len([line for line in lines if re.search(r"kB in [1-9]\d* requests", line)]) == 4

@@ -5,7 +5,6 @@ import os
 import shutil
 from unittest import mock
 
-import fsspec.config
 import pytest
 
 from remote import servers
@@ -28,7 +27,7 @@ def client_environment(s3_proxy, tmp_path_factory):
     environment = servers.client_environment(s3_proxy.port, tmp_path_factory.mktemp("client"))
     with (
         mock.patch.dict(os.environ, environment, clear=True),
-        mock.patch.dict(fsspec.config.conf, clear=True),
+        servers.without_fsspec_settings(),
     ):
         yield
 

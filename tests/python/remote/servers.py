@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 HOST = "127.0.0.1"
 REGION = "us-east-1"
@@ -60,7 +61,7 @@ def is_answering(port, path):
 @contextlib.contextmanager
 def running(command, environment, folder, port, ready_path):
     """Runs a server of one process, which the kernel ends if this process is killed."""
-    log = folder / "server.log"
+    log = folder / f"{Path(command[0]).name}.log"
     with log.open("wb") as output:
         server = subprocess.Popen(
             [find_program("setpriv", "util-linux"), "--pdeathsig", "KILL", *command],
@@ -98,7 +99,7 @@ def running_minio(folder):
     return running(command, environment, folder, port, "/minio/health/cluster")
 
 
-def running_nginx(folder, locations, *, modules="", upstreams=""):
+def running_nginx(folder, locations, *, modules="", settings=""):
     """A context that gives the port of an nginx that writes nothing outside of `folder`."""
     port = free_port()
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
@@ -114,7 +115,7 @@ def running_nginx(folder, locations, *, modules="", upstreams=""):
           access_log off;
           keepalive_requests 1000000;
           {temporary}
-          {upstreams}
+          {settings}
           server {{
             listen {HOST}:{port} backlog=4096;
             absolute_redirect off;
@@ -178,7 +179,17 @@ def client_environment(s3_port, folder):
     }
 
 
-def s3_client(port):
+@contextlib.contextmanager
+def without_fsspec_settings():
+    """fsspec may have read the user's settings already, and keeps file systems made with them."""
+    import fsspec.config
+
+    with mock.patch.dict(fsspec.config.conf, clear=True):
+        fsspec.get_filesystem_class("s3").clear_instance_cache()
+        yield
+
+
+def s3_client(port, **settings):
     """A botocore client. It shares no cache and no thread with the product's file systems."""
     import botocore.config
     import botocore.session
@@ -192,7 +203,7 @@ def s3_client(port):
         endpoint_url=f"http://{HOST}:{port}",
         aws_access_key_id=ACCESS_KEY,
         aws_secret_access_key=SECRET_KEY,
-        config=botocore.config.Config(proxies={}, defaults_mode="legacy"),
+        config=botocore.config.Config(proxies={}, defaults_mode="legacy", **settings),
     )
 
 
