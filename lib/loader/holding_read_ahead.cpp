@@ -127,7 +127,8 @@ class WindowHolder final : public ReadAhead {
     if (!follows || (step == 0 && !state.holds.contains(current.end))) {
       state.holds.clear();
       state.held_end = 0;
-      if (step != 0) return;
+      // A worker's first batch would cost a store more requests than its whole window does.
+      if (step != 0 && (is_same_pass || !is_remote_)) return;
     }
     Interval last = windows.at(batch.end - 1);
     for (int i = 0; i < windows.ahead() && last.end < windows.end(); ++i)
