@@ -43,6 +43,7 @@ binding_sources = files(
   'binding/module.cpp',
   'binding/numpy_array.cpp',
   'binding/rows.cpp',
+  'binding/store.cpp',
   'binding/tensorflow/kernel.cpp',
   'binding/tensorflow/ops.cpp',
   'binding/tensorflow/passes.cpp',

@@ -129,6 +129,11 @@ nb::object to_exception(nb::handle kind, const Error& error) {
   const nb::object message = decoded(error.what());
   // Given the number, OSError picks its own subclass, such as FileNotFoundError.
   const bool has_number = error.code() == ErrorCode::io && error.system_error_number() != 0;
+  if (has_number && kind.is(PyExc_OSError)) {
+    // It does not know the numbers by which a store refuses us or cannot be reached.
+    if (error.system_error_number() == EKEYREJECTED) kind = PyExc_PermissionError;
+    if (error.system_error_number() == ECOMM) kind = PyExc_ConnectionError;
+  }
   nb::object exception = has_number ? kind(error.system_error_number(), message) : kind(message);
   set_parts(exception, error);
   return exception;
@@ -187,6 +192,7 @@ NB_MODULE(_core, module) {
   bind_errors(module);
   bind_batches(module);
   bind_inputs(module);
+  bind_store(module);
   bind_dataset(module);
   bind_math(module);
   bind_loader(module);

@@ -1,5 +1,6 @@
 """Opening files, and the views and batches of what was opened."""
 
+import copy
 import json
 import os
 import warnings
@@ -10,7 +11,7 @@ from typing import Any, Literal, Self, overload
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _core
-from ._errors import CorruptError, make_error, with_parts
+from ._errors import CorruptError, make_error
 from ._field import Field, describe, sample_shape_of
 from ._loader import Loader, SampleList, as_integer, as_seed
 from ._recipe import (
@@ -26,6 +27,7 @@ from ._recipe import (
     view,
     with_fields,
 )
+from ._remote import DEFAULT_CACHE_SIZE, Places, is_url, path_text
 from ._schema import FieldSchema
 from ._types import UNCHOSEN_IO, Array, Io, Rows, Shuffle, StrPath
 from ._write_options import as_file_content
@@ -443,10 +445,11 @@ def _remake_last(steps: list[Recipe], source: str) -> Dataset:
 def _is_one_path(path: object) -> bool:
     """Open files and datasets can be iterated too, but not for paths."""
     is_lone = isinstance(path, str | bytes | os.PathLike | Dataset | Field) or hasattr(path, "read")
-    return is_lone or not isinstance(path, Iterable)
+    return is_lone or is_url(path) or not isinstance(path, Iterable)
 
 
-def native_path(path: StrPath) -> str:
+def native_path(path: StrPath, places: Places | None = None) -> str:
+    """The path as a str. With `places`, a URL becomes its name there."""
     given: object = path
     if isinstance(given, Dataset | Field):
         raise make_error(
@@ -460,24 +463,26 @@ def native_path(path: StrPath) -> str:
             "expected a path, not an open file; give its name, or use spmap.restore(file.read()) "
             "and file.write(spmap.serialize(data))",
         )
-    try:
-        text = os.fsdecode(path)
-    except TypeError as error:
-        raise with_parts(error) from None
-    if "\0" in text:
-        raise make_error(
-            ValueError,
-            f"a path cannot hold a NUL character, as {text[:80]!r} does; spmap.restore opens bytes",
-        )
-    return text
+    return places.name(path) if places else path_text(path)
+
+
+def native_paths(path: Any, places: Places) -> str | list[str]:
+    if _is_one_path(path):
+        return native_path(path, places)
+    return [native_path(each, places) for each in path]
 
 
 def open_native(
-    path: Any, verify: bool, io: str | None, digest: str = "", copy_on_write: bool = False
+    names: str | list[str],
+    verify: bool,
+    io: str | None,
+    digest: str = "",
+    copy_on_write: bool = False,
 ) -> _core.Dataset:
-    if _is_one_path(path):
-        return _core.open(native_path(path), verify, io, digest, copy_on_write)
-    return _core.open_all([native_path(each) for each in path], verify, io, digest, copy_on_write)
+    """Call it within the Places that gave the names."""
+    if isinstance(names, str):
+        return _core.open(names, verify, io, digest, copy_on_write)
+    return _core.open_all(names, verify, io, digest, copy_on_write)
 
 
 def _reopen(
@@ -501,6 +506,18 @@ def _reopen(
     return _open_origins(moved, verify, io, joint_digest)
 
 
+def _reopen_remote(
+    origins: list[tuple[str, str]],
+    verify: bool,
+    io: str | None,
+    joint_digest: str,
+    real_paths: list[str],
+    places: Places,
+) -> _core.Dataset:
+    with copy.copy(places):  # A recipe outlives `close`, so its own Places must stay unconnected.
+        return _reopen(origins, verify, io, joint_digest, real_paths)
+
+
 def _open_origins(
     origins: list[tuple[str, str]], verify: bool, io: str | None, joint_digest: str
 ) -> _core.Dataset:
@@ -516,34 +533,46 @@ def _open_origins(
 
 def _absolute(path: str) -> str:
     """Not os.path.abspath, which resolves ".." without regard to links."""
-    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+    return path if os.path.isabs(path) or is_url(path) else os.path.join(os.getcwd(), path)
 
 
 def open(
-    path: StrPath | Iterable[StrPath], *, verify: bool = True, io: Io = UNCHOSEN_IO
+    path: StrPath | Iterable[StrPath],
+    *,
+    verify: bool = True,
+    io: Io = UNCHOSEN_IO,
+    storage_options: Mapping[str, Any] | None = None,
+    cache_dir: StrPath | None = None,
+    cache_size: int | str = DEFAULT_CACHE_SIZE,
 ) -> Dataset:
     """Opens a file, a dataset directory, a glob or a list of paths, without reading any sample.
 
     Args:
-        path: The matches of a glob are taken in natural order: part-2 before part-10.
-        verify: Check the checksum of each 4 KiB when it is first read.
+        path: Each may be a URL of fsspec, such as "s3://bucket/train". The matches of a glob are
+            taken in natural order: part-2 before part-10.
+        verify: Check the checksum of each 4 KiB when it is first read. What comes from a URL is
+            always checked.
         io: "pread" is for network file systems: an I/O error or a file that was cut short is then
             an exception, not a signal. "direct" is for data larger than RAM: it reads many samples
             at once, past the page cache, and has the same errors. If `io` is left out, files are
             mapped, but a loader reads directly if its data exceeds the available memory.
+        storage_options: For the file system of a URL. A pickle of the dataset carries them.
+        cache_dir: Where what is read from URLs is kept. Default: $XDG_CACHE_HOME/spmap.
+        cache_size: The cache's limit, in bytes or as text. 0 turns it off.
     """
     io_name = None if io is UNCHOSEN_IO else str(io)
-    paths: Any = path
-    if _is_one_path(paths):
-        source = repr(native_path(paths))
-    else:
-        paths = list(paths)
-        source = f"{len(paths)} paths"
-    native = open_native(paths, bool(verify), io_name)
+    places = Places(storage_options, cache_dir, cache_size)
+    names = native_paths(path, places)
+    with places:
+        native = open_native(names, bool(verify), io_name)
     origins = [(_absolute(name), digest) for name, digest in native.origins()]
-    real_paths = [os.path.realpath(name) for name, _ in origins]
-    recipe = Recipe(_reopen, (origins, bool(verify), io_name, native.digest, real_paths))
-    return Dataset(native, recipe, source)
+    real_paths = [name if is_url(name) else os.path.realpath(name) for name, _ in origins]
+    arguments = (origins, bool(verify), io_name, native.digest, real_paths)
+    if places.has_urls:
+        recipe = Recipe(_reopen_remote, (*arguments, copy.copy(places)))
+    else:
+        recipe = Recipe(_reopen, arguments)
+    return Dataset(native, recipe, repr(names) if isinstance(names, str) else f"{len(names)} paths")
 
 
 def restore(buffer: Any, *, verify: bool = True) -> Dataset:

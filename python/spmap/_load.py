@@ -2,13 +2,14 @@
 
 import functools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any, Literal
 
 from . import _core
-from ._dataset import open_native
+from ._dataset import native_paths, open_native
 from ._errors import make_error
+from ._remote import DEFAULT_CACHE_SIZE, Places
 from ._types import Io, StrPath
 
 _TARGETS = ("scipy", "dense", "tensorflow", "torch")
@@ -20,6 +21,9 @@ def load(
     to: Literal["scipy", "dense", "tensorflow", "torch"] = "scipy",
     verify: bool | None = None,
     io: Io = "mmap",
+    storage_options: Mapping[str, Any] | None = None,
+    cache_dir: StrPath | None = None,
+    cache_size: int | str = DEFAULT_CACHE_SIZE,
 ) -> Any:
     """Returns the tensor in a file or dataset, or a dict of them if it has several fields.
 
@@ -34,12 +38,17 @@ def load(
         verify: Whether to check the data first. None checks unless the result is mapped. SciPy
             trusts its indices, and can crash on a damaged file that was not verified.
         io: As for `open`. With "pread" or "direct" the result is a copy in memory.
+        storage_options, cache_dir, cache_size: As for `open`. From a URL the result is a checked
+            copy in memory.
     """
     if to not in _TARGETS:
         raise make_error(
             ValueError, f"to must be one of {', '.join(map(repr, _TARGETS))}, not {to!r}"
         )
-    data = open_native(path, verify is not False, io, "", True)
+    places = Places(storage_options, cache_dir, cache_size)
+    names = native_paths(path, places)
+    with places:
+        data = open_native(names, verify is not False, io, "", True)
     tensors = {}
     for name in data.names:
         tensors[name] = _load_field(_core.Field(data, name), to, verify)

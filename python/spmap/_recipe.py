@@ -4,6 +4,7 @@ Stored pickles refer to these names, so they must stay in this module.
 """
 
 import os
+import pickle
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -54,11 +55,13 @@ _made: WeakValueDictionary[Hashable, Made] = WeakValueDictionary()
 
 def _key_of_files(opening: Recipe) -> Hashable:
     """Equal for recipes of any pickle that open the same files, until one of those changes."""
+    # Only a recipe with URLs has `places`. Their digests have to stand for their content.
+    local, places = opening.arguments[:5], opening.arguments[5:]
     try:
-        found = [os.stat(path) for path, _ in opening.arguments[0]]
+        found = [os.stat(path) for path, _ in local[0] if not (places and "://" in path)]
     except OSError:
         return id(opening)
-    return repr(opening.arguments), *((each.st_ino, each.st_ctime_ns) for each in found)
+    return repr(local), pickle.dumps(places), *((each.st_ino, each.st_ctime_ns) for each in found)
 
 
 def make(recipe: Recipe) -> tuple[_core.Dataset, list[Made]]:

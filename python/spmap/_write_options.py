@@ -47,7 +47,7 @@ def attributes_json(attrs: Mapping[str, Any] | None) -> str:
     return to_json(dict(attrs)) if attrs else ""
 
 
-def size_in_bytes(name: str, size: int | str) -> int:
+def size_in_bytes(name: str, size: int | str, lowest: int = 1) -> int:
     if isinstance(size, str):
         match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", size.lower())
         if not match:
@@ -56,7 +56,7 @@ def size_in_bytes(name: str, size: int | str) -> int:
             )
         power = " kmgt".index(match[2] or " ")
         size = int(float(match[1]) * (1024 if match[3] else 1000) ** power)
-    return as_integer(name, size, 1)
+    return as_integer(name, size, lowest)
 
 
 def write_options(

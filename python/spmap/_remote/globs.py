@@ -1,0 +1,66 @@
+"""Globs in URLs, by the rules of local ones."""
+
+import errno
+import fnmatch
+import os
+import re
+from urllib.parse import unquote
+
+from .._errors import make_error
+from .failures import numbered_error
+from .session import Session
+
+_MAGIC = re.compile(r"[*?\[]")
+
+
+def expand(session: Session, name: str) -> list[str]:
+    """The names that `name` matches. One that is no glob, or that exists as it is, matches itself.
+
+    On a web server it reads the links of index pages.
+    """
+    address = session.names.address(name)
+    levels = address.location.rstrip("/").split("/")
+    # The brackets of an IPv6 address are no glob.
+    first = next(
+        (n for n, level in enumerate(levels) if _MAGIC.search(level) and (n or not address.is_web)),
+        None,
+    )
+    if first is None or session.call(name, "exists"):
+        return [name]
+    if "**" in levels:
+        cause = "a glob cannot have **; use one * for each level, or a list"
+        raise make_error(ValueError, cause, file=name)
+    start = name.removesuffix(address.location) + "".join(f"{each}/" for each in levels[:first])
+    folders, files = [start], []
+    for level in levels[first:]:
+        found = [entry for folder in folders for entry in _matches(session, folder, level)]
+        folders = [f"{each}/" for each, is_folder in found if is_folder]
+        files = [each for each, is_folder in found if not is_folder]
+    matches = [each[:-1] for each in folders] + ([] if name.endswith("/") else files)
+    if not matches:
+        cause = "no such file, and no file matches it"
+        raise numbered_error(FileNotFoundError, errno.ENOENT, cause, name)
+    return list(dict.fromkeys(matches))
+
+
+def _matches(session: Session, folder: str, pattern: str) -> list[tuple[str, bool]]:
+    """The names in `folder` that fit, and whether each is a folder."""
+    is_web = session.names.address(folder).is_web
+    try:
+        entries = session.call(folder, "ls", detail=True)
+    except FileNotFoundError:
+        return []
+    path = session.locate(folder)[1]
+    if is_web:
+        pattern = unquote(pattern)
+    found = []
+    for entry in entries:
+        parent, _, leaf = entry["name"].rstrip("/").rpartition("/")
+        # A listing may hold the folder's own marker, and a page links to anywhere.
+        if parent.strip("/") != path.strip("/") or leaf in (".", "..") or (is_web and "?" in leaf):
+            continue
+        plain = os.fsdecode(unquote(leaf, errors="surrogateescape")) if is_web else leaf
+        is_hidden = plain.startswith(".") and not pattern.startswith(".")
+        if not is_hidden and fnmatch.fnmatchcase(plain, pattern.replace("[^", "[!")):
+            found.append((folder + leaf, entry["type"] == "directory"))
+    return found

@@ -1,0 +1,141 @@
+"""Reading one range from a file system, with one GET.
+
+`cat_file` neither checks that an answer is the range that was asked for, nor gives a byte before it
+has all. So for HTTP and S3, the request is made with the file system's own client.
+"""
+
+import functools
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any
+from urllib.parse import unquote, urljoin, urlsplit
+
+from .._core import RangeRequest, StoreFailure
+from .failures import RANGE_PAST_END, StoreError, refusal, status_of
+from .filesystems import Filesystem, base_named
+
+#: From a server that ignores Range, at most this much is read in vain for one request.
+_MOST_SKIPPED_BYTES = 4 << 20
+_CHUNK_BYTES = 1 << 20
+_CONTENT_RANGE = re.compile(r"\s*bytes[ =](\d+)-(\d+)/(\d+|\*)\s*", re.IGNORECASE)
+
+
+async def read_range(filesystem: Filesystem, path: str, request: RangeRequest) -> None:
+    """Appends what the object has of the range."""
+    inner, start, end = filesystem.inner, request.offset, request.offset + request.size_bytes
+    try:
+        if not filesystem.is_async:
+            read = functools.partial(inner.cat_file, path, start=start, end=end)
+            request.append(bytes(await filesystem.on_thread(read)))
+        elif get := _streaming_get(type(inner)):
+            # A server may give less than it is asked for, and say so.
+            while start < end:
+                start = await get(inner, path, _Wanted(start, end, request.append))
+        else:
+            request.append(bytes(await inner._cat_file(path, start=start, end=end)))
+    except Exception as error:
+        if status_of(error) != RANGE_PAST_END:
+            raise
+
+
+class _Wanted:
+    """The bytes from `start` to `end`, which go to `append` as they arrive."""
+
+    def __init__(self, start: int, end: int, append: Callable[[bytes], None]) -> None:
+        self.start, self.end, self._append = start, end, append
+        self.header = f"bytes={start}-{end - 1}"
+
+    async def receive(
+        self, status: int, content_range: str | None, read: Callable[[int], Awaitable[bytes]]
+    ) -> int:
+        """Takes an answer's body, and returns where to go on; `end` if the object has no more."""
+        if status == 200 and not content_range:
+            if self.start > _MOST_SKIPPED_BYTES:
+                raise _unusable(
+                    "the server ignores the Range header, and sends the whole object; download it, "
+                    "or use a server that answers range requests"
+                )
+            await self._pass_on(read, 0, self.end)
+            return self.end
+        match = _CONTENT_RANGE.fullmatch(content_range or "")
+        if not match or not int(match[1]) == self.start <= int(match[2]):
+            given = f"bytes {match[1]}-{match[2]}" if match else "no valid Content-Range"
+            raise _unusable(f"the server answers a request for {self.header} with {given}")
+        end = min(int(match[2]) + 1, self.end)
+        if await self._pass_on(read, self.start, end) < end:
+            raise StoreError(StoreFailure.temporary, "the answer was cut short")
+        # A connection is used again only if its answer was read to the end.
+        if int(match[2]) < self.end and await read(1):
+            raise _unusable("the server sends more than its Content-Range says")
+        return self.end if match[3] == str(end) else end
+
+    async def _pass_on(
+        self, read: Callable[[int], Awaitable[bytes]], position: int, end: int
+    ) -> int:
+        while position < end and (chunk := await read(min(end - position, _CHUNK_BYTES))):
+            self._append(chunk[max(0, self.start - position) :])
+            position += len(chunk)
+        return position
+
+
+def _unusable(cause: str) -> StoreError:
+    return StoreError(StoreFailure.permanent, cause)
+
+
+@functools.cache
+def _streaming_get(kind: Any) -> Callable[[Any, str, _Wanted], Awaitable[int]] | None:
+    """None also for a subclass that reads in a way of its own."""
+    for name, get in (("HTTPFileSystem", _get_from_web), ("S3FileSystem", _get_from_s3)):
+        if (base := base_named(kind, name)) and kind._cat_file is base._cat_file:
+            return get
+    return None
+
+
+async def _get_from_web(filesystem: Any, url: str, wanted: _Wanted) -> int:
+    options = filesystem.kwargs | {"trace_request_ctx": _stop_at_folder}
+    own_headers = {"Range": wanted.header, "Accept-Encoding": "identity"}
+    options["headers"] = dict(options.get("headers") or ()) | own_headers
+    session = await filesystem.set_session()
+    async with session.get(filesystem.encode_url(url), **options) as answer:
+        if answer.status == RANGE_PAST_END:
+            return wanted.end
+        if answer.status not in (200, 206):
+            raise refusal(answer.status)
+        if answer.headers.get("Content-Encoding", "identity").lower() not in ("identity", ""):
+            raise _unusable(
+                "the server sends it with a Content-Encoding, so that its ranges are not those of "
+                "the file; serve it without compression"
+            )
+        content_range = answer.headers.get("Content-Range")
+        return await wanted.receive(answer.status, content_range, answer.content.read)
+
+
+def _stop_at_folder(redirect: Any) -> None:
+    """A web server answers for a folder with a redirect to its index page."""
+    target = urlsplit(urljoin(str(redirect.url), redirect.headers.get("Location", "")))
+    if unquote(target.path) == redirect.url.path + "/":
+        redirect.release()
+        raise StoreError(StoreFailure.missing, "it is a folder on the server")
+
+
+async def _get_from_s3(filesystem: Any, path: str, wanted: _Wanted) -> int:
+    """As s3fs's `_call_s3`, but without its retries."""
+    from s3fs.errors import translate_boto_error
+
+    bucket, key, version = filesystem.split_path(path)
+    if not key:
+        raise StoreError(StoreFailure.missing, "it is a bucket")
+    get = (await filesystem.get_s3(bucket)).get_object
+    given = {"Bucket": bucket, "Key": key, "Range": wanted.header}
+    arguments = filesystem._get_s3_method_kwargs(
+        get, {"VersionId": version} if version else {}, given
+    )
+    try:
+        answer = await get(**arguments)
+    except Exception as error:
+        if getattr(error, "response", None) is None:
+            raise
+        raise translate_boto_error(error) from error
+    async with answer["Body"]:
+        status = answer["ResponseMetadata"]["HTTPStatusCode"]
+        return await wanted.receive(status, answer.get("ContentRange"), answer["Body"].read)
