@@ -34,6 +34,7 @@ binding_sources = files(
   'binding/batches.cpp',
   'binding/convert.cpp',
   'binding/dataset.cpp',
+  'binding/downloads.cpp',
   'binding/exporters.cpp',
   'binding/gil.cpp',
   'binding/importers.cpp',

@@ -7,7 +7,11 @@ namespace spmap::cli {
 inline constexpr const char* kMainExamples = R"(Examples:
   spmap convert train.libsvm train.spmap
   spmap inspect train.spmap --spy
+  spmap verify s3://bucket/train
   spmap convert --help
+
+With the Python package and its extra spmap[remote], a path may be any fsspec
+URL, except for clean. Credentials come from fsspec's own configuration.
 
 Exit status: 0 fine, 1 bad data or I/O, 2 bad usage.)";
 
@@ -18,6 +22,7 @@ inline constexpr const char* kConvertExamples = R"(Examples:
   spmap convert table.csv table.spmap --label species
   spmap convert part-*.libsvm dataset --shard-size 200MB --pack
   spmap convert a.h5ad b.h5ad both.spmap --align union --source-field study
+  spmap convert 's3://bucket/raw/*.libsvm.gz' s3://bucket/train --shard-size 1GB
   generate | spmap convert - dataset --append
   spmap convert train.spmap train.mtx)";
 
@@ -29,6 +34,7 @@ inline constexpr const char* kUpdateExamples = R"(Examples:
 inline constexpr const char* kInspectExamples = R"(Examples:
   spmap inspect train.spmap
   spmap inspect dataset --json --stats
+  spmap inspect s3://bucket/train
   spmap inspect 'part-*.spmap' --spy --plot pattern.svg)";
 
 inline constexpr const char* kHeadExamples = R"(Examples:

@@ -105,7 +105,7 @@ SPMAP_PRIVATE_API bool is_glob(const std::filesystem::path& path);
 SPMAP_PRIVATE_API std::vector<std::filesystem::path> expand_glob(
     const std::filesystem::path& pattern);
 /// The same for matches that were found elsewhere.
-std::vector<std::filesystem::path> in_natural_order(const std::filesystem::path& pattern,
-                                                    const std::vector<std::string>& matches);
+SPMAP_PRIVATE_API std::vector<std::filesystem::path> in_natural_order(
+    const std::filesystem::path& pattern, const std::vector<std::string>& matches);
 
 }  // namespace spmap::detail

@@ -21,7 +21,6 @@ namespace spmap::detail {
 struct FolderEntry {
   std::string name;  ///< Without the folder's URL.
   PathKind kind = PathKind::regular;
-  std::uint64_t size_bytes = 0;
 };
 
 /// The first bytes of an object and its version tag, from one answer, so that they belong together.

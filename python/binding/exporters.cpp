@@ -8,6 +8,7 @@
 #include "dataset/scan.hpp"
 #include "io/file.hpp"
 #include "python_formats.hpp"
+#include "store.hpp"
 
 namespace spmap::python {
 namespace {
@@ -23,7 +24,7 @@ void register_exporter(const std::string& name, const std::string& module,
   format.check_can_write = [=](const std::filesystem::path& target) {
     const GilHeld held;
     try {
-      nb::module_::import_(module.c_str()).attr(check.c_str())(path_text(target));
+      nb::module_::import_(module.c_str()).attr(check.c_str())(path_to_python(target));
     } catch (const nb::python_error& error) {
       rethrow_to_driver(error);
     }
@@ -68,7 +69,7 @@ void bind_exporters(nb::module_& module) {
       .def_prop_ro("tensor", [](const BoundExport& self) { return self.job().tensor; })
       .def_prop_ro("options", [](const BoundExport& self) { return self.job().options; })
       .def_prop_ro("target",
-                   [](const BoundExport& self) { return path_text(self.job().file.name()); })
+                   [](const BoundExport& self) { return path_to_python(self.job().file.name()); })
       .def_prop_ro("descriptor",
                    [](const BoundExport& self) { return self.job().file.descriptor(); })
       .def("note_assumed", add_to_summary<&ConvertSummary::assumed>)

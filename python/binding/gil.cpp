@@ -43,4 +43,9 @@ nb::object Imported::operator()(nb::handle first, nb::handle second) {
   }));
 }
 
+nb::object Imported::call(const nb::tuple& arguments) {
+  PyObject* const function = get().ptr();
+  return checked(parking_at_exit([&] { return PyObject_CallObject(function, arguments.ptr()); }));
+}
+
 }  // namespace spmap::python

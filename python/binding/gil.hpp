@@ -79,6 +79,7 @@ class Imported {
 
   nb::handle get();
   nb::object operator()(nb::handle first, nb::handle second = {});
+  nb::object call(const nb::tuple& arguments);
 
  private:
   const char* module_;

@@ -15,6 +15,7 @@
 #include "input.hpp"
 #include "numpy_array.hpp"
 #include "python_formats.hpp"
+#include "store.hpp"
 
 namespace spmap::python {
 namespace {
@@ -128,7 +129,7 @@ nb::list list_remote(BoundSink& self, const std::filesystem::path& url) {
     return without_gil([&] { return detail::unless_denied(list); });
   });
   nb::list names;
-  for (const detail::FolderEntry& entry : entries) names.append(path_text(entry.name));
+  for (const detail::FolderEntry& entry : entries) names.append(path_to_python(entry.name));
   return names;
 }
 
@@ -188,8 +189,9 @@ void bind_import_sink(nb::module_& module) {
       .def("extend", extend_import)
       .def("add_entries", add_imported_entries)
       .def_prop_ro("target",
-                   [](const BoundSink& self) { return path_text(self.job().input.target()); })
-      .def_prop_ro("name", [](const BoundSink& self) { return path_text(self.job().input.name()); })
+                   [](const BoundSink& self) { return path_to_python(self.job().input.target()); })
+      .def_prop_ro("name",
+                   [](const BoundSink& self) { return path_to_python(self.job().input.name()); })
       .def("list_remote", list_remote)
       .def_prop_ro("earlier", earlier_data)
       .def_prop_ro("appends", [](const BoundSink& self) { return self.job().appends; })

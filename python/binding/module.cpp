@@ -193,6 +193,7 @@ NB_MODULE(_core, module) {
   bind_batches(module);
   bind_inputs(module);
   bind_store(module);
+  bind_downloads(module);
   bind_dataset(module);
   bind_math(module);
   bind_loader(module);

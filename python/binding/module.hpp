@@ -20,6 +20,7 @@ namespace nb = nanobind;
 void bind_batches(nb::module_& module);
 void bind_inputs(nb::module_& module);
 void bind_store(nb::module_& module);
+void bind_downloads(nb::module_& module);
 void bind_dataset(nb::module_& module);
 void bind_math(nb::module_& module);
 void bind_loader(nb::module_& module);

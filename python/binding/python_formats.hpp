@@ -19,11 +19,6 @@ void bind_exporters(nb::module_& module);
 /// The command line prints what() and nothing else, so it wants no traceback there.
 inline thread_local bool runs_command = false;
 
-/// For a path that may be a URL, of whose two slashes pathlib would make one.
-inline nb::object path_text(const std::string& path) {
-  return checked(PyUnicode_DecodeFSDefaultAndSize(path.data(), std::ssize(path)));
-}
-
 /// A copy of the registered format of this name, or else a new one.
 inline detail::Format format_to_register(const std::string& name) {
   for (const detail::Format* known : detail::registered_formats()) {

@@ -4,7 +4,9 @@
 // (spmap/_remote/session.py), so any thread may use and destroy it without the GIL.
 
 #include <cstdint>
+#include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +26,14 @@ class PythonStore final : public detail::ObjectStore {
   /// Queues the request for the Python thread.
   void start_read(std::shared_ptr<RangeRequest> request) override;
   std::vector<std::string> expand(const std::string& url) override;
+
+  // In downloads.cpp.
+  detail::PathKind kind_of(const std::string& url) override;
+  std::vector<detail::FolderEntry> list(const std::string& url) override;
+  bool has_object(const std::string& url) override;
+  detail::Downloaded download(const std::string& url, const detail::File& file,
+                              std::optional<std::uint64_t> most_bytes) override;
+  void download_folder(const std::string& url, const std::filesystem::path& folder) override;
 
  private:
   /// Takes the GIL, and returns `call(session)`, which must hold no Python object. Use it only on

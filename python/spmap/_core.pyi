@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum
-from pathlib import Path
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -171,6 +170,8 @@ class RangeRequest:
 def inbox_descriptor() -> int: ...
 def take_from_inbox() -> list[tuple[int, RangeRequest | None]]: ...
 def restart_inbox() -> None: ...
+def heed_interruptions() -> None: ...
+def report_download(done_bytes: int, total_bytes: int, /) -> None: ...
 
 class RemoteOptions:
     def __init__(

@@ -49,10 +49,7 @@ std::vector<FolderEntry> entries_of(const std::filesystem::path& folder) {
 }
 
 std::vector<std::filesystem::path> matches_of(const std::filesystem::path& pattern) {
-  if (is_url(pattern)) {
-    auto urls = store_for_input(pattern)->expand(pattern);
-    return {urls.begin(), urls.end()};
-  }
+  if (is_url(pattern)) return in_natural_order(pattern, store_for_input(pattern)->expand(pattern));
   const bool expands = is_glob(pattern) && kind_of(pattern) == PathKind::missing;
   return expands ? expand_glob(pattern) : std::vector{pattern};
 }
@@ -71,8 +68,10 @@ std::string unquoted_name(const std::string& name) {
   return plain;
 }
 
+// Libraries tidy the paths in their errors, and these must still be known for this folder's.
 ScratchFolder::ScratchFolder(const std::filesystem::path& target)
-    : path_(std::filesystem::absolute(temporary_path_beside(target))) {
+    : path_(std::filesystem::weakly_canonical(
+          std::filesystem::absolute(temporary_path_beside(target)))) {
   if (::mkdir(path_.c_str(), S_IRWXU) == 0) return;
   const int error_number = errno;
   fail_system(target.string() + " (temporary folder)", "create", error_number);

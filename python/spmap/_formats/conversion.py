@@ -4,7 +4,7 @@ import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from numpy.typing import DTypeLike
 
@@ -13,6 +13,7 @@ from .._dataset import Dataset
 from .._errors import make_error, warn_of_left_out
 from .._field import Field
 from .._loader import as_integer
+from .._remote import Places
 from .._schema import ANY_SIZE, dtype_name
 from .._types import Duplicates, Io, StrPath
 from .._write_options import size_in_bytes
@@ -87,11 +88,13 @@ def convert(
     align_on: str | None = None,
     source_field: str | None = None,
     keep: str | int | Iterable[str | int] = (),
+    storage_options: Mapping[str, Any] | None = None,
 ) -> ConvertSummary:
     """Imports, exports, packs, merges or reshards, as `spmap convert` does, in bounded memory.
 
     The target appears whole or not at all. What it leaves out is named in a warning, and in the
-    summary. An option that does not apply to the input or the target is refused.
+    summary. An option that does not apply to the input or the target is refused. Each path may be
+    an fsspec URL.
 
     Args:
         source: A file or folder, "-" for standard input, an open Dataset or Field (any view), or
@@ -140,7 +143,10 @@ def convert(
         source_field: Add a field of categories that tells each sample's input, by its file name.
         keep: More of an AnnData, 10x, Parquet, Arrow or table input, as fields and column data:
             "all", or names of its columns and elements. One string may list several, with commas.
+        storage_options: For the file system of each URL, as fsspec takes them.
     """
+    # A conversion reads its input once, so a cache would only fill the disk.
+    places = Places(storage_options, cache_size=0)
     options = _core.ConvertOptions()
     options.set_named(
         _dtype_name(dtype), _dtype_name(index_dtype), duplicates, io, empty, _text("align", align)
@@ -148,7 +154,7 @@ def convert(
     given = {
         "format": _text("format", format),
         "shape": None if shape is None else _sample_shape(shape),
-        "like": None if like is None else os.fspath(like),
+        "like": None if like is None else places.name(like),
         "index_base": _count("index_base", index_base, 0),
         "transpose": bool(transpose),
         "header": None if header is None else bool(header),
@@ -192,19 +198,21 @@ def convert(
     sources = (
         [source] if isinstance(source, str | bytes | os.PathLike | Dataset | Field) else source
     )
-    found, written, size_bytes, assumed, left_out, damage, lines = _core.convert(
-        [_native_source(each) for each in sources], os.fspath(target), options
-    )
+    inputs = [_native_source(each, places) for each in sources]
+    target = places.name(target)
+    with places:
+        summary = _core.convert(inputs, target, options)
+    found, written, size_bytes, assumed, left_out, damage, lines = summary
     lost = [range(first, last) for first, last in damage if first < last]
     missing = left_out + [f"the damaged samples {run.start}:{run.stop}" for run in lost]
     warn_of_left_out(os.fsdecode(target), missing)
     return ConvertSummary(found, written, size_bytes, assumed, left_out, lost, lines)
 
 
-def _native_source(source: StrPath | Dataset | Field) -> str | _core.Dataset:
+def _native_source(source: StrPath | Dataset | Field, places: Places) -> str | _core.Dataset:
     if isinstance(source, Field):
         return source._data.select([source.name])
-    return source._native if isinstance(source, Dataset) else os.fspath(source)
+    return source._native if isinstance(source, Dataset) else places.name(source)
 
 
 def _dtype_name(dtype: DTypeLike | None) -> str | None:

@@ -1,6 +1,8 @@
 """Finds the files of a Parquet or Arrow input, and reads their rows in bounded batches."""
 
 import contextlib
+import fnmatch
+import posixpath
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -12,6 +14,7 @@ import pyarrow.dataset as ds
 from .._arrow.table import DESCRIPTION
 from .._arrow.types import Arrow, meaning
 from .._errors import FormatError, make_error
+from .._remote import is_url
 from .job import Job, name_list
 from .parquet_columns import Rows
 from .parquet_files import IpcFile, ParquetFile
@@ -201,12 +204,28 @@ def _refuse_table_with_log(job: Job, files: list[Path]) -> None:
     folders = {top / folder for file in files for folder in file.relative_to(job.path).parents}
     while "=" in top.name or top.name == "data":
         folders.add(top := top.parent)
+    above = list(_urls_above(job.sink.name))
     for name, log in _TABLE_LOGS.items():
-        if any(any(folder.glob(log)) for folder in folders):
+        if any(any(folder.glob(log)) for folder in folders) or any(
+            _url_has(job, url, log) for url in above
+        ):
             raise job.fault(
                 f"has files of a {name} table, which hold deleted rows too; write the table's "
                 "rows to plain Parquet with its own library, and convert that"
             )
+
+
+def _urls_above(name: str) -> Iterator[str]:
+    """The folders of a table that may hold the one at a URL, and that its copy therefore lacks."""
+    url = name.rstrip("/")
+    while is_url(url) and url.count("/") > 2 and re.search(r"(=|%3[dD])[^/]*$|/data$", url):
+        yield (url := posixpath.dirname(url))
+
+
+def _url_has(job: Job, url: str, pattern: str) -> bool:
+    first, _, rest = pattern.partition("/")
+    found = fnmatch.filter(job.sink.list_remote(url), first)
+    return any(not rest or _url_has(job, f"{url}/{name}", rest) for name in found)
 
 
 def _is_part(path: Path, file_type: FileType) -> bool:

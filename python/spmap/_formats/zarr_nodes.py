@@ -32,7 +32,8 @@ def open_store(job: Job) -> Iterator["Group"]:
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", "Object at .* is not recognized")
         if job.path.is_dir():
-            store, root = zarr.storage.LocalStore(job.path, read_only=True), ""
+            # zarr cuts a relative root out of the middle of names too: "data" out of "X/data".
+            store, root = zarr.storage.LocalStore(job.path.absolute(), read_only=True), ""
         else:
             root = _root_in_zip(job)
             store = zarr.storage.ZipStore(job.path, mode="r")

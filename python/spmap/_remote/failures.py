@@ -36,7 +36,7 @@ _ERRORS: dict[StoreFailure, tuple[type[OSError], int]] = {
     StoreFailure.missing: (FileNotFoundError, errno.ENOENT),
     StoreFailure.denied: (PermissionError, errno.EKEYREJECTED),
     StoreFailure.temporary: (ConnectionError, errno.ECOMM),
-    StoreFailure.permanent: (OSError, errno.EIO),
+    StoreFailure.permanent: (OSError, errno.EREMOTEIO),
 }
 _PUBLIC_OPTIONS = {"addressing_style", "endpoint_url", "host", "mode", "profile", "region_name"}
 _SECRET_VARIABLE = re.compile(r"(AWS|AZURE|FSSPEC|GOOGLE|HF)_.*(KEY|PASSWORD|SECRET|TOKEN).*")

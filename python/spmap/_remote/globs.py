@@ -2,12 +2,11 @@
 
 import errno
 import fnmatch
-import os
 import re
-from urllib.parse import unquote
 
 from .._errors import make_error
 from .failures import numbered_error
+from .folders import entries_in, plain_name
 from .session import Session
 
 _MAGIC = re.compile(r"[*?\[]")
@@ -45,22 +44,11 @@ def expand(session: Session, name: str) -> list[str]:
 
 def _matches(session: Session, folder: str, pattern: str) -> list[tuple[str, bool]]:
     """The names in `folder` that fit, and whether each is a folder."""
-    is_web = session.names.address(folder).is_web
-    try:
-        entries = session.call(folder, "ls", detail=True)
-    except FileNotFoundError:
-        return []
-    path = session.locate(folder)[1]
-    if is_web:
-        pattern = unquote(pattern)
+    pattern = plain_name(session, folder, pattern)
     found = []
-    for entry in entries:
-        parent, _, leaf = entry["name"].rstrip("/").rpartition("/")
-        # A listing may hold the folder's own marker, and a page links to anywhere.
-        if parent.strip("/") != path.strip("/") or leaf in (".", "..") or (is_web and "?" in leaf):
-            continue
-        plain = os.fsdecode(unquote(leaf, errors="surrogateescape")) if is_web else leaf
+    for leaf, is_folder in entries_in(session, folder):
+        plain = plain_name(session, folder, leaf)
         is_hidden = plain.startswith(".") and not pattern.startswith(".")
         if not is_hidden and fnmatch.fnmatchcase(plain, pattern.replace("[^", "[!")):
-            found.append((folder + leaf, entry["type"] == "directory"))
+            found.append((folder + leaf, is_folder))
     return found

@@ -6,8 +6,8 @@ has all. So for HTTP and S3, the request is made with the file system's own clie
 
 import functools
 import re
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Protocol
 from urllib.parse import unquote, urljoin, urlsplit
 
 from .._core import RangeRequest, StoreFailure
@@ -16,8 +16,8 @@ from .filesystems import Filesystem, base_named
 
 #: From a server that ignores Range, at most this much is read in vain for one request.
 _MOST_SKIPPED_BYTES = 4 << 20
-_CHUNK_BYTES = 1 << 20
-_CONTENT_RANGE = re.compile(r"\s*bytes[ =](\d+)-(\d+)/(\d+|\*)\s*", re.IGNORECASE)
+CHUNK_BYTES = 1 << 20
+CONTENT_RANGE = re.compile(r"\s*bytes[ =](\d+)-(\d+)/(\d+|\*)\s*", re.IGNORECASE)
 
 
 async def read_range(filesystem: Filesystem, path: str, request: RangeRequest) -> None:
@@ -27,7 +27,7 @@ async def read_range(filesystem: Filesystem, path: str, request: RangeRequest) -
         if not filesystem.is_async:
             read = functools.partial(inner.cat_file, path, start=start, end=end)
             request.append(bytes(await filesystem.on_thread(read)))
-        elif get := _streaming_get(type(inner)):
+        elif get := streaming_get(type(inner)):
             # A server may give less than it is asked for, and say so.
             while start < end:
                 start = await get(inner, path, _Wanted(start, end, request.append))
@@ -38,17 +38,34 @@ async def read_range(filesystem: Filesystem, path: str, request: RangeRequest) -
             raise
 
 
+class Receiver(Protocol):
+    """Says what a GET asks for, and takes the answer. The names of `headers` are in lower case."""
+
+    end: int
+    #: The values of Content-Encoding that it accepts. The body is never decoded.
+    encodings: tuple[str, ...]
+
+    @property
+    def header(self) -> str: ...
+    async def receive(
+        self, status: int, headers: Mapping[str, str], read: Callable[[int], Awaitable[bytes]]
+    ) -> int: ...
+
+
 class _Wanted:
     """The bytes from `start` to `end`, which go to `append` as they arrive."""
+
+    encodings: tuple[str, ...] = ("identity", "")
 
     def __init__(self, start: int, end: int, append: Callable[[bytes], None]) -> None:
         self.start, self.end, self._append = start, end, append
         self.header = f"bytes={start}-{end - 1}"
 
     async def receive(
-        self, status: int, content_range: str | None, read: Callable[[int], Awaitable[bytes]]
+        self, status: int, headers: Mapping[str, str], read: Callable[[int], Awaitable[bytes]]
     ) -> int:
         """Takes an answer's body, and returns where to go on; `end` if the object has no more."""
+        content_range = headers.get("content-range")
         if status == 200 and not content_range:
             if self.start > _MOST_SKIPPED_BYTES:
                 raise _unusable(
@@ -57,7 +74,7 @@ class _Wanted:
                 )
             await self._pass_on(read, 0, self.end)
             return self.end
-        match = _CONTENT_RANGE.fullmatch(content_range or "")
+        match = CONTENT_RANGE.fullmatch(content_range or "")
         if not match or not int(match[1]) == self.start <= int(match[2]):
             given = f"bytes {match[1]}-{match[2]}" if match else "no valid Content-Range"
             raise _unusable(f"the server answers a request for {self.header} with {given}")
@@ -72,7 +89,7 @@ class _Wanted:
     async def _pass_on(
         self, read: Callable[[int], Awaitable[bytes]], position: int, end: int
     ) -> int:
-        while position < end and (chunk := await read(min(end - position, _CHUNK_BYTES))):
+        while position < end and (chunk := await read(min(end - position, CHUNK_BYTES))):
             self._append(chunk[max(0, self.start - position) :])
             position += len(chunk)
         return position
@@ -83,7 +100,7 @@ def _unusable(cause: str) -> StoreError:
 
 
 @functools.cache
-def _streaming_get(kind: Any) -> Callable[[Any, str, _Wanted], Awaitable[int]] | None:
+def streaming_get(kind: Any) -> Callable[[Any, str, Receiver], Awaitable[int]] | None:
     """None also for a subclass that reads in a way of its own."""
     for name, get in (("HTTPFileSystem", _get_from_web), ("S3FileSystem", _get_from_s3)):
         if (base := base_named(kind, name)) and kind._cat_file is base._cat_file:
@@ -91,8 +108,8 @@ def _streaming_get(kind: Any) -> Callable[[Any, str, _Wanted], Awaitable[int]] |
     return None
 
 
-async def _get_from_web(filesystem: Any, url: str, wanted: _Wanted) -> int:
-    options = filesystem.kwargs | {"trace_request_ctx": _stop_at_folder}
+async def _get_from_web(filesystem: Any, url: str, wanted: Receiver) -> int:
+    options = filesystem.kwargs | {"trace_request_ctx": _stop_at_folder, "auto_decompress": False}
     own_headers = {"Range": wanted.header, "Accept-Encoding": "identity"}
     options["headers"] = dict(options.get("headers") or ()) | own_headers
     session = await filesystem.set_session()
@@ -101,13 +118,12 @@ async def _get_from_web(filesystem: Any, url: str, wanted: _Wanted) -> int:
             return wanted.end
         if answer.status not in (200, 206):
             raise refusal(answer.status)
-        if answer.headers.get("Content-Encoding", "identity").lower() not in ("identity", ""):
+        if answer.headers.get("Content-Encoding", "identity").lower() not in wanted.encodings:
             raise _unusable(
                 "the server sends it with a Content-Encoding, so that its ranges are not those of "
                 "the file; serve it without compression"
             )
-        content_range = answer.headers.get("Content-Range")
-        return await wanted.receive(answer.status, content_range, answer.content.read)
+        return await wanted.receive(answer.status, answer.headers, answer.content.read)
 
 
 def _stop_at_folder(redirect: Any) -> None:
@@ -118,7 +134,7 @@ def _stop_at_folder(redirect: Any) -> None:
         raise StoreError(StoreFailure.missing, "it is a folder on the server")
 
 
-async def _get_from_s3(filesystem: Any, path: str, wanted: _Wanted) -> int:
+async def _get_from_s3(filesystem: Any, path: str, wanted: Receiver) -> int:
     """As s3fs's `_call_s3`, but without its retries."""
     from s3fs.errors import translate_boto_error
 
@@ -137,5 +153,7 @@ async def _get_from_s3(filesystem: Any, path: str, wanted: _Wanted) -> int:
             raise
         raise translate_boto_error(error) from error
     async with answer["Body"]:
-        status = answer["ResponseMetadata"]["HTTPStatusCode"]
-        return await wanted.receive(status, answer.get("ContentRange"), answer["Body"].read)
+        about = answer["ResponseMetadata"]
+        return await wanted.receive(
+            about["HTTPStatusCode"], about["HTTPHeaders"], answer["Body"].read
+        )

@@ -25,7 +25,7 @@ from .urls import Address, Names
 _TIMEOUT_VARIABLE = "SPMAP_STORE_TIMEOUT"
 _DEFAULT_TIMEOUT_S = 15.0
 #: As for the library's reads, a call fails when the store is silent for this many time limits.
-_SILENCES = 3
+SILENCES = 3
 _PAUSES_S = (0.1, 0.3, 0.9, 2.7)
 
 
@@ -82,6 +82,7 @@ class Session:
         *,
         retry: bool = True,
         limit_s: float | None = None,
+        watch: Callable[[], None] = _core.heed_interruptions,
     ) -> Any:
         """Returns `work(filesystem, path, pulse)`, and heeds Ctrl-C meanwhile.
 
@@ -93,12 +94,15 @@ class Session:
         Args:
             retry: Run it again after a temporary failure, a few times.
             limit_s: How long it may go without a pulse. Default: three times `timeout_s`.
+            watch: Called while it waits, and raises to give up. After Ctrl-C in the command, the
+                default raises every time, so work that cleans up needs another.
         """
-        limit_s = limit_s or _SILENCES * self.timeout_s
+        limit_s = limit_s or SILENCES * self.timeout_s
         pulse = Pulse()
         outcome = service.submit(self._run(name, work, pulse, _PAUSES_S if retry else ()))
         try:
             while not concurrent.futures.wait([outcome], 0.05).done:
+                watch()
                 if time.monotonic() - pulse.latest > limit_s:
                     cause = f"the store has not answered for {limit_s:g} s"
                     raise numbered_error(TimeoutError, errno.ETIMEDOUT, cause, name)
@@ -108,7 +112,14 @@ class Session:
             outcome.cancel()
             del outcome  # An exception would be in a circle with it, and keep the store alive.
 
-    def call(self, name: str, method: str, *arguments: Any, **options: Any) -> Any:
+    def call(
+        self,
+        name: str,
+        method: str,
+        *arguments: Any,
+        watch: Callable[[], None] = _core.heed_interruptions,
+        **options: Any,
+    ) -> Any:
         """Runs `filesystem.method(path, *arguments, **options)` by `run`."""
 
         async def on_loop(filesystem: Any, path: str, pulse: Pulse) -> Any:
@@ -117,7 +128,7 @@ class Session:
         def on_thread(filesystem: Any, path: str, pulse: Pulse) -> Any:
             return getattr(filesystem, method)(path, *arguments, **options)
 
-        return self.run(name, on_loop if self.is_async(name) else on_thread)
+        return self.run(name, on_loop if self.is_async(name) else on_thread, watch=watch)
 
     def is_async(self, name: str) -> bool:
         """Whether work for this name may await the file system's coroutines."""
