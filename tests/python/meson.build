@@ -18,7 +18,7 @@ foreach folder : test_folders.stdout().strip().split('\n')
     args: ['-m', 'pytest', '-q', '--junitxml', meson.project_build_root() / name + '.xml', folder],
     workdir: meson.project_source_root(),
     env: pytest_environment,
-    depends: [linked_package, spmap_exe],
+    depends: [linked_package, spmap_exe, example_programs],
     suite: 'python',
     # The slowest start first, so that the others fill the gaps at the end.
     priority: folder.endswith('install') ? 3 : 2,

@@ -7,7 +7,7 @@ from unittest import mock
 
 import pytest
 
-from remote import servers
+from remote import epochs, servers
 from remote.places import Bucket, Site
 from remote.proxy import Proxy
 
@@ -76,3 +76,17 @@ def site(nginx):
 @pytest.fixture(params=["bucket", "site"])
 def place(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def originals(tmp_path_factory):
+    """Gives local files and directories with the data of epochs.py, each written once."""
+    folder = tmp_path_factory.mktemp("originals")
+
+    def original(kind="file", version=0):
+        path = folder / f"{kind}-{version}"
+        options = {"shard_size": "5MB"} if kind == "directory" else {}
+        return path if path.exists() else epochs.write(path, version, **options)
+
+    yield original
+    shutil.rmtree(folder)

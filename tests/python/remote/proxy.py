@@ -83,6 +83,13 @@ class Proxy(http.server.ThreadingHTTPServer):
             self.healed.set()
             self.healed = threading.Event()
 
+    def await_fault(self):
+        """Returns once a recorded request has been given a fault."""
+        deadline = time.monotonic() + 60
+        while not self.faults:
+            assert time.monotonic() < deadline, "no request came"
+            time.sleep(0.01)
+
     def forget(self):
         """Starts a new record."""
         with self.lock:
