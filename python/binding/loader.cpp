@@ -147,7 +147,8 @@ BoundLoader make_loader(const Dataset& data, const LoaderOptions& options) {
 class BoundPass {
  public:
   explicit BoundPass(BoundLoader& source)
-      : pass_(without_gil([&] { return source.loader->start_pass(); })), to_dict_(source.to_dict) {}
+      : pass_(without_gil([&] { return new Loader::Pass(source.loader->start_pass()); })),
+        to_dict_(source.to_dict) {}
 
   nb::dict next() {
     if (busy_)
@@ -158,12 +159,19 @@ class BoundPass {
     busy_ = true;
     const std::unique_ptr<bool, void (*)(bool*)> clear(&busy_, [](bool* flag) { *flag = false; });
     Batch batch;
-    if (!without_gil([&] { return pass_.next(batch); })) throw nb::stop_iteration();
+    if (!without_gil([&] { return pass_->next(batch); })) throw nb::stop_iteration();
     return to_dict_(std::move(batch));
   }
 
  private:
-  Loader::Pass pass_;
+  /// Ending a pass waits for its threads, which may wait behind one that needs the store.
+  struct EndWithoutGil {
+    void operator()(Loader::Pass* pass) const {
+      without_gil([pass] { delete pass; });
+    }
+  };
+
+  std::unique_ptr<Loader::Pass, EndWithoutGil> pass_;
   BatchToDict to_dict_;
   bool busy_ = false;  // Guarded by the GIL.
 };
@@ -250,8 +258,11 @@ void bind_loader(nb::module_& module) {
       .def("_set_epoch",
            [](BoundLoader& self, std::uint64_t epoch) { self.loader->set_epoch(epoch); })
       .def("_state", [](const BoundLoader& self) { return state_to_dict(self.loader->state()); })
-      .def("_restore", [](BoundLoader& self,
-                          const nb::dict& state) { self.loader->restore(state_from_dict(state)); })
+      .def("_restore",
+           [](BoundLoader& self, const nb::dict& saved) {
+             const LoaderState state = state_from_dict(saved);
+             without_gil([&] { self.loader->restore(state); });
+           })
       .def("_steps_from", [](const BoundLoader& self,
                              std::int64_t start) { return self.loader->steps_from(start); })
       .def("_rows_at",

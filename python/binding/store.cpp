@@ -38,6 +38,17 @@ class Inbox {
       message->earlier = earlier;
     } while (!latest_.compare_exchange_weak(earlier, message));
     if (earlier == nullptr) eventfd_write(descriptor_, 1);
+    if (is_closed_) close();
+  }
+
+  /// Fails all requests from now on. The Python thread stops when the interpreter exits, and what
+  /// that destroys may wait for a read.
+  void close() {
+    is_closed_ = true;
+    for (Message* next = latest_.exchange(nullptr); next != nullptr;) {
+      const std::unique_ptr<Message> message(std::exchange(next, next->earlier));
+      if (message->request) message->request->fail(StoreFailure::permanent, "Python is exiting");
+    }
   }
 
   /// Pairs of a session and a request or None, oldest first.
@@ -59,7 +70,7 @@ class Inbox {
   /// even destroyed, since one of its threads may have held their locks.
   void restart() {
     if (descriptor_ < 0) return;
-    close(descriptor_.exchange(new_descriptor()));
+    ::close(descriptor_.exchange(new_descriptor()));
     for (const Message* each = latest_.exchange(nullptr); each != nullptr; each = each->earlier) {
       if (!each->request) post(each->session, nullptr);
     }
@@ -78,6 +89,7 @@ class Inbox {
 
   std::atomic<Message*> latest_ = nullptr;
   std::atomic<int> descriptor_ = -1;
+  std::atomic<bool> is_closed_ = false;
 };
 
 constinit Inbox inbox;
@@ -104,6 +116,7 @@ void bind_requests(nb::module_& module) {
       });
   module.def("inbox_descriptor", [] { return inbox.descriptor(); });
   module.def("take_from_inbox", [] { return inbox.take(); });
+  module.def("close_inbox", [] { inbox.close(); });
   module.def("restart_inbox", [] { inbox.restart(); });
 }
 
@@ -114,14 +127,13 @@ struct BoundScope {
 
 void bind_scopes(nb::module_& module) {
   nb::class_<RemoteOptions>(module, "RemoteOptions")
-      .def("__init__",
-           [](RemoteOptions* self, std::uint64_t session, nb::handle cache_dir,
-              std::uint64_t cache_size_bytes, std::int64_t timeout_ms) {
-             new (self) RemoteOptions{.store = std::make_shared<PythonStore>(session),
-                                      .cache_dir = path_from_python(cache_dir),
-                                      .cache_size_bytes = cache_size_bytes,
-                                      .timeout = std::chrono::milliseconds(timeout_ms)};
-           });
+      .def("__init__", [](RemoteOptions* self, std::uint64_t session, nb::handle cache_dir,
+                          std::uint64_t cache_size_bytes, std::int64_t timeout_ms) {
+        new (self) RemoteOptions{.store = std::make_shared<PythonStore>(session),
+                                 .cache_dir = path_from_python(cache_dir),
+                                 .cache_size_bytes = cache_size_bytes,
+                                 .timeout = std::chrono::milliseconds(timeout_ms)};
+      });
   nb::class_<BoundScope>(module, "RemoteScope")
       .def("__init__",
            [](BoundScope* self, const RemoteOptions& options) {

@@ -5,6 +5,7 @@ descriptor this loop watches.
 """
 
 import asyncio
+import atexit
 import concurrent.futures
 import ctypes
 import itertools
@@ -53,6 +54,10 @@ class _Service:
         self._is_sweeping = False
         self.loop.add_reader(_core.inbox_descriptor(), self._take_messages)
         threading.Thread(target=self._run, name="spmap-remote", daemon=True).start()
+
+    def fail_reads(self) -> None:
+        for request in list(self._reads.values()):
+            request.fail(_core.StoreFailure.permanent, "Python is exiting")
 
     def _run(self) -> None:
         self.loop.run_forever()
@@ -138,4 +143,24 @@ def _restart_in_child() -> None:
         _service = _Service()
 
 
+class _AtExit:
+    """Fails all reads as the service's thread is about to stop for good.
+
+    TensorFlow, for one, waits for its reads when its iterators are destroyed. Other exit handlers
+    may still read, and atexit lets go of this object only after the last of them.
+    """
+
+    is_exiting = False
+
+    def __call__(self) -> None:
+        self.is_exiting = True
+
+    def __del__(self) -> None:
+        if self.is_exiting:
+            _core.close_inbox()
+            if _service:
+                _service.fail_reads()
+
+
+atexit.register(_AtExit())
 os.register_at_fork(after_in_child=_restart_in_child)
