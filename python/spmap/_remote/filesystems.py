@@ -137,16 +137,19 @@ def _make_blocking(address: Address) -> Any:
 
     if not address.is_chained:
         return class_of(address)(**_options_of(address) | {"skip_instance_cache": True})
-    # fsspec changes the dicts that it is given.
+    # fsspec would change the inner dicts.
     options = {k: v.copy() if isinstance(v, dict) else v for k, v in address.access.options.items()}
     links = []
     for each in address.links:
         scheme = each.access.scheme
         links.append(each.access.wrappers + (path_of(each) if each.is_web else each.link))
-        if each.is_web:
-            options[scheme] = {"encoded": True} | options.get(scheme, {})
         # An instance from fsspec's cache may remember the size of an object that was replaced.
-        options[scheme] = {"skip_instance_cache": True} | options.get(scheme, {})
+        settings: dict[str, Any] = {"skip_instance_cache": True}
+        if each.is_web:
+            settings["encoded"] = True
+        if base_named(class_of(each), "S3FileSystem"):
+            settings["default_block_size"] = 5 << 20  # Each seek would otherwise fetch 50 MiB.
+        options[scheme] = settings | options.get(scheme, {})
     if (last := address.links[-1].access.container) and not is_url(last):
         links.append(last)
     return fsspec.core.url_to_fs("::".join(links), **options)[0]

@@ -6,9 +6,12 @@ has all. So for HTTP and S3, the request is made with the file system's own clie
 
 import functools
 import re
+import struct
+import zipfile
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Protocol
 from urllib.parse import unquote, urljoin, urlsplit
+from weakref import WeakKeyDictionary
 
 from .._core import RangeRequest, StoreFailure
 from .failures import RANGE_PAST_END, StoreError, refusal, status_of
@@ -18,6 +21,10 @@ from .filesystems import Filesystem, base_named
 _MOST_SKIPPED_BYTES = 4 << 20
 CHUNK_BYTES = 1 << 20
 CONTENT_RANGE = re.compile(r"\s*bytes[ =](\d+)-(\d+)/(\d+|\*)\s*", re.IGNORECASE)
+#: A member's local header. It ends with the sizes of the name and the extras that follow it.
+_ZIP_HEADER = struct.Struct("<26xHH")
+
+_member_starts: WeakKeyDictionary[Any, dict[zipfile.ZipInfo, int]] = WeakKeyDictionary()
 
 
 async def read_range(filesystem: Filesystem, path: str, request: RangeRequest) -> None:
@@ -25,8 +32,7 @@ async def read_range(filesystem: Filesystem, path: str, request: RangeRequest) -
     inner, start, end = filesystem.inner, request.offset, request.offset + request.size_bytes
     try:
         if not filesystem.is_async:
-            read = functools.partial(inner.cat_file, path, start=start, end=end)
-            request.append(bytes(await filesystem.on_thread(read)))
+            request.append(await filesystem.on_thread(_read_blocking, inner, path, start, end))
         elif get := streaming_get(type(inner)):
             # A server may give less than it is asked for, and say so.
             while start < end:
@@ -36,6 +42,21 @@ async def read_range(filesystem: Filesystem, path: str, request: RangeRequest) -
     except Exception as error:
         if status_of(error) != RANGE_PAST_END:
             raise
+
+
+def _read_blocking(filesystem: Any, path: str, start: int, end: int) -> bytes:
+    archive = getattr(filesystem, "zip", None)
+    member = archive.NameToInfo.get(path) if isinstance(archive, zipfile.ZipFile) else None
+    is_encrypted = member and member.flag_bits & 1
+    if not member or member.compress_type != zipfile.ZIP_STORED or is_encrypted:
+        return bytes(filesystem.cat_file(path, start=start, end=end))
+    # To seek in a member, zipfile before Python 3.12 reads it from its start.
+    file = filesystem.fo
+    if member not in (starts := _member_starts.setdefault(archive, {})):
+        file.seek(member.header_offset)
+        starts[member] = sum(_ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))) + file.tell()
+    file.seek(starts[member] + min(start, member.file_size))
+    return bytes(file.read(max(0, min(end, member.file_size) - start)))
 
 
 class Receiver(Protocol):
