@@ -6,6 +6,8 @@ newly opened without a cache, so that it is the first to need its bytes.
 
 import copy
 import pickle
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,7 +33,8 @@ def streamed(data):
     return pyarrow.table(data).to_pydict()
 
 
-def copied(data, folder):
+def copied(data, parent):
+    folder = Path(tempfile.mkdtemp(dir=parent))
     spmap.save(folder / "saved", data)
     spmap.convert(data, folder / "converted.spmap")
     with spmap.Writer(folder / "written", schema=data.schema) as writer:
@@ -112,7 +115,9 @@ def plain(value):
 @pytest.mark.parametrize(
     "calls", [CALLS, pytest.param(CALLS_OF_LIBRARIES, marks=pytest.mark.long)], ids=["own", "other"]
 )
-@pytest.mark.parametrize("options", [{}, {"shard_size": "40kB", "encoding": "packed"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"shard_size": "40kB", "encoding": "packed"}], ids=["file", "directory"]
+)
 def test_every_call_gives_what_it_gives_locally(site, tmp_path, monkeypatch, calls, options):
     monkeypatch.setenv("SPMAP_STORE_TIMEOUT", "3")
     url = site.upload(path := write_study(tmp_path / "study", **options))

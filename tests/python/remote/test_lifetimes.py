@@ -33,7 +33,7 @@ def output_of(script, url):
     code = f"{START}os.environ['SPMAP_STORE_TIMEOUT'] = '1000'\n{textwrap.dedent(script)}"
     command = [sys.executable, "-Wdefault::ResourceWarning", "-c", code, url]
     result = subprocess.run(command, capture_output=True, text=True, timeout=100)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, result.stderr) == (0, ""), result.stderr
     return result.stdout.split()
 
 
@@ -52,7 +52,7 @@ def test_threads_and_connections_end_with_the_last_user(place, tmp_path):
         for wrong in url + "-none", url + "-*":
             try:
                 spmap.open(wrong)
-            except FileNotFoundError:
+            except OSError:
                 pass
         print(len(spmap.load(url)))
         await_no_threads()
@@ -68,12 +68,12 @@ def test_a_child_that_exits_leaves_its_parents_connections_alone(place, tmp_path
     script = """
         atexit.register(lambda: print(data["id"][-1], flush=True))
         data = spmap.open(url, cache_size=0)
-        expected = data["x"].sum()
+        expected = data["x"].dense()
         for generation in range(2):
             if child := os.fork():
                 assert os.waitpid(child, 0)[1] == 0
                 break
-        assert (data["x"].sum() == expected).all()
+        assert (data["x"].dense() == expected).all()
     """
     assert output_of(script, place.upload(write_study(tmp_path / "a.spmap"))) == ["239"] * 3
 
