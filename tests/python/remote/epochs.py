@@ -15,7 +15,7 @@ import spmap
 #: About 14 MB if plain, which takes several requests however they are merged.
 SAMPLES = 7000
 HEADER_BYTES = 64
-#: For a test that starts processes. The bucket's client takes a second to import.
+#: For the slower tests. The bucket's client takes a second to import, and more for each request.
 on_site_and_in_long_runs_on_bucket = pytest.mark.parametrize(
     "place", ["site", pytest.param("bucket", marks=pytest.mark.long)], indirect=True
 )
@@ -61,7 +61,7 @@ def check_batches(batches, version=0, samples=SAMPLES):
 
 def blocks(data, **options):
     """Its windows are small, so that an epoch has not fetched everything at its first batch."""
-    return data.batches(250, shuffle="blocks", **{"run_samples": 100, "window_runs": 4} | options)
+    return data.batches(250, shuffle="blocks", **{"run_samples": 400, "window_runs": 3} | options)
 
 
 def check_epoch(data, version=0, **options):
@@ -77,7 +77,7 @@ def data_bytes(proxy):
 PRELUDE = """
 import faulthandler, os, signal, sys
 faulthandler.register(signal.SIGALRM, chain=True)
-signal.alarm(int(os.environ.get("LIMIT", 100)))
+signal.alarm(100)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 from remote.epochs import *
 url = sys.argv[1]
@@ -103,5 +103,5 @@ def output_of(process, status=0):
         output, errors = process.communicate(timeout=120)
     finally:
         process.kill()
-    assert process.returncode == status, errors
+    assert process.returncode == status, f"status {process.returncode}: {errors}"
     return output + errors
