@@ -7,6 +7,7 @@
 #include "core/structure.hpp"
 #include "dataset/column_data.hpp"
 #include "dataset/manifest.hpp"
+#include "dataset/remote_commit.hpp"
 #include "dataset/renumbering.hpp"
 #include "io/pending_file.hpp"
 #include "remote/scope.hpp"
@@ -21,7 +22,6 @@ class SingleFile final : public Destination {
     if (plan.buffer != nullptr || plan.values_file != nullptr) return;
     plan.scratch_target = absolute_path(plan.path);
     pending_.emplace(plan.path);
-    if (is_url(plan.path)) plan.options.sync = false;  // The staged file need not reach the disk.
   }
 
   void append(const EncodedBatch& batch) override {
@@ -99,9 +99,7 @@ class ShardWriter final : public Destination {
         files_(lock_),
         change_{.append = plan.options.append, .sync = plan.options.sync} {
     plan.scratch_target = unnamed_file(lock_);
-    if (!plan.options.append) return;
-    change_.began_with = open_directory(lock_);
-    if (!change_.began_with) lock_.exclusively([&] { change_.began_with = open_to_append(lock_); });
+    change_.began_with = begin();
     if (!change_.began_with) return;
     const Metadata& manifest = change_.began_with->head->metadata();
     if (!plan.options.job_part) first_number_ = manifest.shards.size();
@@ -170,6 +168,22 @@ class ShardWriter final : public Destination {
   }
 
  private:
+  /// The dataset that is appended to, if any.
+  std::shared_ptr<const Origin> begin() {
+    const WriteOptions& options = plan_.options;
+    const bool is_remote = lock_.store() != nullptr;
+    // In a store, a job has made these checks once for all its parts.
+    if (is_remote && !options.job_part) return begin_remote_change(lock_, files_, options.append);
+    if (!options.append) return nullptr;
+    std::shared_ptr<const Origin> dataset = open_directory(lock_);
+    if (dataset || is_remote) return dataset;
+    lock_.exclusively([&] {
+      dataset = open_directory(lock_);
+      if (!dataset) refuse_lost_manifest(lock_, {});
+    });
+    return dataset;
+  }
+
   std::vector<std::filesystem::path> shard_paths() const {
     std::vector<std::filesystem::path> paths;
     paths.reserve(change_.shards.size());
@@ -256,6 +270,7 @@ class ShardWriter final : public Destination {
 }  // namespace
 
 std::unique_ptr<Destination> make_destination(WritePlan& plan) {
+  if (is_url(plan.path)) plan.options.sync = false;  // Staged files need not reach the disk.
   const WriteOptions& options = plan.options;
   if (!options.append && options.shard_size_bytes == 0 && !options.job_part) {
     return std::make_unique<SingleFile>(plan);

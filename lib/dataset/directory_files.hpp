@@ -46,7 +46,8 @@ class PendingListedFile : public PendingFile {
   explicit PendingListedFile(const DirectoryLock& lock);
 };
 
-/// The files that one writer has put into the directory. Unless they are kept, it removes them.
+/// The files that one writer has put into the directory. Unless they are kept, it removes them. In
+/// a store their names end in random digits, so that no other writer can make or list the same.
 class NewFiles {
  public:
   /// `lock` must outlive it, and it must not be destroyed within exclusively().
@@ -59,11 +60,32 @@ class NewFiles {
   std::string add(PendingFile& file, const FileName& name);
   /// Once a manifest lists them, or a job will.
   void keep() noexcept { names_.clear(); }
+  void keep_only(std::span<const std::string> listed);
+
+  /// For a folder in a store that has no manifest. Before the first file, it puts a mark there that
+  /// tells other writers that these files have not lost one. The mark goes when this object does.
+  void mark() noexcept { wants_mark_ = true; }
+  /// The same for the files that the workers of a job will add. This mark stays unless keep_job()
+  /// is called, since their files do.
+  void mark_job();
+  void keep_job() noexcept { mark_stays_ = false; }
 
  private:
+  std::string upload(const PendingFile& file, const FileName& name);
+  void upload_mark(const std::string& digits);
+  void remove_uploads();
+
   DirectoryLock& lock_;
   std::vector<std::string> names_;
+  // The rest is for a store.
+  std::string digits_;
+  bool wants_mark_ = false;
+  bool mark_stays_ = false;
+  std::string mark_url_;
 };
+
+/// Of the names in a store's folder, those of shards and side files that no writer has marked.
+std::vector<std::string> without_marked_files(std::vector<std::string> names);
 
 /// The files in a directory that have spmap's names, but that its manifest does not list.
 struct UnlistedFiles {

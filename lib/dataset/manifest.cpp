@@ -8,6 +8,7 @@
 #include "core/schema.hpp"
 #include "dataset/hints.hpp"
 #include "dataset/manifest_draft.hpp"
+#include "dataset/remote_commit.hpp"
 #include "io/pending_file.hpp"
 #include "layout/metadata.hpp"
 #include "remote/scope.hpp"
@@ -98,14 +99,18 @@ std::shared_ptr<const Origin> open_directory(const DirectoryLock& lock) {
   return open_directory(lock.directory(), lock.name(), {.io = Io::pread}, 0);
 }
 
-std::shared_ptr<const Origin> open_to_append(const DirectoryLock& lock,
-                                             std::span<const NewShard> added) {
-  if (auto origin = open_directory(lock)) return origin;
-  const LockNotes notes = LockNotes::read(lock.file());
-  Metadata listing;
-  for (const NewShard& shard : added) listing.shards.push_back({.name = shard.name});
-  const auto strangers = find_unlisted(lock.directory(), listing, notes).strangers;
-  if (!notes.has_had_commit && strangers.empty()) return nullptr;
+void refuse_lost_manifest(const DirectoryLock& lock, std::span<const NewShard> added) {
+  LockNotes notes;
+  std::vector<std::string> strangers;
+  if (lock.store() != nullptr) {
+    strangers = find_remote_strangers(lock, added);
+  } else {
+    notes = LockNotes::read(lock.file());
+    Metadata listing;
+    for (const NewShard& shard : added) listing.shards.push_back({.name = shard.name});
+    strangers = find_unlisted(lock.directory(), listing, notes).strangers;
+  }
+  if (!notes.has_had_commit && strangers.empty()) return;
   // A new manifest would hide the old shards.
   fail(ErrorCode::corrupt, {.file = lock.name().string()},
        "the dataset has lost its {}{}; put that back, or convert its shards, as a glob, to a new "
@@ -146,37 +151,45 @@ void merge_fields(std::vector<FieldInfo>& fields, const std::vector<FieldInfo>& 
   }
 }
 
-void require_present(const DirectoryLock& lock, const NewShard& shard) {
-  const std::string name = (lock.name() / shard.name).string();
-  const std::optional<File> file = File::try_open(lock.directory() / shard.name, O_RDONLY, name);
-  if (!file) fail_system(name, "commit the shard", errno);
-  if (file->regular_size() != shard.header.file_size) {
-    fail(ErrorCode::corrupt, {.file = name}, "the shard was changed before it was committed");
+void require_present(const DirectoryLock& lock, std::span<const NewShard> files) {
+  if (lock.store() != nullptr) return require_uploaded(lock, files);
+  for (const NewShard& shard : files) {
+    const std::string name = (lock.name() / shard.name).string();
+    const std::optional<File> file = File::try_open(lock.directory() / shard.name, O_RDONLY, name);
+    if (!file) fail_system(name, "commit the shard", errno);
+    if (file->regular_size() != shard.header.file_size) {
+      fail(ErrorCode::corrupt, {.file = name}, "the shard was changed before it was committed");
+    }
   }
 }
 
 void commit_change(DirectoryLock& lock, DatasetChange& change) {
-  const auto edit = [&]() -> std::unique_ptr<ManifestDraft> {
-    auto draft = std::make_unique<ManifestDraft>(
-        lock, change.append ? open_to_append(lock, change.shards) : nullptr);
-    if (!change.append) draft->retired = listed_files(lock);
+  const bool is_local = lock.store() == nullptr;
+  // In a store no lock keeps them there anyway, and each attempt to commit should be short.
+  if (!is_local && !change.were_just_read) require_present(lock, change.shards);
+  const auto edit =
+      [&](const std::shared_ptr<const Origin>& old) -> std::unique_ptr<ManifestDraft> {
+    if (change.append && !old) refuse_lost_manifest(lock, change.shards);
+    auto draft = std::make_unique<ManifestDraft>(lock, change.append ? old : nullptr);
+    if (!change.append && is_local) draft->retired = listed_files(lock);
     if (draft->waits_for_renumbering(change)) return nullptr;
-    for (const NewShard& shard : change.shards) require_present(lock, shard);
+    if (is_local) require_present(lock, change.shards);
     at_place({.file = lock.name().string()}, [&] { draft->add_samples(change); });
     return draft;
   };
-  replace_manifest(lock, change.sync, edit, [&] { change.committed = true; });
+  replace_manifest(lock, {change.sync, !change.append, edit, [&] { change.committed = true; }});
 }
 
-void replace_manifest(DirectoryLock& lock, bool sync,
-                      const std::function<std::unique_ptr<ManifestDraft>()>& edit,
-                      const std::function<void()>& on_commit) {
+void replace_manifest(DirectoryLock& lock, const ManifestChange& change) {
+  if (lock.store() != nullptr) return replace_remote_manifest(lock, change);
+  const bool sync = change.sync;
   // The files' names must be on the disk before a manifest that lists them.
   if (sync) sync_directory(lock.directory());
   if (sync) sync_directory(directory_of(lock.directory()));
   NewFiles side_files(lock);
   lock.exclusively([&] {
-    const std::unique_ptr<ManifestDraft> draft = edit();
+    const std::unique_ptr<ManifestDraft> draft =
+        change.edit(change.replaces ? nullptr : open_directory(lock));
     if (!draft) return;
     if (draft->write_side_files(side_files, sync) && sync) sync_directory(lock.directory());
     PendingFile pending(lock.directory() / kManifestName, (lock.name() / kManifestName).string());
@@ -186,7 +199,7 @@ void replace_manifest(DirectoryLock& lock, bool sync,
     const auto note_if_published = [&] {
       if (!pending.is_published()) return;
       side_files.keep();
-      on_commit();
+      change.on_commit();
     };
     try {
       pending.publish(sync);

@@ -59,6 +59,8 @@ struct DatasetChange {
   /// When appending, the dataset that the writer found, if any. Samples that bring no names have
   /// been numbered by its names.
   std::shared_ptr<const Origin> began_with{};
+  /// Whether the caller has just opened the shards, which spares a store the requests for them.
+  bool were_just_read = false;
   /// Set once the manifest is replaced, which it may be although commit_change() fails after.
   bool committed = false;
   /// If set, it is asked about the dataset's names of each field that differ from `names`. If it
@@ -66,23 +68,30 @@ struct DatasetChange {
   std::function<bool(std::size_t field, const FieldNames& current)> can_renumber{};
 };
 
-/// Null for a new dataset, and an error (corrupt) for shards that have lost their manifest, unless
-/// they are among `added`. Call it exclusively().
-std::shared_ptr<const Origin> open_to_append(const DirectoryLock& lock,
-                                             std::span<const NewShard> added = {});
+/// For a directory without a manifest: an error (corrupt) if it has shards that have lost theirs,
+/// other than `added`. Call it exclusively().
+void refuse_lost_manifest(const DirectoryLock& lock, std::span<const NewShard> added);
 
 /// A file that was removed or replaced since it was written must not enter the manifest.
-void require_present(const DirectoryLock& lock, const NewShard& shard);
+void require_present(const DirectoryLock& lock, std::span<const NewShard> files);
 
 /// Replaces the manifest, while no other writer commits. Unless `change.committed` is set, a
-/// failure leaves the dataset as it was, and the new shards are the caller's to remove.
+/// failure leaves the dataset as it was, and the new shards are the caller's to remove. In a store
+/// the lock may say otherwise.
 void commit_change(DirectoryLock& lock, DatasetChange& change);
 
-/// The step that all commits share. `edit` makes the draft while no other writer commits, or
-/// returns null for no commit. `on_commit` runs once the manifest is replaced, even if the rest
-/// then fails.
-void replace_manifest(DirectoryLock& lock, bool sync,
-                      const std::function<std::unique_ptr<ManifestDraft>()>& edit,
-                      const std::function<void()>& on_commit);
+struct ManifestChange {
+  bool sync = true;
+  /// Whether it keeps nothing of the old dataset, which may then be damaged.
+  bool replaces = false;
+  /// Makes the draft from the dataset as it is while no other writer commits, or returns null for
+  /// no commit. In a store it is called again whenever another writer has come first.
+  std::function<std::unique_ptr<ManifestDraft>(std::shared_ptr<const Origin> old)> edit;
+  /// Runs once the manifest is replaced, even if the rest then fails.
+  std::function<void()> on_commit;
+};
+
+/// The step that all commits share.
+void replace_manifest(DirectoryLock& lock, const ManifestChange& change);
 
 }  // namespace spmap::detail

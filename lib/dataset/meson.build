@@ -17,6 +17,7 @@ core_parts += {'dataset': files(
   'origin.cpp',
   'past_ram.cpp',
   'prefetcher.cpp',
+  'remote_commit.cpp',
   'renumbering.cpp',
   'row_map.cpp',
   'scan.cpp',

@@ -4,9 +4,11 @@
 
 #include "core/fail.hpp"
 #include "dataset/column_data.hpp"
+#include "dataset/remote_commit.hpp"
 #include "dataset/view.hpp"
 #include "io/file_lock.hpp"
 #include "io/pending_file.hpp"
+#include "remote/scope.hpp"
 #include "spmap/progress.hpp"
 #include "write/block_writer.hpp"
 
@@ -57,11 +59,12 @@ class UpdatedFile {
 
   /// Each piece is verified on the way, so that damage never gets a fresh checksum.
   BlockNumber copy_block(const FileReader& source, BlockNumber number) {
-    constexpr std::uint64_t kStepBytes = 2 << 20;
+    // Each step waits for a store's answer.
+    const std::uint64_t step_bytes = source.source().is_uncached() ? 32 << 20 : 2 << 20;
     if (number == kNoBlock) return kNoBlock;
     const Block& block = source.block(number);
-    for (std::uint64_t done = 0; done < block.size_bytes(); done += kStepBytes) {
-      const std::uint64_t size_bytes = std::min(kStepBytes, block.size_bytes() - done);
+    for (std::uint64_t done = 0; done < block.size_bytes(); done += step_bytes) {
+      const std::uint64_t size_bytes = std::min(step_bytes, block.size_bytes() - done);
       Fetcher fetcher;
       blocks_.append({fetcher.fetch(block, done, size_bytes), size_bytes});
       const SourceRange copied = block.bytes_of(done, size_bytes);
@@ -76,10 +79,61 @@ class UpdatedFile {
   BlockWriter blocks_;
 };
 
+/// Writes the new file into `pending`. False if the object is no longer `version`.
+bool write_from_version(const std::filesystem::path& url, const ObjectVersion& version,
+                        const PendingFile& pending,
+                        const std::function<UpdatePlan(const Dataset& stored)>& plan_for) try {
+  const Dataset stored = open(url);
+  const Origin& origin = *ViewAccess::view(stored).set->contents().origins[0];
+  if (origin.directory) refuse_changed_samples(url);
+  if (!has_header(version, origin.head->header())) return false;
+  UpdatedFile(*origin.head, pending.file(), url, false).write(plan_for(stored));
+  return true;
+} catch (const Error& error) {
+  if (is_outage(error) || is_cancellation(error)) throw;
+  const auto now = ObjectStore::current(url)->read_version(url, sizeof(Header));
+  if (now && now->first_bytes == version.first_bytes) throw;
+  return false;
+}
+
+/// With no lock to wait for, it begins again whenever another update has come first.
+void update_object(const std::filesystem::path& url,
+                   const std::function<UpdatePlan(const Dataset& stored)>& plan_for) {
+  const std::shared_ptr<ObjectStore> store = ObjectStore::current(url);
+  for (ConflictBackOff back_off(url);;) {
+    const std::optional<ObjectVersion> version = store->read_version(url, sizeof(Header));
+    if (!version) refuse_changed_samples(url);
+    const PendingFile pending(PendingFile::Unpublished(), url);
+    if (write_from_version(url, *version, pending, plan_for)) {
+      Header written;
+      pending.file().read_at(0, std::as_writable_bytes(std::span(&written, 1)));
+      const auto is_there = [&] {
+        try {
+          const auto now = store->read_version(url, sizeof(Header));
+          return now && has_header(*now, written);
+        } catch (const Error& error) {
+          fail_without_answer(url, error);
+        }
+      };
+      bool is_accepted = false;
+      try {
+        is_accepted = store->upload_if(pending.current_path(), url, version->tag);
+      } catch (const Error& error) {
+        if (!leaves_outcome_open(error)) throw;
+        if (is_there()) return;
+        fail_without_answer(url, error);
+      }
+      if (is_accepted || is_there()) return;
+    }
+    back_off.pause(version->tag);
+  }
+}
+
 }  // namespace
 
 void update_file(const std::filesystem::path& path, bool sync,
                  const std::function<UpdatePlan(const Dataset& stored)>& plan_for) {
+  if (is_url(path)) return update_object(path, plan_for);
   const FileLock lock(path);
   const Dataset stored = open(path, {.io = Io::pread});
   const Origin& origin = *ViewAccess::view(stored).set->contents().origins[0];

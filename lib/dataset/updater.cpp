@@ -9,8 +9,10 @@
 #include "core/schema.hpp"
 #include "dataset/destination.hpp"
 #include "dataset/manifest_draft.hpp"
+#include "dataset/remote_commit.hpp"
 #include "dataset/update_file.hpp"
 #include "dataset/view.hpp"
+#include "remote/scope.hpp"
 
 namespace spmap {
 namespace detail {
@@ -22,7 +24,7 @@ const Origin& origin_of(const Dataset& data) {
 
 /// Its manifest would take the new file for damage.
 void refuse_listed_file(const std::filesystem::path& path) {
-  const std::filesystem::path file = real_path(path);
+  const std::filesystem::path file = is_url(path) ? path : real_path(path);
   const std::filesystem::path directory = file.parent_path();
   if (!is_listable_name(file.filename().native())) return;
   const auto manifest = open_manifest(directory, directory, {.map = false});
@@ -33,13 +35,27 @@ void refuse_listed_file(const std::filesystem::path& path) {
        "it is part of the dataset {}; update that", escaped(directory.string()));
 }
 
+[[noreturn]] void refuse_glob(const std::filesystem::path& path) {
+  fail(ErrorCode::invalid_argument, {.file = path.string()},
+       "an update changes one file or directory, not a glob; convert the files to a dataset");
+}
+
+Dataset open_url_to_update(const std::filesystem::path& url) {
+  const std::shared_ptr<ObjectStore> store = ObjectStore::current(url);
+  if (store->expand(url) != std::vector{url.string()}) refuse_glob(url);
+  Dataset stored = open(url);
+  const bool is_file = !origin_of(stored).is_directory();
+  if (is_file) refuse_listed_file(url);
+  require_conditional_writes(*store, url, temporary_path(is_file ? url.parent_path() : url),
+                             "update", is_file);
+  return stored;
+}
+
 Dataset open_to_update(const std::filesystem::path& path) {
+  if (is_url(path)) return open_url_to_update(path);
   refuse_url(path);
   const PathKind kind = kind_of(path);
-  if (kind == PathKind::missing && is_glob(path)) {
-    fail(ErrorCode::invalid_argument, {.file = path.string()},
-         "an update changes one file or directory, not a glob; convert the files to a dataset");
-  }
+  if (kind == PathKind::missing && is_glob(path)) refuse_glob(path);
   if (kind == PathKind::regular) refuse_listed_file(path);
   return open(path, {.io = Io::pread});
 }
@@ -102,7 +118,7 @@ std::optional<std::int64_t> find_moved_name(const Field& stored, const Field& gi
 class Updater::Impl {
  public:
   Impl(const std::filesystem::path& path, bool sync)
-      : path_(path), sync_(sync), stored_(open_to_update(path)) {
+      : path_(path), sync_(sync && !is_url(path)), stored_(open_to_update(path)) {
     if (!origin_of(stored_).is_directory()) return;
     lock_.emplace(path, DirectoryLock::Purpose::write);
     files_.emplace(*lock_);
@@ -139,7 +155,7 @@ class Updater::Impl {
       lock_->exclusively([&] { field.file.name = files_->add(pending, file_name); });
       added_.push_back(std::move(field));
     } else {
-      const PendingFile pending(path_);
+      const PendingFile pending(PendingFile::Unpublished(), path_);
       NewField field = write_to(pending, absolute_path(path_));
       // The mapping keeps the file, which is never published, and takes no descriptor.
       field.scratch = std::make_shared<const FileReader>(pending.current_path(), path_.string(),
@@ -171,15 +187,14 @@ class Updater::Impl {
     };
     at_place({.file = path_.string()}, [&] {
       if (!lock_) return update_file(path_, sync_, plan_for);
-      const auto edit = [&] {
-        const std::shared_ptr<const Origin> now = open_directory(*lock_);
+      const auto edit = [&](const std::shared_ptr<const Origin>& now) {
         if (!now) refuse_changed_samples(path_);
-        for (const NewField& field : added_) require_present(*lock_, field.file);
+        for (const NewField& field : added_) require_present(*lock_, {&field.file, 1});
         auto draft = std::make_unique<ManifestDraft>(*lock_, now);
         draft->apply(plan_for(dataset_in(now)));
         return draft;
       };
-      replace_manifest(*lock_, sync_, edit, [&] { files_->keep(); });
+      replace_manifest(*lock_, {.sync = sync_, .edit = edit, .on_commit = [&] { files_->keep(); }});
     });
   }
 

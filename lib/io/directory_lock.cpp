@@ -13,6 +13,8 @@
 #include "io/access.hpp"
 #include "io/pending_file.hpp"
 #include "io/system_calls.hpp"
+#include "remote/object_store.hpp"
+#include "remote/scope.hpp"
 #include "spmap/progress.hpp"
 
 namespace spmap::detail {
@@ -80,8 +82,19 @@ void unlock(const File& file, off_t byte) noexcept {
 
 }  // namespace
 
+void refuse_file_as_directory(const std::filesystem::path& name) {
+  throw Error(ErrorCode::io, {.file = name.string()},
+              "it is a file, but shards and appends need a dataset "
+              "directory; a file cannot grow, so convert it to a dataset first, with --shard-size",
+              ENOTDIR);
+}
+
 DirectoryLock::DirectoryLock(const std::filesystem::path& directory, Purpose purpose)
     : name_(directory), directory_(absolute_path(directory)), owner_(getpid()) {
+  if (is_url(directory)) {
+    store_ = ObjectStore::current(directory);
+    return;
+  }
   refuse_url(directory);
   try {
     acquire(purpose);
@@ -117,13 +130,7 @@ bool DirectoryLock::try_acquire(Purpose purpose) {
     replace_unwritable_file(purpose);
     return false;
   }
-  if (!file && errno == ENOTDIR) {
-    throw Error(
-        ErrorCode::io, {.file = name_.string()},
-        "it is a file, but shards and appends need a dataset "
-        "directory; a file cannot grow, so convert it to a dataset first, with --shard-size",
-        ENOTDIR);
-  }
+  if (!file && errno == ENOTDIR) refuse_file_as_directory(name_);
   if (!file) fail_system(name_.native(), "lock", errno);
   file_ = std::move(*file);
   if (is_own(file_) && file_.regular_size() == 0U) share_with_writers_of(directory_, file_);
@@ -166,6 +173,7 @@ void DirectoryLock::replace_unwritable_file(Purpose purpose) const {
 }
 
 void DirectoryLock::exclusively(const std::function<void()>& commit) {
+  if (store_) return commit();
   for (;;) {
     wait_for_lock(file_, F_WRLCK, kCommitByte);
     bool is_current = false;
