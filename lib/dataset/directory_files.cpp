@@ -77,7 +77,10 @@ PendingListedFile::PendingListedFile(const DirectoryLock& lock)
 NewFiles::~NewFiles() {
   if ((names_.empty() && mark_url_.empty()) || !lock_.is_owner()) return;
   try {
-    if (lock_.store() != nullptr) return remove_uploads();
+    if (lock_.store() != nullptr) {
+      remove_uploads();
+      return;
+    }
     std::erase_if(names_,
                   [&](const std::string& name) { return !try_remove(lock_.directory() / name); });
     lock_.exclusively([&] { forget_unused(lock_.file(), names_); });
