@@ -36,7 +36,7 @@ class DatasetJob::Impl {
   void commit(const std::vector<std::string>& shards) {
     change_ = settings_;
     // Opening a shard in a store is mostly waiting, so many are opened at once.
-    const int at_once = lock_.store() == nullptr ? 1 : 64;
+    const int at_once = lock_.store() == nullptr ? 1 : detail::kThreadsToWaitForStore;
     const RemoteOptions* const remote = detail::RemoteScope::current();
     std::vector<OpenedShard> opened(static_cast<std::size_t>(at_once));
     detail::OrderedTasks tasks(at_once, [&](std::int64_t i) {

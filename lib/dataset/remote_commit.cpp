@@ -47,7 +47,7 @@ ManifestVersion read_manifest_version(const DirectoryLock& lock, bool may_be_dam
         return {true, version->tag, std::move(dataset)};
       }
     } catch (const Error& error) {
-      if (is_outage(error) || is_cancellation(error)) throw;
+      if (!concerns_data(error)) throw;
       const std::optional<ObjectVersion> again = read_version();
       if (again && again->first_bytes == version->first_bytes) {
         if (!may_be_damaged || error.code() == ErrorCode::io) throw;
@@ -97,21 +97,24 @@ class RemoteCommit {
 
   void run() {
     read_current();
-    for (ConflictBackOff back_off(manifest_url(lock_));; read_current()) {
-      const std::string tag = current_.tag;
+    for (ConflictBackOff back_off(manifest_url(lock_));;) {
       const std::unique_ptr<ManifestDraft> draft = change_.edit(current_.dataset);
       if (!draft) return;
       draft->write_side_files(side_files_, false);
       const PendingListedFile manifest(lock_);
       draft->write(manifest.file());
       if (!current_.exists) refuse_file_at(lock_);
-      if (try_commit(manifest, traces_of(*draft, manifest, current_))) {
+      sent_.push_back(traces_of(*draft, manifest, current_));
+      if (!try_commit(manifest, back_off)) continue;
+      // Those of earlier attempts go, unless it is not certain which attempt has succeeded.
+      if (has_clear_answer_) {
         side_files_.keep_only(draft->added);
-        change_.on_commit();
-        lock_.set_may_have_committed(false);
-        return;
+      } else {
+        side_files_.keep();
       }
-      back_off.pause(tag);
+      change_.on_commit();
+      lock_.set_may_have_committed(false);
+      return;
     }
   }
 
@@ -120,37 +123,47 @@ class RemoteCommit {
     try {
       current_ = read_manifest_version(lock_, change_.replaces);
     } catch (const Error& error) {
-      if (!change_.replaces || error.system_error_number() != EKEYREJECTED) throw;
+      if (!change_.replaces || !sent_.empty() || error.system_error_number() != EKEYREJECTED) throw;
       is_conditional_ = false;
     }
   }
 
-  /// False if it is certain that the manifest is not committed, and never will be.
-  bool try_commit(const PendingFile& manifest, const CommitTraces& traces) {
+  /// If it returns false, `current_` is the version to begin again from.
+  bool try_commit(const PendingFile& manifest, ConflictBackOff& back_off) {
     heed_interruptions();
+    const bool was_open = lock_.may_have_committed();
     lock_.set_may_have_committed(true);
     try {
-      if (upload(manifest)) return true;
+      has_clear_answer_ = upload(manifest);
+      if (has_clear_answer_) return true;
     } catch (const Error& error) {
       if (is_cancellation(error)) throw;
       if (!leaves_outcome_open(error)) {
-        lock_.set_may_have_committed(false);
+        lock_.set_may_have_committed(was_open);
         throw;
       }
-      if (is_committed(traces)) return true;
+      if (find_own_commit()) return true;
       fail_without_answer(lock_.name(), error);
     }
-    // The refusal may be that of a second attempt, whose first has taken effect.
-    if (is_committed(traces)) return true;
-    lock_.set_may_have_committed(false);
+    // The refusal may be that of a second request, whose first has taken effect. Once the manifest
+    // has another version, none of ours can do so any more.
+    const std::string tag = current_.tag;
+    back_off.pause(tag);
+    if (find_own_commit()) return true;
+    lock_.set_may_have_committed(current_.tag == tag);
     return false;
   }
 
-  bool is_committed(const CommitTraces& traces) const try {
-    return traces.are_in(read_manifest_version(lock_, change_.replaces));
-  } catch (const Error& error) {
-    if (is_cancellation(error)) throw;
-    fail_without_answer(lock_.name(), error);
+  /// Reads the manifest again.
+  bool find_own_commit() {
+    try {
+      read_current();
+    } catch (const Error& error) {
+      if (is_cancellation(error)) throw;
+      fail_without_answer(lock_.name(), error);
+    }
+    return std::ranges::any_of(sent_,
+                               [&](const CommitTraces& each) { return each.are_in(current_); });
   }
 
   /// A replacement needs no condition. It has one where it can, or an upload that is sent again
@@ -176,7 +189,9 @@ class RemoteCommit {
   const ManifestChange& change_;
   NewFiles side_files_;
   ManifestVersion current_;
+  std::vector<CommitTraces> sent_;
   bool is_conditional_ = true;
+  bool has_clear_answer_ = false;
 };
 
 }  // namespace

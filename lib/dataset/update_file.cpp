@@ -85,12 +85,12 @@ bool write_from_version(const std::filesystem::path& url, const ObjectVersion& v
                         const std::function<UpdatePlan(const Dataset& stored)>& plan_for) try {
   const Dataset stored = open(url);
   const Origin& origin = *ViewAccess::view(stored).set->contents().origins[0];
-  if (origin.directory) refuse_changed_samples(url);
+  if (origin.is_directory()) refuse_changed_samples(url);
   if (!has_header(version, origin.head->header())) return false;
   UpdatedFile(*origin.head, pending.file(), url, false).write(plan_for(stored));
   return true;
 } catch (const Error& error) {
-  if (is_outage(error) || is_cancellation(error)) throw;
+  if (!concerns_data(error)) throw;
   const auto now = ObjectStore::current(url)->read_version(url, sizeof(Header));
   if (now && now->first_bytes == version.first_bytes) throw;
   return false;

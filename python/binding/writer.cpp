@@ -23,6 +23,7 @@
 #include "io/file.hpp"
 #include "module.hpp"
 #include "numpy_array.hpp"
+#include "remote/scope.hpp"
 #include "spmap/dataset_job.hpp"
 
 namespace spmap::python {
@@ -45,7 +46,8 @@ class BoundWriter {
       : name_(path.native()),
         options_(options),
         writer_(without_gil([&] { return Writer(path, options); })) {
-    path_ = std::filesystem::absolute(path);
+    path_ = detail::is_url(path) ? path : std::filesystem::absolute(path);
+    if (detail::is_url(path)) remote_ = *detail::RemoteScope::current();
     schema_ = writer_->schema();
   }
 
@@ -79,13 +81,17 @@ class BoundWriter {
   /// The names of the new shards.
   Names finish() {
     return locked([&] {
+      remote_ = {};  // The scope has its own copy, and a closed writer must not hold the store.
       std::optional<Writer> ending = std::exchange(writer_, std::nullopt);
       return ending ? ending->finish().shards : Names();
     });
   }
 
   void abandon() {
-    locked([&] { writer_.reset(); });
+    locked([&] {
+      writer_.reset();
+      remote_ = {};
+    });
   }
 
   std::int64_t samples() const noexcept { return samples_; }
@@ -95,6 +101,8 @@ class BoundWriter {
   std::invoke_result_t<Call> locked(Call call) {
     const GilReleased released;
     const std::scoped_lock lock(mutex_);
+    std::optional<detail::RemoteScope> scope;
+    if (remote_.store) scope.emplace(remote_);
     return call();
   }
 
@@ -139,6 +147,7 @@ class BoundWriter {
   std::int64_t samples_ = 0;
   // Guarded by mutex_, which is taken only without the GIL.
   std::mutex mutex_;
+  RemoteOptions remote_;  ///< Without a store for a local path.
   std::optional<Writer> writer_;
   std::vector<std::function<void(Writer&)>> settings_;
 };
@@ -338,7 +347,7 @@ void bind_job(nb::module_& module) {
            [](BoundJob& self, const Names& shards) {
              without_gil([&] { self.job.value().commit(shards); });
            })
-      .def("end", [](BoundJob& self) { self.job.reset(); });
+      .def("end", [](BoundJob& self) { without_gil([&] { self.job.reset(); }); });
 }
 
 void bind_column_data(nb::module_& module) {

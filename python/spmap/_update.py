@@ -16,6 +16,7 @@ from ._errors import make_error, warn_of_left_out
 from ._field import Field
 from ._inputs import is_frame
 from ._named_inputs import names_in
+from ._remote import Places
 from ._types import StrPath
 from ._uns import holds_tables, uns_attributes
 from ._write_options import attributes_json, whole_write
@@ -28,6 +29,7 @@ def update(
     drop: str | Iterable[str] | None = (),
     column_data: Mapping[str, Any] | None = None,
     attrs: Mapping[str, Any] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> None:
     """Adds, replaces and drops parts of a file or a dataset directory, wholly or not at all.
 
@@ -35,7 +37,7 @@ def update(
     again to see the change. If another writer changes the samples meanwhile, it raises ValueError.
 
     Args:
-        path: One file or directory.
+        path: One file or directory, or its URL in a store that has conditional writes.
         fields: By name, a Field, a Dask array or what `save` takes, with a value for each sample in
             stored order. A DataFrame gives a field for each column. A field that replaces one
             of the same width keeps that one's column names and data, unless it has other names.
@@ -43,15 +45,18 @@ def update(
         column_data: By field, entries to add or replace, as for `save`. None drops an entry, or in
             the place of all entries drops them all.
         attrs: Keys to add or replace. None drops one.
+        storage_options: For the file system of a URL.
     """
-    file = native_path(path)
+    places = Places(storage_options, cache_size=0)
+    file = native_path(path, places)
     left_out = LeftOut()
     changed_attrs = attributes_json(_without_tables(attrs, left_out))
     new = _named_values(fields)
     dropped = [drop] if isinstance(drop, str) else list(() if drop is None else drop)
     if not all(isinstance(name, str) for name in [*new, *dropped]):
         raise make_error(TypeError, "the names of fields must be strings", file=file)
-    updater = _core.Updater(file)
+    with places:
+        updater = _core.Updater(file)
     try:
         stays = updater.stored.drop(dropped)
         entries, dropped_entries = _column_changes(file, stays, new, column_data)
@@ -61,7 +66,8 @@ def update(
             if is_frame(fields) and name in stays.names:
                 _refuse_matrix(_core.Field(stays, name), file)
             _add(updater, name, value, file)
-        updater.commit(dropped, entries, dropped_entries, changed_attrs)
+        with places:
+            updater.commit(dropped, entries, dropped_entries, changed_attrs)
     finally:
         updater.end()
     warn_of_left_out(file, left_out.phrases())

@@ -34,6 +34,7 @@ from ._named_inputs import (
     names_in,
     stored_fields_in,
 )
+from ._remote import Places, is_url
 from ._sample_fields import batch_spans
 from ._schema import FieldSchema
 from ._types import Duplicates, Encoding, StrPath
@@ -44,6 +45,8 @@ _Shapes = Sequence[int] | Mapping[str, Sequence[int]] | None
 
 def make_parents(path: str, sync: bool) -> None:
     """Makes the missing folders above `path`, durably if `sync`."""
+    if is_url(path):
+        return
     _core.refuse_url(path)
     for folder in reversed(list(takewhile(lambda each: not each.exists(), Path(path).parents))):
         try:
@@ -69,7 +72,8 @@ class Writer(_core.Writer):
     the block, or if the writer is dropped or killed, the old content is whole.
 
     Args:
-        path: A file to replace; with `shard_size` or `append` a directory, made if missing.
+        path: A file to replace; with `shard_size` or `append` a directory, made if missing. It
+            may be a URL; each shard is then uploaded as soon as it is full.
         encoding: Of the sparse fields. "packed" is smaller; "plain" can be loaded without a copy.
         schema: A FieldSchema for each field, to which samples are cast and reshaped. Without it
             they are cast to the types of the dataset that is appended to, or of the first sample.
@@ -78,6 +82,7 @@ class Writer(_core.Writer):
         duplicates, index_dtype, attrs, sync: As for `save`.
         column_names, column_data, category_names: As for `save`. An append keeps the dataset's.
             Its names must agree with those, and its column data is merged by key.
+        storage_options: For the file system of a URL.
     """
 
     __module__ = "spmap"
@@ -97,7 +102,10 @@ class Writer(_core.Writer):
         column_names: NamesByField = None,
         column_data: Mapping[str, Any] | None = None,
         category_names: NamesByField = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
+        places = Places(storage_options, cache_size=0)
+        target, path = path, native_path(path, places)
         given = as_annotations(path, column_names, column_data, category_names)
         options = write_options(
             encoding=encoding,
@@ -111,16 +119,18 @@ class Writer(_core.Writer):
             **given,
         )
         if append or shard_size is not None:
-            make_parents(native_path(path), sync)
-        super().__init__(native_path(path), options)
-        self._path = os.fsdecode(path)
+            make_parents(path, sync)
+        with places:
+            super().__init__(path, options)
+        self._path = path
         _warn_of_other_format(self._path)
         self._lock = threading.RLock()
-        directory = os.path.abspath(self._path) if append else None
-        earlier = functools.partial(_fields_stored_in, directory)
+        directory = (target if is_url(path) else os.path.abspath(path)) if append else None
+        stored = functools.partial(_stored, directory, storage_options)
+        earlier = functools.partial(_fields_of, stored)
         self._brought = BroughtNames(path, given, earlier)
         self._hints = BroughtHints(path, schema, earlier)
-        self._anndata = AnnDataSeries(self._path, duplicates, functools.partial(_stored, directory))
+        self._anndata = AnnDataSeries(self._path, duplicates, stored)
         self._attrs = dict(attrs or {})
         self._is_cut_short = False
 
@@ -245,12 +255,16 @@ class Writer(_core.Writer):
         return f"<spmap.Writer of {self._path!r}: {self._samples:,} samples>"
 
 
-def _stored(directory: str | None) -> Dataset | None:
+def _stored(directory: StrPath | None, storage_options: Mapping[str, Any] | None) -> Dataset | None:
+    if directory and is_url(directory):
+        with contextlib.suppress(FileNotFoundError):
+            return open_dataset(directory, storage_options=storage_options, cache_size=0)
+        return None
     return open_dataset(directory) if directory and Path(directory, "MANIFEST").exists() else None
 
 
-def _fields_stored_in(directory: str | None) -> Mapping[str, Field]:
-    return {} if (data := _stored(directory)) is None else data.fields
+def _fields_of(stored: Callable[[], Dataset | None]) -> Mapping[str, Field]:
+    return {} if (data := stored()) is None else data.fields
 
 
 def _warn_of_other_format(path: str) -> None:
@@ -274,11 +288,12 @@ def save(
     column_names: NamesByField = None,
     column_data: Mapping[str, Any] | None = None,
     category_names: NamesByField = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> None:
     """Writes `data` to a file, replacing it atomically.
 
     Args:
-        path: No extension is added.
+        path: A path or a URL. No extension is added.
         data: One tensor (stored as field "x"), a dict of them, an iterable of samples, a Dataset
             or an AnnData. SciPy, TensorFlow, PyTorch and pydata sparse tensors are stored sparse,
             and arrays dense unless wrapped in `sparse` or `ragged`. A sample is a tensor, a dict,
@@ -299,7 +314,11 @@ def save(
             DataFrame with a row for each, or another field's `column_data`.
         category_names: By field, what its values 0, 1, ... stand for; -1 is missing. For a field
             in any of these three, None drops what `data` brings.
+        storage_options: For the file system of a URL.
     """
+    places = Places(storage_options, cache_size=0)
+    writer_for = functools.partial(Writer, path, storage_options=storage_options)
+    path = native_path(path, places)
     options: dict[str, Any] = {
         "encoding": encoding,
         "duplicates": duplicates,
@@ -311,18 +330,20 @@ def save(
         ),
     }
     if isinstance(data, Dataset | Field) and shape is None:
-        _warn_of_other_format(native_path(path))
-        return _core.save_dataset(native_path(path), *_copy_arguments(data, options))
+        _warn_of_other_format(path)
+        with places:
+            return _core.save_dataset(path, *_copy_arguments(data, options))
     if is_anndata(data) and shape is None:
-        with Writer(path, **options) as writer:
+        with writer_for(**options) as writer:
             return warn_of_left_out(writer._path, writer._extend_by_anndata(data))
     data = with_codes(data, options, path)
-    tensors = _whole_tensors(data, shape, native_path(path))
+    tensors = _whole_tensors(data, shape, path)
     if tensors is not None and not stored_fields_in(tensors):
-        _warn_of_other_format(native_path(path))
-        return _core.save(native_path(path), tensors, options_for(tensors, options))
+        _warn_of_other_format(path)
+        with places:
+            return _core.save(path, tensors, options_for(tensors, options))
     hints = options.pop("hints", {})
-    with Writer(path, **options) as writer:
+    with writer_for(**options) as writer:
         for field, text in hints.items():
             writer._set_hints(field, text)
         if tensors is None:
@@ -450,7 +471,10 @@ def write_job_part(
     samples: Iterable[Any] = (),
     tensors: dict[str, Any] | None = None,
 ) -> list[str]:
-    """Writes shards for a DatasetJob that is open on `directory`, and returns their names."""
+    """Writes shards for a DatasetJob that is open on `directory`, and returns their names.
+
+    For a URL, call it within its Places.
+    """
     writer = _core.Writer(directory, write_options(**options, job_part=part))
     try:
         for sample in samples:
@@ -467,5 +491,6 @@ def clean(directory: StrPath) -> list[str]:
     """Removes the files that a dataset directory no longer uses, and returns their names.
 
     While a writer or a Dask job is at work there, it removes nothing and raises OSError (EBUSY).
+    A URL is refused, since nothing tells whether a writer is at work there.
     """
-    return _core.clean(native_path(directory))
+    return _core.clean(native_path(directory, Places()))

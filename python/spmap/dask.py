@@ -1,11 +1,14 @@
 """Builds datasets on Dask, and reads them as Dask arrays. Needs the extra `spmap[dask]`.
 
-The client and all workers must see the directory at the same path.
+The client and all workers must see the directory at the same path, or reach the same URL.
 """
 
+import contextlib
+import copy
 import functools
 import itertools
 import os
+import secrets
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
@@ -15,6 +18,7 @@ from numpy.typing import DTypeLike
 
 from . import _core, _dataset, _types
 from ._errors import make_error
+from ._remote import Places, writing
 from ._schema import FieldSchema
 from ._write_options import write_options
 from ._writer import make_parents, write_job_part
@@ -47,6 +51,7 @@ def save(
     index_dtype: DTypeLike | None = None,
     attrs: Mapping[str, Any] | None = None,
     sync: bool = True,
+    storage_options: Mapping[str, Any] | None = None,
     **compute_options: Any,
 ) -> None:
     """Computes `data` and writes it to a dataset directory, one shard for each task.
@@ -55,14 +60,19 @@ def save(
     that dies, leaves at most a file for `spmap.clean`.
 
     Args:
-        path: The directory, made if missing.
+        path: The directory, made if missing. For a URL, each worker uploads its own shards.
         data: A Dask array (stored as field "x"), a dict of them, or a bag of samples. Chunks from
             SciPy or pydata sparse are stored sparse, and NumPy chunks dense.
         append, encoding, duplicates, index_dtype, attrs, sync: As for `spmap.Writer`.
         schema: Give one if the first samples of a bag's partitions may differ in type or shape.
+        storage_options: For the file system of a URL. They are sent to the workers.
         **compute_options: For `dask.compute`, such as `scheduler` or `retries`.
     """
-    directory = os.path.join(os.getcwd(), os.fsdecode(path))
+    places = Places(storage_options, cache_size=0)
+    directory = _dataset.native_path(path, places)
+    job_digits = f"{secrets.randbelow(10**12):012}"
+    if not places.has_urls:
+        directory = os.path.join(os.getcwd(), directory)
     options: dict[str, Any] = {
         "append": append,
         "encoding": encoding,
@@ -71,16 +81,34 @@ def save(
         "index_dtype": index_dtype,
         "sync": sync,
     }
-    write = functools.partial(write_job_part, directory, options)
+    write = functools.partial(_write_part, copy.copy(places), job_digits, directory, options)
     tasks = _bag_tasks(data, write) if isinstance(data, dask.bag.Bag) else _array_tasks(data, write)
     job_options = write_options(**options, attrs=attrs)
     make_parents(directory, sync)
-    job = _core.DatasetJob(directory, job_options)
+    with _as_job(places, job_digits):
+        job = _core.DatasetJob(directory, job_options)
+    shards: list[str] = []
     try:
         # Every run of a task writes under a new name, and Dask returns the result of just one.
-        job.commit(list(itertools.chain(*dask.compute(*tasks, **compute_options))))
+        shards = list(itertools.chain(*dask.compute(*tasks, **compute_options)))
+        with places:
+            job.commit(shards)
     finally:
+        if places.has_urls:
+            with contextlib.suppress(OSError):
+                writing.remove_unused_shards(places.session, directory, shards)
         job.end()
+
+
+def _as_job(places: Places, job_digits: str) -> Places:
+    if places.has_urls:
+        writing.notes_of(places.session).job_digits = job_digits
+    return places
+
+
+def _write_part(places: Places, job_digits: str, *arguments: Any, **options: Any) -> list[str]:
+    with _as_job(copy.copy(places), job_digits):  # Tasks on threads share their arguments.
+        return write_job_part(*arguments, **options)
 
 
 def _bag_tasks(bag: Any, write: _WriteShard) -> list[Any]:

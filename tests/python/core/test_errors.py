@@ -126,7 +126,7 @@ def test_the_package_raises_no_exception_without_the_parts():
 
 def test_targets_that_would_get_the_wrong_thing(dense, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for url in ("https://host.invalid/a", Path("s3://bucket/a")):
+    for url in ("http://127.0.0.1:1/a", Path("s3://bucket/a")):
         with pytest.raises(ValueError, match="URL"):
             spmap.save(url, dense)
         with pytest.raises(ValueError, match="URL"):
