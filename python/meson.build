@@ -45,6 +45,7 @@ binding_sources = files(
   'binding/numpy_array.cpp',
   'binding/rows.cpp',
   'binding/store.cpp',
+  'binding/store_writing.cpp',
   'binding/tensorflow/kernel.cpp',
   'binding/tensorflow/ops.cpp',
   'binding/tensorflow/passes.cpp',

@@ -35,6 +35,18 @@ class PythonStore final : public detail::ObjectStore {
                               std::optional<std::uint64_t> most_bytes) override;
   void download_folder(const std::string& url, const std::filesystem::path& folder) override;
 
+  // In store_writing.cpp.
+  std::vector<std::optional<detail::ObjectVersion>> read_versions(
+      const std::vector<std::string>& urls, std::size_t size_bytes) override;
+  bool has_folder(const std::string& url) override;
+  void require_writable(const std::string& url) override;
+  void upload(const std::filesystem::path& file, const std::string& url) override;
+  std::string probe_conditions(const std::string& url, bool any_size) override;
+  bool upload_if(const std::filesystem::path& file, const std::string& url,
+                 const std::string& tag) override;
+  void remove(const std::vector<std::string>& urls) override;
+  std::string job_digits() override;
+
  private:
   /// Takes the GIL, and returns `call(session)`, which must hold no Python object. Use it only on
   /// the thread that called the library. An OSError or ValueError comes out as an Error.
