@@ -200,8 +200,8 @@ void refuse_url(const std::filesystem::path& path) {
       text.find_first_not_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+");
   if (colon < 2 || colon == std::string::npos || text.compare(colon, 2, ":/") != 0) return;
   fail(ErrorCode::invalid_argument, {.file = text},
-       "cannot write to a URL; write to a local path, and copy the result. A local folder of this "
-       "name needs ./ before it");
+       "cannot write to a URL that has lost a slash, as in a pathlib.Path; give it as a string. A "
+       "local folder of this name needs ./ before it");
 }
 
 std::filesystem::path directory_of(const std::filesystem::path& path) {

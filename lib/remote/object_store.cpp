@@ -9,8 +9,8 @@ namespace {
 
 [[noreturn]] void refuse_to_write(const std::string& url) {
   fail(ErrorCode::invalid_argument, {.file = url},
-       "cannot write to a URL; write to a local path, and copy the result. A local folder of this "
-       "name needs ./ before it");
+       "cannot write to a URL; only the Python package and its command do, with spmap[remote]. A "
+       "local folder of this name needs ./ before it");
 }
 
 [[noreturn]] void refuse_whole_objects(const std::string& url) {

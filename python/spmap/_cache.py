@@ -22,7 +22,13 @@ _KEY_ATTRIBUTE = "spmap.cache_key"
 _MOST_ATTEMPTS = 5
 
 
-def cached(path: StrPath, build: Callable[[], Any], *, key: Any = None, storage_options: Mapping[str, Any] | None = None,) -> Dataset:
+def cached(
+    path: StrPath,
+    build: Callable[[], Any],
+    *,
+    key: Any = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Dataset:
     """Opens `path`, after saving `build()` there if it is missing or was built for another key.
 
     If several processes call it at once, one builds and the others wait. A file that fails to
@@ -42,7 +48,11 @@ def cached(path: StrPath, build: Callable[[], Any], *, key: Any = None, storage_
     key_text = None if key is None else to_json(json.loads(to_json(key)), sort_keys=True)
     if places.has_urls:
         return _cached_at_url(
-            places, path, lambda: _dataset.open(url, storage_options=storage_options), build, key_text
+            places,
+            path,
+            lambda: _dataset.open(url, storage_options=storage_options),
+            build,
+            key_text,
         )
     if (data := _open_if_current(path, key_text)) is not None:
         return data
@@ -93,7 +103,9 @@ def _cached_at_url(
         return data
     writing.require_writable(session, name)
     if writing.has_folder(session, name):
-        raise with_parts(IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), name), file=name)
+        raise with_parts(
+            IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), name), file=name
+        )
     with tempfile.TemporaryDirectory(prefix="spmap-") as folder:
         local = os.path.join(folder, "built.spmap")
         for _ in range(_MOST_ATTEMPTS):

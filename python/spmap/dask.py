@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 
 from . import _core, _dataset, _types
 from ._errors import make_error
-from ._remote import Places, writing
+from ._remote import DEFAULT_CACHE_SIZE, Places, writing
 from ._schema import FieldSchema
 from ._write_options import write_options
 from ._writer import make_parents, write_job_part
@@ -155,6 +155,9 @@ def load(
     verify: bool = True,
     io: _types.Io = _types.UNCHOSEN_IO,
     chunk_type: Literal["coo", "csr"] = "coo",
+    storage_options: Mapping[str, Any] | None = None,
+    cache_dir: _types.StrPath | None = None,
+    cache_size: int | str = DEFAULT_CACHE_SIZE,
 ) -> Any:
     """One field as a lazy Dask array, of sparse chunks or, for a dense field, ndarrays.
 
@@ -164,13 +167,24 @@ def load(
         path: As for `spmap.open`, or an open Dataset.
         field: Default: the only field, or else "x".
         chunks: The samples in a chunk. Default: about Dask's "array.chunk-size" in bytes.
-        verify, io: As for `spmap.open`.
+        verify, io, storage_options, cache_dir, cache_size: As for `spmap.open`.
         chunk_type: "coo" gives pydata's `sparse.COO`, of any rank. "csr" gives what scanpy takes:
             SciPy's `csr_matrix`, without stored zeros, and with 16-bit floats as float32.
     """
     if chunk_type not in CHUNK_TYPES:
         raise make_error(ValueError, f"chunk_type must be 'coo' or 'csr', not {chunk_type!r}")
-    data = path if isinstance(path, _dataset.Dataset) else _dataset.open(path, verify=verify, io=io)
+    data = (
+        path
+        if isinstance(path, _dataset.Dataset)
+        else _dataset.open(
+            path,
+            verify=verify,
+            io=io,
+            storage_options=storage_options,
+            cache_dir=cache_dir,
+            cache_size=cache_size,
+        )
+    )
     if field is None:
         field = next(iter(data.fields)) if len(data.fields) == 1 else "x"
     return to_dask(data[field], chunks, chunk_type)

@@ -39,7 +39,7 @@ class Unsupported(Exception):
 
 
 class UploadGone(Exception):
-    """The store no longer knows the upload in parts, as after a completion whose answer was lost."""
+    """The store no longer knows the upload, as after a completion whose answer was lost."""
 
 
 def _code_of(error: BaseException) -> str:
@@ -90,7 +90,9 @@ class S3Object:
         if not self.key:
             return None
         try:
-            answer = await self._request("get_object", size_bytes, Range=f"bytes=0-{size_bytes - 1}")
+            answer = await self._request(
+                "get_object", size_bytes, Range=f"bytes=0-{size_bytes - 1}"
+            )
         except Exception as error:
             if status_of(error) == 404 and _code_of(error) != "NoSuchBucket":
                 return None
@@ -127,10 +129,14 @@ class S3Object:
             return await self.put_part(upload, number, content)
 
         numbers = range(1, -(-size_bytes // part_bytes) + 1)
-        await self.join_parts(upload, await in_parallel(put_part, numbers, _PARTS_AT_ONCE), condition)
+        await self.join_parts(
+            upload, await in_parallel(put_part, numbers, _PARTS_AT_ONCE), condition
+        )
 
     async def put_part(self, upload: str, number: int, content: bytes) -> dict[str, Any]:
-        answer = await self._request("upload_part", UploadId=upload, PartNumber=number, Body=content)
+        answer = await self._request(
+            "upload_part", UploadId=upload, PartNumber=number, Body=content
+        )
         chosen = self._filesystem.s3_additional_kwargs.get("ChecksumAlgorithm")
         kept = ("ETag", f"Checksum{chosen}")
         return {"PartNumber": number} | {key: answer[key] for key in kept if key in answer}
@@ -139,7 +145,10 @@ class S3Object:
         self, upload: str, parts: list[dict[str, Any]], condition: Condition
     ) -> None:
         await self._commit(
-            "complete_multipart_upload", condition, UploadId=upload, MultipartUpload={"Parts": parts}
+            "complete_multipart_upload",
+            condition,
+            UploadId=upload,
+            MultipartUpload={"Parts": parts},
         )
 
     async def abort_parts(self, upload: str) -> None:
@@ -165,7 +174,9 @@ class S3Object:
                 raise Unsupported from None
             if failure_of(error) == StoreFailure.temporary or (status and not earlier):
                 raise
-            cause = f"an attempt got no clear answer, and the last one {code or type(error).__name__}"
+            cause = (
+                f"an attempt got no clear answer, and the last one {code or type(error).__name__}"
+            )
             raise StoreError(StoreFailure.temporary, cause) from None
 
     async def _request(
@@ -211,7 +222,7 @@ class S3Object:
             async with deadline:
                 note_progress()
                 call = getattr(await self._filesystem.get_s3(self._bucket), method)
-                # This adds the user's `s3_additional_kwargs`, and drops what the call does not take.
+                # This adds `s3_additional_kwargs`, and drops what the call does not take.
                 answer = await call(**self._filesystem._get_s3_method_kwargs(call, given))
                 if most_read_bytes:
                     answer["Body"] = await _read_start(answer["Body"], most_read_bytes)

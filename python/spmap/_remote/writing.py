@@ -77,9 +77,14 @@ def _on_s3(
 
         return await in_parallel(for_one, names, _SMALL_REQUESTS_AT_ONCE)
 
-    limit_s = timeout_s * (1 if cleans_up else _LONGEST_SILENCE)
-    results: list[Any] = session.run(names[0], for_all, retry=False, limit_s=limit_s)
+    limits = _cleanup_limits(session) if cleans_up else {"limit_s": _LONGEST_SILENCE * timeout_s}
+    results: list[Any] = session.run(names[0], for_all, retry=False, **limits)
     return results
+
+
+def _cleanup_limits(session: Session) -> dict[str, Any]:
+    """The cancellation that is the reason to clean up must not cancel that too."""
+    return {"limit_s": _CLEANUP_SHARE * session.timeout_s, "watch": lambda: None}
 
 
 def _refuse_if_read_only(session: Session, name: str) -> None:
@@ -279,7 +284,11 @@ def remove(session: Session, names: list[str]) -> None:
         return
     for name in names:
         with contextlib.suppress(FileNotFoundError):
-            session.call(name, "rm_file")
+            session.run(
+                name,
+                lambda filesystem, path, _: filesystem.rm_file(path),
+                **_cleanup_limits(session),
+            )
 
 
 def remove_unused_shards(session: Session, folder: str, chosen: list[str]) -> None:

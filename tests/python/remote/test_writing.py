@@ -109,7 +109,7 @@ def test_storage_options_alone_are_enough_and_are_never_stored(bucket, monkeypat
     assert len(spmap.cached(bucket.url("c.spmap"), lambda: rows(0, 3), **given)) == 3
     assert spmap.open(bucket.url("data"), **given)["x"].category_names == ["a", "b"]
     assert spmap.open(bucket.url("a.spmap"), **given)["y"][:].tolist() == [3, 4]
-    for key in bucket.keys():
+    for key in sorted(bucket.keys()):
         assert not any(secret.encode() in key.encode() + bucket.read(key) for secret in SECRETS)
 
 
@@ -138,7 +138,7 @@ def test_nor_do_they_when_their_writers_overlap(bucket):
     bucket.proxy.inject(lambda _: write(bucket.url("b"), 0, 3), times=1, when=is_file)
     with pytest.raises(IsADirectoryError):
         spmap.save(bucket.url("b"), rows(5, 8))
-    assert "b" not in bucket.keys()
+    assert "b" not in sorted(bucket.keys())
     assert stored(bucket.url("b")) == numbers((3,))
 
 

@@ -9,7 +9,6 @@ import spmap.dask
 from remote.writers import append, is_commit, numbers, stored, unlisted
 
 
-
 def counting(first, end, chunk):
     return dask.array.arange(first, end, chunks=chunk)
 
@@ -56,5 +55,7 @@ def test_workers_in_other_processes_get_the_storage_options(bucket, monkeypatch)
     settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2}
     with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster):
         for first in (0, 50):
-            spmap.dask.save(bucket.url("data"), counting(first, first + 50, 5), append=True, **given)
+            spmap.dask.save(
+                bucket.url("data"), counting(first, first + 50, 5), append=True, **given
+            )
     assert spmap.open(bucket.url("data"), **given)["x"][:].tolist() == numbers((100,))

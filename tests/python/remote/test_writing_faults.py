@@ -120,13 +120,13 @@ def test_a_store_without_conditions_is_found_out_before_any_work(bucket, fault, 
     for end in (3, 5):
         write(bucket.url("data"), 0, end)
     spmap.save(bucket.url("a.spmap"), rows(0, 5))
-    before = {key: bucket.read(key) for key in bucket.keys()}
+    before = {key: bucket.read(key) for key in sorted(bucket.keys())}
     with pytest.raises(ValueError, match=f"cannot append .*{reason}"):
         spmap.Writer(bucket.url("data"), append=True)
     for key in ("data", "a.spmap"):
         with pytest.raises(ValueError, match=f"cannot update .*{reason}"):
             spmap.update(bucket.url(key), {"y": np.zeros(5)})
-    assert {key: bucket.read(key) for key in bucket.keys()} == before
+    assert {key: bucket.read(key) for key in sorted(bucket.keys())} == before
     assert stored(bucket.url("data")) == numbers((5,))
 
 
@@ -175,7 +175,7 @@ def test_a_signal_during_an_upload_does_not_stand_in_the_way_of_the_next_append(
     bucket.proxy.inject("stall", when=is_in_second_shard)
     with subprocess.Popen([sys.executable, "-c", WRITER, url], stderr=subprocess.PIPE) as writer:
         try:
-            assert is_stalled.wait(60)
+            assert is_stalled.wait(40)
             writer.send_signal(sent)
             assert writer.wait(60) == -sent
         finally:

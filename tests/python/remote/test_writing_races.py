@@ -11,7 +11,6 @@ import spmap
 from remote.writers import append, is_commit, numbers, rows, stored, unlisted, write
 
 
-
 def before_commit(bucket, action):
     """Runs it while the next commit is on its way to the server."""
     bucket.proxy.inject(lambda _: action(), times=1, when=is_commit)

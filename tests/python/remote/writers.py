@@ -38,7 +38,9 @@ def is_shard_upload(request):
 def unlisted(bucket, key):
     """The objects in the dataset's folder that its manifest does not name."""
     manifest = bucket.read(f"{key}/MANIFEST") + b"MANIFEST"
-    return [each for each in bucket.keys() if each.rpartition("/")[2].encode() not in manifest]
+    return [
+        each for each in sorted(bucket.keys()) if each.rpartition("/")[2].encode() not in manifest
+    ]
 
 
 def unfinished_uploads(bucket):
