@@ -6,7 +6,6 @@ import stat
 
 import fsspec
 import numpy as np
-import pandas as pd
 import pytest
 import scipy.sparse
 
@@ -18,6 +17,7 @@ from remote.writers import (
     is_shard_upload,
     numbers,
     rows,
+    shared_client,  # noqa: F401
     stored,
     unfinished_uploads,
     unlisted,
@@ -36,13 +36,15 @@ def test_a_file_has_the_bytes_of_a_local_one(bucket):
     assert unfinished_uploads(bucket) == []
 
 
-def test_a_large_file_goes_up_in_parts(bucket):
+def test_a_large_file_goes_up_in_parts(bucket, tmp_path):
     values = np.arange(2_300_000)
     spmap.save(bucket.url("big.spmap"), values)
     assert sum("partNumber" in each.query for each in bucket.proxy.requests) == 3
     assert bucket.read("big.spmap") == spmap.serialize(values)
-    spmap.update(bucket.url("big.spmap"), attrs={"a": 1})
-    assert bucket.read("big.spmap") == spmap.serialize(values, attrs={"a": 1})
+    spmap.save(tmp_path / "big.spmap", values)
+    for path in (bucket.url("big.spmap"), tmp_path / "big.spmap"):
+        spmap.update(path, attrs={"a": 1})
+    assert bucket.read("big.spmap") == (tmp_path / "big.spmap").read_bytes()
     assert (bucket.keys(), unfinished_uploads(bucket)) == (["big.spmap"], [])
 
 
@@ -70,10 +72,10 @@ def test_appends_and_updates_give_what_they_give_on_a_disk(bucket, tmp_path):
         for kinds in ("ab", "cb"):
             with spmap.Writer(path, append=True, column_names={"x": names}) as writer:
                 writer.set_column_data("x", {"kind": np.full(50, ord(kinds[0]))})
-                writer.extend({"x": MATRIX, "kind": pd.Categorical(list(kinds) * 150)})
+                writer.extend({"x": MATRIX, "kind": spmap.categorical(list(kinds) * 150)})
         spmap.update(path, {"y": np.arange(600)}, attrs={"step": 1})
         with spmap.Writer(path, append=True) as writer:
-            writer.extend({"x": MATRIX[:2], "kind": pd.Categorical(["d", "a"]), "y": [7, 8]})
+            writer.extend({"x": MATRIX[:2], "kind": spmap.categorical(["d", "a"]), "y": [7, 8]})
     data = spmap.open(bucket.url("data"))
     assert data.digest == spmap.open(tmp_path / "data").digest
     assert data["kind"].category_names == list("abcd")
@@ -105,7 +107,7 @@ def test_storage_options_alone_are_enough_and_are_never_stored(bucket, monkeypat
     spmap.update(bucket.url("a.spmap"), {"y": [3, 4]}, **given)
     for kind in "ab":
         with spmap.Writer(bucket.url("data"), append=True, **given) as writer:
-            writer.extend({"x": pd.Categorical([kind])})
+            writer.extend({"x": spmap.categorical([kind])})
     assert len(spmap.cached(bucket.url("c.spmap"), lambda: rows(0, 3), **given)) == 3
     assert spmap.open(bucket.url("data"), **given)["x"].category_names == ["a", "b"]
     assert spmap.open(bucket.url("a.spmap"), **given)["y"][:].tolist() == [3, 4]

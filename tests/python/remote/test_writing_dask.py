@@ -6,7 +6,14 @@ import pytest
 
 import spmap
 import spmap.dask
-from remote.writers import append, is_commit, numbers, stored, unlisted
+from remote.writers import (
+    append,
+    is_commit,
+    numbers,
+    shared_client,  # noqa: F401
+    stored,
+    unlisted,
+)
 
 
 def counting(first, end, chunk):

@@ -17,6 +17,7 @@ from remote.writers import (
     is_shard_upload,
     numbers,
     rows,
+    shared_client,  # noqa: F401
     stored,
     unfinished_uploads,
     unlisted,

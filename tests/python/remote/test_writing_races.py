@@ -4,11 +4,19 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 import spmap
-from remote.writers import append, is_commit, numbers, rows, stored, unlisted, write
+from remote.writers import (
+    append,
+    is_commit,
+    numbers,
+    rows,
+    shared_client,  # noqa: F401
+    stored,
+    unlisted,
+    write,
+)
 
 
 def before_commit(bucket, action):
@@ -51,7 +59,7 @@ def test_new_categories_are_renumbered(bucket):
 
     def add(*kinds):
         with spmap.Writer(url, append=True) as writer:
-            writer.extend({"x": pd.Categorical(kinds)})
+            writer.extend({"x": spmap.categorical(kinds)})
 
     add("a")
     before_commit(bucket, lambda: add("b", "a"))
@@ -134,13 +142,13 @@ def test_shards_that_were_removed_meanwhile_are_not_committed(bucket):
 
 
 APPENDER = """
-import sys, pandas, spmap
+import sys, spmap
 url, number, appends = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 print(flush=True), input()
 for i in range(appends):
     with spmap.Writer(url, append=True) as writer:
         own = 100 * number + i
-        writer.extend({"x": [own, own], "kind": pandas.Categorical([f"k{own}", "all"])})
+        writer.extend({"x": [own, own], "kind": spmap.categorical([f"k{own}", "all"])})
 """
 
 

@@ -1,8 +1,18 @@
 """What the tests of writing to a store share."""
 
 import numpy as np
+import pytest
 
 import spmap
+from spmap._remote import Places
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shared_client(client_environment):
+    """Making a client for S3 takes longer than most writes, and calls share one that is in use."""
+    places = Places()
+    places.locate(places.name("s3://bucket"))
+    yield
 
 
 def rows(first, end):
