@@ -54,7 +54,8 @@ def samples_in_chunk(field: Field) -> int:
 def _identity(field: Field) -> bytes:
     try:
         return pickle.dumps(field)
-    except TypeError:  # A restored buffer has no pickle, but threads can read it.
+    except (TypeError, pickle.PicklingError, AttributeError):
+        # A restored buffer has no pickle, nor has a lambda in storage_options. Threads need none.
         return uuid.uuid4().bytes
 
 

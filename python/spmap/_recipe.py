@@ -59,9 +59,10 @@ def _key_of_files(opening: Recipe) -> Hashable:
     local, places = opening.arguments[:5], opening.arguments[5:]
     try:
         found = [os.stat(path) for path, _ in local[0] if not (places and "://" in path)]
-    except OSError:
+        access = pickle.dumps(places)
+    except (OSError, pickle.PicklingError, AttributeError):  # Dask can send a lambda in options.
         return id(opening)
-    return repr(local), pickle.dumps(places), *((each.st_ino, each.st_ctime_ns) for each in found)
+    return repr(local), access, *((each.st_ino, each.st_ctime_ns) for each in found)
 
 
 def make(recipe: Recipe) -> tuple[_core.Dataset, list[Made]]:

@@ -24,7 +24,7 @@ def expand(session: Session, name: str) -> list[str]:
         (n for n, level in enumerate(levels) if _MAGIC.search(level) and (n or not address.is_web)),
         None,
     )
-    if first is None or session.call(name, "exists"):
+    if first is None or _exists(session, name):
         return [name]
     if "**" in levels:
         cause = "a glob cannot have **; use one * for each level, or a list"
@@ -40,6 +40,13 @@ def expand(session: Session, name: str) -> list[str]:
         cause = "no such file, and no file matches it"
         raise numbered_error(FileNotFoundError, errno.ENOENT, cause, name)
     return list(dict.fromkeys(matches))
+
+
+def _exists(session: Session, name: str) -> bool:
+    try:
+        return bool(session.call(name, "exists"))
+    except PermissionError:  # S3 says so of a missing key to one who may list only some prefixes.
+        return False
 
 
 def _matches(session: Session, folder: str, pattern: str) -> list[tuple[str, bool]]:

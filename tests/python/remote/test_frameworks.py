@@ -26,7 +26,7 @@ local = spmap.open(path)
 
 @pytest.fixture
 def run(bucket, tmp_path):
-    """Runs a script that has `remote()` and `local`. No secret may be in what it prints or keeps."""
+    """Runs a script that has `remote()` and `local`. It must print and keep no secret."""
     path = write_study(tmp_path / "study", shard_size="80kB")
     url, kept = bucket.upload(path), tmp_path / "kept"
     kept.mkdir()
@@ -126,7 +126,8 @@ def test_tensorflow_and_keras(run, bucket):
 
         def waiting_iterator(pause_s):
             data = spmap.open("slow://slow", storage_options={"pause_s": pause_s}, cache_size=0)
-            first, rest = (each.to_tensorflow(32, x="x") for each in (local.subset(slice(32)), data))
+            first = local.subset(slice(32)).to_tensorflow(32, x="x")
+            rest = data.to_tensorflow(32, x="x")
             is_waiting.clear()
             next(batches := iter(first.concatenate(rest).prefetch(2)))
             is_waiting.wait()

@@ -119,6 +119,12 @@ def test_a_glob_sees_new_objects_and_its_pickle_does_not(bucket, study):
     assert len(pickle.loads(pickle.dumps(first))) == SAMPLES
 
 
+def test_a_glob_needs_no_right_to_ask_for_its_own_name(bucket, study):
+    bucket.upload(study, "p-1")
+    bucket.proxy.inject(403, when=lambda request: "%2A" in request.path)
+    assert len(spmap.open(bucket.url("p-*"))) == SAMPLES and bucket.proxy.faults
+
+
 def test_a_file_system_in_memory(study, folder, tmp_path):
     memory, root = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
     memory.put(str(study), f"{root}/a.spmap")
