@@ -33,7 +33,7 @@ async def read_range(filesystem: Filesystem, path: str, request: RangeRequest) -
     try:
         if not filesystem.is_async:
             request.append(await filesystem.on_thread(_read_blocking, inner, path, start, end))
-        elif get := streaming_get(type(inner)):
+        elif get := streaming_get(inner.__class__):
             # A server may give less than it is asked for, and say so.
             while start < end:
                 start = await get(inner, path, _Wanted(start, end, request.append))

@@ -27,7 +27,9 @@ class Client(Protocol):
 
 
 class _Loop(asyncio.SelectorEventLoop):
-    def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> Any:
+    def run_in_executor(  # type: ignore[override]
+        self, executor: Any, func: Callable[..., Any], *args: Any
+    ) -> Any:
         """On a daemon thread. Python would wait at exit for an executor's, even a stalled one."""
         if executor is not None:
             return super().run_in_executor(executor, func, *args)
