@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <new>
 #include <utility>
@@ -17,6 +18,8 @@ namespace {
 
 constexpr std::uint64_t kSectorChunkBytes = 8 << 20;
 constexpr std::size_t kLeastIdleChunks = 4;
+constexpr std::size_t kKeptIdleChunks = 40;
+std::atomic<int> keepers_of_idle_chunks = 0;
 
 std::byte* map_sectors(std::uint64_t size_bytes) {
   void* data =
@@ -70,6 +73,11 @@ class SectorArena {
     return (chunks - std::min(chunks, kUncountedChunks)) * kSectorChunkBytes;
   }
 
+  static void trim() noexcept {
+    const std::lock_guard lock(process_mutex<SectorArena>());
+    of_this_process().unmap_surplus();
+  }
+
  private:
   explicit SectorArena(const SectorArena* of_parent) : of_parent_(of_parent) {}
 
@@ -80,7 +88,6 @@ class SectorArena {
     return *arena;
   }
 
-  /// As many chunks stay idle as are in use, so that a window's memory serves a later window.
   static void give_back(std::byte* chunk) noexcept {
     const std::lock_guard lock(process_mutex<SectorArena>());
     SectorArena& arena = of_this_process();
@@ -88,9 +95,13 @@ class SectorArena {
     arena.first_idle_ = chunk;
     ++arena.idle_count_;
     --arena.chunks_in_use_;
-    while (arena.idle_count_ > std::max(kLeastIdleChunks, arena.chunks_in_use_)) {
-      munmap(arena.take_idle(), kSectorChunkBytes);
-    }
+    arena.unmap_surplus();
+  }
+
+  /// As many chunks stay idle as are in use, so that a window's memory serves a later window.
+  void unmap_surplus() noexcept {
+    const std::size_t least = keepers_of_idle_chunks > 0 ? kKeptIdleChunks : kLeastIdleChunks;
+    while (idle_count_ > std::max(least, chunks_in_use_)) munmap(take_idle(), kSectorChunkBytes);
   }
 
   std::byte* take_idle() noexcept {
@@ -120,6 +131,12 @@ std::shared_ptr<std::byte> allocate_sectors(std::uint64_t size_bytes) {
   const std::uint64_t mapped_bytes = size_bytes + kSectorBytes;
   return owned_by_this_process(map_sectors(mapped_bytes),
                                [mapped_bytes](std::byte* data) { munmap(data, mapped_bytes); });
+}
+
+IdleSectorsKept::IdleSectorsKept() noexcept { ++keepers_of_idle_chunks; }
+
+IdleSectorsKept::~IdleSectorsKept() {
+  if (--keepers_of_idle_chunks == 0) SectorArena::trim();
 }
 
 std::uint64_t pinned_sector_bytes() { return SectorArena::pinned_bytes(); }

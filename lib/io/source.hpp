@@ -115,9 +115,10 @@ class Source {
   /// Whether it reads from a store. It is then uncached, and a read may take a hundred times as
   /// long as a disk's.
   virtual bool is_remote() const noexcept { return false; }
-  /// Only for a remote source, whose bytes in these ranges have failed a checksum. It will fetch
-  /// them anew. An error (corrupt) if the reason is that the file was replaced.
-  virtual void distrust(std::span<const ByteRange> /*ranges*/) const {}
+  /// Says that the bytes of these ranges have failed a checksum. True if reading them again may
+  /// help: a remote source then fetches them anew, unless it has just done so. An error (corrupt)
+  /// if the reason is that the file was replaced.
+  virtual bool distrust(std::span<const ByteRange> /*ranges*/) const { return false; }
   /// Only for a remote source: the same file, as the store has it now.
   virtual std::shared_ptr<const Source> without_cache() const { return nullptr; }
 

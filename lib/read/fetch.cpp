@@ -321,13 +321,13 @@ void Fetcher::verify_read_or_fetch_anew(std::span<const Run> runs,
       return verify_read(runs, reads);
     } catch (const Error&) {
       const Block* const block = std::exchange(failed_piece_.block, nullptr);
-      if (block == nullptr || !source.is_remote()) throw;
+      if (block == nullptr) throw;
       const std::uint64_t offset = failed_piece_.number << block->file_.piece_shift;
       const SourceRange piece = block->pieces_of(offset, 1);
       const SourceRange checksum = block->checksums_of(offset, 1);
-      source.distrust(
+      const bool is_news = source.distrust(
           std::array{ByteRange{piece.first, piece.end}, ByteRange{checksum.first, checksum.end}});
-      if (std::exchange(distrusted_end, piece.end) >= piece.end) throw;
+      if (!is_news || std::exchange(distrusted_end, piece.end) >= piece.end) throw;
       waiting_ = {};
     }
   }

@@ -121,15 +121,11 @@ void FileReader::read_metadata(const Source& source) try {
   header_ = parse_header(bytes, source.size_bytes());
   bytes.resize(header_.metadata_size);
   source.read(header_.metadata_offset, bytes);
-  for (int tries = 1; Digest::of(bytes) != header_.digest; ++tries) {
-    if (source.is_remote()) {
-      source.distrust(std::array{ByteRange{header_.metadata_offset, header_.file_size}});
-      if (tries == 1) {
-        source.read(header_.metadata_offset, bytes);
-        continue;
-      }
+  while (Digest::of(bytes) != header_.digest) {
+    if (!source.distrust(std::array{ByteRange{header_.metadata_offset, header_.file_size}})) {
+      fail(ErrorCode::corrupt, "the metadata is damaged: its checksum does not match");
     }
-    fail(ErrorCode::corrupt, "the metadata is damaged: its checksum does not match");
+    source.read(header_.metadata_offset, bytes);
   }
   metadata_ = decode_metadata(bytes);
   check_metadata(metadata_, header_);

@@ -204,25 +204,29 @@ fs::path RangeCache::path_of(const FileContent& file, std::uint64_t byte) const 
 }
 
 ByteRange RangeCache::missing(const FileContent& file, ByteRange range) const {
-  const std::optional<File> segment = open_private(path_of(file, range.first), O_RDONLY);
-  if (!segment) return range;
-  const std::vector<PageEntry> entries = read_entries(segment, range);
+  const std::vector<PageEntry> entries =
+      read_entries(open_private(path_of(file, range.first), O_RDONLY), range);
   const auto first = std::ranges::find(entries, 0) - entries.begin();
   const auto end = entries.rend() - std::find(entries.rbegin(), entries.rend(), 0);
-  if (first < end) {
-    return {range.first + static_cast<std::uint64_t>(first) * kCachePageBytes,
-            std::min(range.end, range.first + static_cast<std::uint64_t>(end) * kCachePageBytes)};
-  }
+  if (first >= end) return {};
+  return {range.first + static_cast<std::uint64_t>(first) * kCachePageBytes,
+          std::min(range.end, range.first + static_cast<std::uint64_t>(end) * kCachePageBytes)};
+}
+
+bool RangeCache::prepare_read(const FileContent& file, ByteRange range) const {
+  const std::optional<File> segment = open_private(path_of(file, range.first), O_RDONLY);
+  const std::vector<PageEntry> entries = read_entries(segment, range);
+  if (!segment || std::ranges::count(entries, 0) != 0) return false;
   note_use(*segment);
   for_each_run_of_slots(entries, [&](std::size_t start, std::size_t stop) {
     posix_fadvise(segment->descriptor(), static_cast<off_t>(offset_in(entries[start])),
                   static_cast<off_t>((stop - start) * kCachePageBytes), POSIX_FADV_WILLNEED);
   });
-  return {};
+  return true;
 }
 
-bool RangeCache::read(const FileContent& file, std::uint64_t first,
-                      std::span<std::byte> into) const {
+bool RangeCache::read(const FileContent& file, std::uint64_t first, std::span<std::byte> into,
+                      bool checks_hashes) const {
   // Hashed while they are still in the CPU's cache.
   constexpr std::size_t kStepPages = 64;
   const std::optional<File> segment = open_private(path_of(file, first), O_RDONLY);
@@ -236,6 +240,7 @@ bool RangeCache::read(const FileContent& file, std::uint64_t first,
       is_whole =
           system_calls().pread(segment->descriptor(), part.data(), part.size(),
                                static_cast<off_t>(offset_in(entries[page]))) == std::ssize(part);
+      if (!checks_hashes) page = stop;
       for (; is_whole && page < stop; ++page) {
         is_whole =
             (entries[page] & ~kSlotMask) ==

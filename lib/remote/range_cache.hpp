@@ -45,11 +45,13 @@ class RangeCache {
   /// False for a while after a write has failed, as on a full disk.
   bool takes_writes() const noexcept;
 
-  /// From the first page of `range` that it lacks to the last. If it lacks none, the result is
-  /// empty, and the disk starts reading them.
+  /// From the first page of `range` that it lacks to the last.
   ByteRange missing(const FileContent& file, ByteRange range) const;
-  /// False unless it has all of these bytes, as they were written.
-  bool read(const FileContent& file, std::uint64_t first, std::span<std::byte> into) const;
+  /// Whether it has all of them. If so, they count as used, and the disk starts reading them.
+  bool prepare_read(const FileContent& file, ByteRange range) const;
+  /// False unless it has all of these bytes, and with `checks_hashes` as they were written.
+  bool read(const FileContent& file, std::uint64_t first, std::span<std::byte> into,
+            bool checks_hashes) const;
   void write(const FileContent& file, std::uint64_t first, std::span<const std::byte> bytes) const;
   /// Removes the segment with this byte. False if it was not there.
   bool forget(const FileContent& file, std::uint64_t byte) const;

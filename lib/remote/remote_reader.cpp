@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "core/fail.hpp"
-#include "io/sector_memory.hpp"
 #include "remote/transfers.hpp"
 
 namespace spmap::detail {
@@ -57,7 +56,7 @@ class RemoteReader::Dispatcher {
     std::unique_lock lock(mutex_);
     const auto ask_again = [&] {
       wanted->state = RangeState::waiting;
-      wanted->urgent = true;
+      wanted->manner.urgent = true;
       add_locked(reader, wanted);
       doorbell_->ring();
     };
@@ -80,7 +79,7 @@ class RemoteReader::Dispatcher {
         wanted->state = RangeState::done;
         changed_.notify_all();
       } else {
-        wanted->skips_cache = ++misses > 1;
+        wanted->manner.skips_cache = ++misses > 1;
         ask_again();
       }
     }
@@ -90,7 +89,8 @@ class RemoteReader::Dispatcher {
   static bool read_from_cache(const WantedRange& wanted) noexcept try {
     const RemoteFile& file = *wanted.file;
     return file.cache->read(file.content.value(), wanted.range.first,
-                            {wanted.into.get(), wanted.range.size()});
+                            {wanted.into.get(), wanted.range.size()},
+                            !wanted.manner.is_verified_later);
   } catch (const std::exception&) {
     return false;
   }
@@ -172,13 +172,15 @@ class RemoteReader::Dispatcher {
 /// The pages around a range, as one wanted range for each segment.
 class RemoteReader::Read final : public PendingRead {
  public:
-  /// Requests may be widened within `around`.
+  /// Requests may be widened within `around`, or if whole files are read within the file.
   Read(std::shared_ptr<RemoteReader> reader, const std::shared_ptr<const RemoteFile>& file,
-       ByteRange range, ByteRange around, bool urgent, bool skips_cache = false)
+       ByteRange range, ByteRange around, WantedRange::Manner manner)
       : reader_(std::move(reader)), skipped_bytes_(range.first % kCachePageBytes) {
     const std::uint64_t size_bytes = file->content.value().size_bytes;
     const ByteRange pages = whole_pages_of(range, size_bytes);
-    around = whole_pages_of(around.joined(range), size_bytes);
+    const std::weak_ptr<const void> whole_read = reader_->whole_files_read();
+    around = whole_read.expired() ? whole_pages_of(around.joined(range), size_bytes)
+                                  : ByteRange{0, size_bytes};
     memory_ = allocate_sectors(whole_pages_of(pages, UINT64_MAX).size());
     for (std::uint64_t first = pages.first; first < pages.end; first = parts_.back()->range.end) {
       const std::uint64_t start = first - first % kSegmentBytes;
@@ -188,10 +190,10 @@ class RemoteReader::Read final : public PendingRead {
       part->range = pages.within(segment);
       part->surroundings = around.within(segment);
       part->into = {memory_, memory_.get() + (first - pages.first)};
-      part->urgent = urgent;
-      part->skips_cache = skips_cache;
-      if (file->cache != nullptr && !skips_cache &&
-          file->cache->missing(file->content.value(), part->range).empty()) {
+      part->whole_read = whole_read;
+      part->manner = manner;
+      if (file->cache != nullptr && !manner.skips_cache &&
+          file->cache->prepare_read(file->content.value(), part->range)) {
         part->state = RangeState::cached;
       } else {
         reader_->dispatcher_->get().add(*reader_, part);
@@ -237,7 +239,7 @@ class RemoteReader::FileSource final : public Source {
     std::vector<std::shared_ptr<PendingRead>> pending;
     for (const auto& [offset, into] : reads) {
       const ByteRange range{offset, offset + into.size()};
-      pending.push_back(start(range, tail_.contains(range) ? tail_ : range, true));
+      pending.push_back(start(range, tail_.contains(range) ? tail_ : range, {.urgent = true}));
     }
     for (std::size_t i = 0; i < reads.size(); ++i) {
       std::copy_n(pending[i]->wait(), reads[i].into.size(), reads[i].into.data());
@@ -251,7 +253,8 @@ class RemoteReader::FileSource final : public Source {
                                           bool urgent) const override {
     constexpr std::uint64_t kBytesPerSpareByte = 25;
     reader_->spare_bytes_ += static_cast<std::int64_t>(range.size() / kBytesPerSpareByte);
-    return start(range, reader_->expects_whole_reads() ? block : range, urgent);
+    return start(range, reader_->expects_whole_reads() ? block : range,
+                 {.urgent = urgent, .is_verified_later = true});
   }
 
   bool may_read_spare(std::uint64_t size_bytes) const noexcept override {
@@ -261,14 +264,19 @@ class RemoteReader::FileSource final : public Source {
     return true;
   }
 
-  void distrust(std::span<const ByteRange> ranges) const override {
+  bool distrust(std::span<const ByteRange> ranges) const override {
     for (const ByteRange range : file_->cache != nullptr ? ranges : ranges.first(0)) {
       for (std::uint64_t byte = range.first - range.first % kSegmentBytes; byte < range.end;
            byte += kSegmentBytes) {
         file_->cache->forget(file_->content.value(), byte);
       }
     }
-    RemoteReader::Read(reader_, file_, {0, sizeof(Header)}, {}, true, true).wait();
+    if (last_distrusted_ == ranges[0].first) return false;
+    RemoteReader::Read(reader_, file_, {0, sizeof(Header)}, {},
+                       {.urgent = true, .skips_cache = true})
+        .wait();
+    last_distrusted_ = ranges[0].first;
+    return true;
   }
 
   std::shared_ptr<const Source> without_cache() const override {
@@ -286,12 +294,12 @@ class RemoteReader::FileSource final : public Source {
     const std::byte* bytes;
   };
 
-  std::shared_ptr<PendingRead> start(ByteRange range, ByteRange around, bool urgent) const {
+  std::shared_ptr<PendingRead> start(ByteRange range, ByteRange around,
+                                     WantedRange::Manner manner) const {
     if (range.end <= head_bytes_ || range.empty()) {
       return std::make_shared<ReadInHead>(head_.data() + std::min(range.first, head_bytes_));
     }
-    if (reader_->readers_of_whole_files_ > 0) around = {0, size_bytes()};
-    return std::make_shared<RemoteReader::Read>(reader_, file_, range, around, urgent);
+    return std::make_shared<RemoteReader::Read>(reader_, file_, range, around, manner);
   }
 
   std::shared_ptr<RemoteReader> reader_;
@@ -299,6 +307,7 @@ class RemoteReader::FileSource final : public Source {
   std::vector<std::byte> head_;
   std::uint64_t head_bytes_ = 0;
   ByteRange tail_;
+  mutable std::atomic<std::uint64_t> last_distrusted_ = UINT64_MAX;
 };
 
 RemoteReader::RemoteReader(RemoteOptions options)
@@ -318,7 +327,7 @@ std::vector<std::byte> RemoteReader::read_unknown(const std::string& url, ByteRa
   wanted->file = std::make_shared<const RemoteFile>(RemoteFile{url});
   wanted->range = range;
   wanted->into = allocate_sectors(whole_pages_of({0, range.size()}, UINT64_MAX).size());
-  wanted->urgent = true;
+  wanted->manner.urgent = true;
   dispatcher_->get().add(*this, wanted);
   dispatcher_->get().await(*this, wanted);
   return {wanted->into.get(), wanted->into.get() + wanted->received_bytes};
@@ -365,9 +374,9 @@ std::shared_ptr<const Source> RemoteReader::open_listed(const std::string& url,
 
 std::shared_ptr<const Source> RemoteReader::open_known(RemoteFile file, std::uint64_t head_bytes) {
   const std::uint64_t size_bytes = file.content.value().size_bytes;
-  const ByteRange around{0, readers_of_whole_files_ > 0 ? size_bytes : 0};
   std::vector<std::byte> head(std::min(head_bytes, size_bytes));
-  Read read(shared_from_this(), std::make_shared<RemoteFile>(file), {0, head.size()}, around, true);
+  Read read(shared_from_this(), std::make_shared<RemoteFile>(file), {0, head.size()}, {},
+            {.urgent = true});
   std::copy_n(read.wait(), head.size(), head.data());
   file.header = header_in(file.url, head, size_bytes);
   return make_source(std::move(file), std::move(head));
@@ -386,15 +395,23 @@ std::shared_ptr<const Source> RemoteReader::make_source(RemoteFile file,
 }
 
 bool RemoteReader::expects_whole_reads() const noexcept {
-  return readers_of_whole_blocks_ > 0 || readers_of_whole_files_ > 0;
+  const std::lock_guard lock(process_mutex<RemoteReader>());
+  return !whole_blocks_read_.expired() || !whole_files_read_.expired();
+}
+
+std::weak_ptr<const void> RemoteReader::whole_files_read() const {
+  const std::lock_guard lock(process_mutex<RemoteReader>());
+  return whole_files_read_;
 }
 
 std::shared_ptr<const void> RemoteReader::expect_whole_reads(std::uint64_t size_bytes,
                                                              bool all_blocks) {
   if (!cache_ || !cache_->holds(size_bytes)) return nullptr;
-  std::atomic<int>& readers = all_blocks ? readers_of_whole_files_ : readers_of_whole_blocks_;
-  ++readers;
-  return {&readers, [self = shared_from_this()](std::atomic<int>* count) { --*count; }};
+  const std::lock_guard lock(process_mutex<RemoteReader>());
+  std::weak_ptr<const void>& known = all_blocks ? whole_files_read_ : whole_blocks_read_;
+  std::shared_ptr<const void> token = known.lock();
+  if (!token) known = token = std::make_shared<char>();
+  return token;
 }
 
 }  // namespace spmap::detail

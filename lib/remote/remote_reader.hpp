@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/threads.hpp"
+#include "io/sector_memory.hpp"
 #include "io/source.hpp"
 #include "remote/range_cache.hpp"
 #include "spmap/store.hpp"
@@ -38,7 +39,8 @@ class RemoteReader : public std::enable_shared_from_this<RemoteReader> {
 
   /// Announces that nearly all will be read of the blocks that are read at all, or with
   /// `all_blocks` of the files, and that this comes to `size_bytes`. If the cache holds that, then
-  /// while the result lives a request fetches the segment around its range.
+  /// while the result lives a request fetches the segment around its range, and with `all_blocks`
+  /// the rest of its file follows.
   std::shared_ptr<const void> expect_whole_reads(std::uint64_t size_bytes, bool all_blocks);
 
  private:
@@ -47,14 +49,17 @@ class RemoteReader : public std::enable_shared_from_this<RemoteReader> {
   class FileSource;
 
   bool expects_whole_reads() const noexcept;
+  std::weak_ptr<const void> whole_files_read() const;
   std::vector<std::byte> read_unknown(const std::string& url, ByteRange range);
   std::shared_ptr<const Source> open_known(RemoteFile file, std::uint64_t head_bytes);
   std::shared_ptr<const Source> make_source(RemoteFile file, std::vector<std::byte> head);
 
   RemoteOptions options_;
   std::optional<RangeCache> cache_;
-  std::atomic<int> readers_of_whole_blocks_ = 0;
-  std::atomic<int> readers_of_whole_files_ = 0;
+  IdleSectorsKept idle_memory_;
+  // What expect_whole_reads() has returned. Guarded by process_mutex<RemoteReader>().
+  std::weak_ptr<const void> whole_blocks_read_;
+  std::weak_ptr<const void> whole_files_read_;
   /// What reads may still take beyond their needs, to save later requests.
   std::atomic<std::int64_t> spare_bytes_ = 0;
   std::unique_ptr<ForkedAnew<Dispatcher>> dispatcher_;

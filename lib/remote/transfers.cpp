@@ -51,6 +51,11 @@ bool has_own_metadata(const Header& header, ByteRange range, std::span<const std
              header.digest;
 }
 
+/// If the cache keeps losing them, the surroundings would be fetched again for every read.
+bool may_widen(const RemoteFile& file) {
+  return file.cache->takes_writes() && file.widened_bytes < 2 * file.content.value().size_bytes;
+}
+
 }  // namespace
 
 /// One request for pages of a file, and those who wait for it. The client's callbacks own it.
@@ -68,7 +73,8 @@ struct Transfers::Transfer {
   Transfer& operator=(const Transfer&) = delete;
 
   bool is_wanted() const noexcept {
-    return !std::ranges::all_of(waiting, &std::weak_ptr<WantedRange>::expired);
+    return !whole_read.expired() ||
+           !std::ranges::all_of(waiting, &std::weak_ptr<WantedRange>::expired);
   }
 
   Transfers& owner;
@@ -76,6 +82,7 @@ struct Transfers::Transfer {
   ByteRange range;
   bool is_claimed;
   std::vector<std::weak_ptr<WantedRange>> waiting;
+  std::weak_ptr<const void> whole_read;  // Of a sweep.
   Array bytes;
 };
 
@@ -88,15 +95,17 @@ Transfers::Transfers(const RemoteOptions& options, const RangeCache* cache,
 Transfers::~Transfers() = default;
 
 void Transfers::add(const std::shared_ptr<WantedRange>& wanted) {
-  (wanted->urgent ? urgent_ : later_).push_back(wanted);
+  (wanted->manner.urgent ? urgent_ : later_).push_back(wanted);
 }
 
 bool Transfers::is_idle() const noexcept {
-  return client_.is_idle() && urgent_.empty() && later_.empty() && deferred_.empty();
+  return client_.is_idle() && urgent_.empty() && later_.empty() && deferred_.empty() &&
+         sweeps_.empty();
 }
 
 void Transfers::poll() {
   constexpr std::chrono::milliseconds kBetweenLooksAtClaims{5};
+  constexpr int kSweptAtOnce = 64;
   client_.poll();
   const Clock::time_point now = Clock::now();
   if (now >= next_look_at_claims_) {
@@ -114,46 +123,80 @@ void Transfers::poll() {
       if (wanted && !try_start(wanted, true)) deferred_.push_back({wanted, now});
     }
   }
+  // A few at a time, since looking through a long file that is cached would hold up the readers.
+  for (int i = 0; i < kSweptAtOnce && !sweeps_.empty() && client_.has_room(false); ++i) {
+    advance_sweep();
+  }
 }
 
-bool Transfers::joins_transfer(const std::shared_ptr<WantedRange>& wanted) {
+/// Null if no request that is under way has all of the range.
+Transfers::Transfer* Transfers::find_transfer(const RemoteFile& file, ByteRange range) const {
   const auto found = std::ranges::find_if(under_way_, [&](const Transfer* transfer) {
-    return transfer->file == wanted->file && transfer->range.contains(wanted->range);
+    return transfer->file.get() == &file && transfer->range.contains(range);
   });
-  if (found == under_way_.end()) return false;
-  (*found)->waiting.push_back(wanted);
-  return true;
+  return found == under_way_.end() ? nullptr : *found;
 }
 
 /// False if another process has claimed the range.
 bool Transfers::try_start(const std::shared_ptr<WantedRange>& wanted, bool heeds_claims) {
   const RemoteFile& file = *wanted->file;
-  if (!wanted->skips_cache && joins_transfer(wanted)) return true;
+  const bool skips_cache = wanted->manner.skips_cache;
+  if (Transfer* const transfer = skips_cache ? nullptr : find_transfer(file, wanted->range)) {
+    transfer->waiting.push_back(wanted);
+    return true;
+  }
   ByteRange range = wanted->range;
   bool is_claimed = false;
-  if (file.cache != nullptr && !wanted->skips_cache) {
+  if (file.cache != nullptr && !skips_cache) {
     const FileContent& content = file.content.value();
-    // If the cache keeps losing them, the surroundings would be fetched again for every read.
-    const bool widens = wanted->surroundings != range && file.cache->takes_writes() &&
-                        file.widened_bytes < 2 * content.size_bytes;
-    if (widens) range = range.joined(file.cache->missing(content, wanted->surroundings));
+    if (wanted->surroundings != range && may_widen(file)) {
+      range = range.joined(file.cache->missing(content, wanted->surroundings));
+    }
     is_claimed = file.cache->takes_writes() && claims_->try_claim(content, range);
     // Only after the claim, since its last holder may have just filled the cache.
-    if (file.cache->missing(content, wanted->range).empty()) {
+    if (file.cache->prepare_read(content, wanted->range)) {
       if (is_claimed) claims_->release(content, range);
       settle_(*wanted, WantedState::cached, {});
       return true;
     }
+    if (file.header && file.swept_for.expired() && !wanted->whole_read.expired()) {
+      file.swept_for = wanted->whole_read;
+      sweeps_.push_back({wanted->file, wanted->whole_read});
+    }
     if (!is_claimed && heeds_claims && file.cache->takes_writes()) return false;
     file.widened_bytes += range.size() - wanted->range.size();
   }
-  const auto transfer = std::make_shared<Transfer>(*this, wanted->file, range, is_claimed);
-  transfer->waiting.push_back(wanted);
-  if (file.content && range.end == file.content->size_bytes) ++range.end;
-  client_.start(
-      file.url, range, [transfer] { return transfer->is_wanted(); },
-      [this, transfer](StoreClient::Answer answer) { receive(transfer, std::move(answer)); });
+  start_transfer(wanted->file, range, is_claimed).waiting.push_back(wanted);
   return true;
+}
+
+/// Deals with one segment. What another process has claimed is left to that.
+void Transfers::advance_sweep() {
+  Sweep& sweep = sweeps_.front();
+  const RemoteFile& file = *sweep.file;
+  const FileContent& content = file.content.value();
+  if (sweep.whole_read.expired() || sweep.next == content.size_bytes || !may_widen(file)) {
+    return sweeps_.pop_front();
+  }
+  const ByteRange segment{sweep.next, std::min(sweep.next + kSegmentBytes, content.size_bytes)};
+  sweep.next = segment.end;
+  const ByteRange range = file.cache->missing(content, segment);
+  if (range.empty() || find_transfer(file, range) != nullptr ||
+      !claims_->try_claim(content, range)) {
+    return;
+  }
+  file.widened_bytes += range.size();
+  start_transfer(sweep.file, range, true).whole_read = sweep.whole_read;
+}
+
+Transfers::Transfer& Transfers::start_transfer(const std::shared_ptr<const RemoteFile>& file,
+                                               ByteRange range, bool is_claimed) {
+  const auto transfer = std::make_shared<Transfer>(*this, file, range, is_claimed);
+  if (file->content && range.end == file->content->size_bytes) ++range.end;
+  client_.start(
+      file->url, range, [transfer] { return transfer->is_wanted(); },
+      [this, transfer](StoreClient::Answer answer) { receive(transfer, std::move(answer)); });
+  return *transfer;
 }
 
 void Transfers::receive(const SharedTransfer& transfer, StoreClient::Answer answer) try {
@@ -233,6 +276,8 @@ void Transfers::fail_all(Transfer& transfer, const Error& error, bool is_store_d
               fmt::format("the {} is missing, though the manifest lists it", file.listed_as)));
   }
   fail_each(transfer.waiting, error);
+  std::erase_if(sweeps_,
+                [&](const Sweep& sweep) { return is_store_down || sweep.file.get() == &file; });
   if (!is_store_down) return;
   // Otherwise a reader would wait through the retries of all that are before it in the queue.
   fail_each(urgent_, error);

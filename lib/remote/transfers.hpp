@@ -31,8 +31,9 @@ struct RemoteFile {
   std::string_view listed_as{};
   bool allows_tail = false;
   const RangeCache* cache = nullptr;
-  /// What requests have fetched beyond their ranges. Only Transfers uses it.
+  /// What requests have fetched beyond their ranges. Only Transfers uses these two.
   mutable std::uint64_t widened_bytes = 0;
+  mutable std::weak_ptr<const void> swept_for{};
 };
 
 /// Whole pages of one segment, which a reader wants. Dropping it calls the fetch off.
@@ -45,13 +46,22 @@ struct WantedRange {
     failed,
   };
 
+  struct Manner {
+    bool urgent = false;
+    bool skips_cache = false;
+    /// The reader verifies the bytes, and reads them in another manner if they fail. So the cache
+    /// need not.
+    bool is_verified_later = false;
+  };
+
   std::shared_ptr<const RemoteFile> file;
   ByteRange range;
   /// What to fetch into the cache with it, if that lacks it.
   ByteRange surroundings;
+  /// If the cache lacks it, all of the file is fetched too, for as long as this lives.
+  std::weak_ptr<const void> whole_read;
   std::shared_ptr<std::byte> into;
-  bool urgent = false;
-  bool skips_cache = false;
+  Manner manner;
 
   // Set before the state.
   std::uint64_t received_bytes = 0;  ///< Of a file whose content is not known.
@@ -84,8 +94,18 @@ class Transfers {
     Clock::time_point since;
   };
 
+  /// The segments of a file from `next` on, which are fetched when nothing else is waiting.
+  struct Sweep {
+    std::shared_ptr<const RemoteFile> file;
+    std::weak_ptr<const void> whole_read;
+    std::uint64_t next = 0;
+  };
+
   bool try_start(const std::shared_ptr<WantedRange>& wanted, bool heeds_claims);
-  bool joins_transfer(const std::shared_ptr<WantedRange>& wanted);
+  Transfer* find_transfer(const RemoteFile& file, ByteRange range) const;
+  Transfer& start_transfer(const std::shared_ptr<const RemoteFile>& file, ByteRange range,
+                           bool is_claimed);
+  void advance_sweep();
   void receive(const SharedTransfer& transfer, StoreClient::Answer answer);
   void confirm_next(const std::shared_ptr<const RemoteFile>& file);
   void deliver(Transfer& transfer);
@@ -97,6 +117,7 @@ class Transfers {
   std::deque<std::weak_ptr<WantedRange>> urgent_;
   std::deque<std::weak_ptr<WantedRange>> later_;
   std::deque<Deferred> deferred_;
+  std::deque<Sweep> sweeps_;
   Clock::time_point next_look_at_claims_;
   std::vector<Transfer*> under_way_;
   /// A file is here while its header is being read again, with what has arrived since that began.
