@@ -7,6 +7,8 @@ import os
 import re
 from typing import Any, NamedTuple
 
+from .._errors import make_error
+
 _SCHEME = r"[A-Za-z0-9+_-]{2,}"
 _URL = re.compile(rf"((?:{_SCHEME}::)*)({_SCHEME})://(.*)", re.DOTALL)
 _LOCAL = re.compile(r"(?:file|local)://(?:localhost(?=/))?(.*)", re.DOTALL | re.IGNORECASE)
@@ -141,4 +143,4 @@ class Names:
         for end in ends:
             if access := self._accesses.get(name[:end]):
                 return Address(access, name[end:])
-        raise FileNotFoundError("it is not among the URLs that were given")
+        raise make_error(FileNotFoundError, "it is not among the URLs that were given")

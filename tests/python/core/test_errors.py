@@ -119,7 +119,8 @@ def test_the_package_raises_no_exception_without_the_parts():
         for node in ast.walk(ast.parse(file.read_text()))
         if isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call)
         if ast.unparse(node.exc.func).endswith("Error")
-        if ast.unparse(node.exc.func) != "AttributeError"
+        # A session turns a StoreError into an OSError before any caller sees it.
+        if ast.unparse(node.exc.func) not in ("AttributeError", "StoreError")
     ]
     assert bare == []
 
