@@ -14,6 +14,7 @@ from ._errors import make_error
 from ._feed import Names, Selection, listed
 from ._field import Field
 from ._loader import PaddedBatch
+from ._remote import is_url
 from ._types import Array, StrPath
 
 if TYPE_CHECKING:
@@ -144,6 +145,8 @@ class Batches(xgboost.DataIter):  # type: ignore[misc]
 def _checked_prefix(prefix: Any) -> str:
     if not isinstance(prefix, str | bytes | os.PathLike):
         raise make_error(TypeError, f"cache_prefix must be a path, not {prefix!r:.60}")
+    if is_url(prefix):
+        raise make_error(ValueError, "cache_prefix must be a local path, and no URL")
     path = os.fsdecode(prefix)
     if not os.path.isdir(folder := os.path.dirname(path) or "."):
         raise make_error(FileNotFoundError, "the folder of cache_prefix is missing", file=folder)

@@ -13,7 +13,7 @@ from .._dataset import Dataset
 from .._errors import make_error, warn_of_left_out
 from .._field import Field
 from .._loader import as_integer
-from .._remote import Places
+from .._remote import Places, is_url
 from .._schema import ANY_SIZE, dtype_name
 from .._types import Duplicates, Io, StrPath
 from .._write_options import size_in_bytes
@@ -143,7 +143,8 @@ def convert(
         source_field: Add a field of categories that tells each sample's input, by its file name.
         keep: More of an AnnData, 10x, Parquet, Arrow or table input, as fields and column data:
             "all", or names of its columns and elements. One string may list several, with commas.
-        storage_options: For the file system of each URL, as fsspec takes them.
+        storage_options: For the file system of each URL, as fsspec takes them. Those under the
+            name of a protocol, as in {"s3": {...}}, are for that protocol alone.
     """
     # A conversion reads its input once, so a cache would only fill the disk.
     places = Places(storage_options, cache_size=0)
@@ -195,9 +196,8 @@ def convert(
         raise make_error(
             TypeError, "give a list of inputs; to name the parts, convert the result of concatenate"
         )
-    sources = (
-        [source] if isinstance(source, str | bytes | os.PathLike | Dataset | Field) else source
-    )
+    is_one = isinstance(source, str | bytes | os.PathLike | Dataset | Field) or is_url(source)
+    sources: Any = [source] if is_one else source
     inputs = [_native_source(each, places) for each in sources]
     target = places.name(target)
     with places:

@@ -185,7 +185,8 @@ class _Part:
         while True:
             start = self.start
             try:
-                return session.run(name, work, limit_s=limit_s, watch=transfers.watch)
+                session.run(name, work, limit_s=limit_s, watch=transfers.watch)
+                return
             except TimeoutError:
                 silences = 1 if self.start > start else silences + 1
                 if silences >= most_silences:

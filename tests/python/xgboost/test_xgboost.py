@@ -301,6 +301,7 @@ def test_a_sample_without_a_label_is_named(mixed, kind, role):
         ({"batch_size": None}, TypeError, "batch_size must be an integer"),
         ({"batch_size": 200, "drop_last": True}, ValueError, "make none of 103 samples"),
         ({"cache_prefix": True}, TypeError, "cache_prefix must be a path"),
+        ({"cache_prefix": "memory://pages"}, ValueError, "cache_prefix must be a local path"),
         ({"cache_prefix": "absent/pages"}, FileNotFoundError, "absent: the folder of cache_prefix"),
         ({"label": "id"}, TypeError, "no option .label.; beside x, y"),
     ],
