@@ -3,6 +3,8 @@
 
 #include "spmap/convert.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
 #include <cerrno>
@@ -161,6 +163,9 @@ void run_export(const Conversion& conversion, const Format& output, ConvertOptio
   if ((input.input_options & kIndexBaseOption) != 0) options.index_base.reset();
   if (!input.open) options.matrix.reset();
   PendingFile target(conversion.target);
+  // Exporters go by the file's name, as for ".gz", and that of a staged file says more.
+  const File file(::fcntl(target.file().descriptor(), F_DUPFD_CLOEXEC, 0), conversion.target);
+  if (file.descriptor() < 0) fail_system(file.name(), "create", errno);
   const ImportedData imported = open_or_import(conversion, summary);
   naming_file(imported.temporary, conversion.target, [&] {
     const Dataset data = conversion.attributes.empty()
@@ -168,7 +173,7 @@ void run_export(const Conversion& conversion, const Format& output, ConvertOptio
                              : with_attributes(imported.data, conversion.attributes);
     const bool has_tensor = options.matrix || !data.fields().empty();
     const std::string tensor = has_tensor ? tensor_field(data, options.matrix).name() : "";
-    output.write({data, tensor, options, target.file(), summary});
+    output.write({data, tensor, options, file, summary});
   });
   summary.samples = imported.data.size();
   summary.size_bytes = target.file().regular_size().value_or(0);
