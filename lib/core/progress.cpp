@@ -6,7 +6,6 @@
 #include <chrono>
 #include <utility>
 
-#include "core/threads.hpp"
 #include "spmap/error.hpp"
 
 namespace spmap {
@@ -32,8 +31,6 @@ void ProgressScope::report(const Progress& progress) {
   scope->next_report_ms_ = now_ms + 50;
   scope->callback_(progress);
 }
-
-void detail::heed_interruptions() { ProgressScope::report({"waiting"}); }
 
 CancelScope::CancelScope(const std::atomic<bool>& cancelled)
     : cancelled_(cancelled), outer_(std::exchange(innermost_cancel, this)) {}

@@ -27,6 +27,9 @@ constexpr std::chrono::seconds kIdleTime{1};
 /// A task that takes this long is most likely waiting for a store.
 constexpr std::chrono::milliseconds kLongWait{200};
 
+/// How often heed_interruptions() has thrown on this thread.
+thread_local std::uint64_t interruptions = 0;
+
 class ThreadPool {
  public:
   static bool run(std::function<void()> job) {
@@ -90,6 +93,13 @@ int thread_count(int requested) {
 
 bool run_in_background(std::function<void()> job) { return ThreadPool::run(std::move(job)); }
 
+void heed_interruptions() try {
+  ProgressScope::report({"waiting"});
+} catch (...) {
+  ++interruptions;
+  throw;
+}
+
 std::uint64_t fork_depth() noexcept {
   static std::uint64_t depth = 0;  // Changes only while the process has one thread.
   [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++depth; });
@@ -126,7 +136,10 @@ class OrderedTasks::Shared : public std::enable_shared_from_this<Shared> {
     while (!outcomes_.front().is_done) {
       // Without a helper, as when the system has no thread to give, the consumer must work.
       if ((consumer_works_ || helpers_ == 0) && waiting_tasks() > 0) {
-        run_next(lock);
+        const std::uint64_t earlier = interruptions;
+        const std::exception_ptr error = run_next(lock);
+        // It is meant for the consumer, and cannot wait for that task's turn.
+        if (error && interruptions != earlier) std::rethrow_exception(error);
       } else if (!poll_for_change(lock) &&
                  task_done_.wait_for(lock, kLongWait) == std::cv_status::timeout) {
         lock.unlock();
@@ -194,7 +207,8 @@ class OrderedTasks::Shared : public std::enable_shared_from_this<Shared> {
     --helpers_;
   }
 
-  void run_next(Lock& lock) {
+  /// Returns what the task threw, which is also its outcome.
+  std::exception_ptr run_next(Lock& lock) {
     const std::int64_t number = next_to_run_++;
     ++running_;
     lock.unlock();
@@ -205,10 +219,11 @@ class OrderedTasks::Shared : public std::enable_shared_from_this<Shared> {
       error = std::current_exception();
     }
     lock.lock();
-    outcomes_[static_cast<std::size_t>(number - first_pending_)] = {true, std::move(error)};
+    outcomes_[static_cast<std::size_t>(number - first_pending_)] = {true, error};
     --running_;
     ++changes_;
     if (number == first_pending_ || is_stopped_) task_done_.notify_one();
+    return error;
   }
 
   /// Whether a task is added or ends within the time that sleeping would cost. A short task takes

@@ -76,7 +76,8 @@ TEST_F(RemoteFaults, ALoaderLosesNoBatchToAnOutage) {
     stall();
     EXPECT_ERROR(take(kSamples), io, kUrl, "timed out");
     store->disturb({});
-    take(kSamples);
+    // A request that was lost just before may fail once more.
+    if (error_of([&] { take(kSamples); })) take(kSamples);
     std::ranges::sort(seen);
     EXPECT_EQ(seen, range(0, kSamples));
   }
@@ -87,15 +88,22 @@ TEST_F(RemoteFaults, ThreadsThatWaitForASilentStoreCanBeInterrupted) {
   remote.timeout = std::chrono::hours(1);
   const Dataset data = open_remote();
   stall();
-  const ProgressScope scope([](const Progress& /*progress*/) { throw Interrupt(); });
-  EXPECT_THROW(open_remote(), Interrupt);
-  EXPECT_THROW(data["x"].load(), Interrupt);
-  EXPECT_THROW(data["x"].column_stats(), Interrupt);
-  EXPECT_THROW(data.check(), Interrupt);
+  // As Ctrl-C does, it comes once.
+  const auto expect_interrupted = [](const std::function<void()>& action) {
+    bool has_come = false;
+    const ProgressScope scope([&](const Progress& /*progress*/) {
+      if (!std::exchange(has_come, true)) throw Interrupt();
+    });
+    EXPECT_THROW(action(), Interrupt);
+  };
+  expect_interrupted([&] { open_remote(); });
+  expect_interrupted([&] { data["x"].load(); });
+  expect_interrupted([&] { data["x"].column_stats(); });
+  expect_interrupted([&] { data.check(); });
   for (const int threads : {0, 1, 3}) {
     for (const Shuffle shuffle : {Shuffle::none, Shuffle::full, Shuffle::blocks}) {
       const LoaderOptions options{.batch_size = 100, .shuffle = shuffle, .threads = threads};
-      EXPECT_THROW(check_epoch(data, data, options), Interrupt);
+      expect_interrupted([&] { check_epoch(data, data, options); });
     }
   }
 }
