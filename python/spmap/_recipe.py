@@ -60,8 +60,8 @@ def _key_of_files(opening: Recipe) -> Hashable:
     try:
         found = [os.stat(path) for path, _ in local[0] if not (places and "://" in path)]
         access = pickle.dumps(places)
-    except (OSError, pickle.PicklingError, AttributeError):  # Dask can send a lambda in options.
-        return id(opening)
+    except (OSError, pickle.PicklingError, AttributeError, TypeError):
+        return id(opening)  # Dask can send options that pickle cannot, such as a lambda.
     return repr(local), access, *((each.st_ino, each.st_ctime_ns) for each in found)
 
 

@@ -19,7 +19,12 @@ _EXTRA = "pip install 'spmap[remote]'"
 #: A file system with one of these options wraps another, which runs on fsspec's own loop.
 _WRAPPING_OPTIONS = {"fo", "fs", "target_protocol"}
 #: They have one connection or one file position.
-_SERIAL_CLASSES = {"AbstractArchiveFileSystem", "CachingFileSystem", "FTPFileSystem"}
+_SERIAL_CLASSES = {
+    "AbstractArchiveFileSystem",
+    "CachingFileSystem",
+    "FTPFileSystem",
+    "SFTPFileSystem",
+}
 
 
 def require_filesystems(address: Address, name: str) -> None:
@@ -163,7 +168,8 @@ async def _make_async(address: Address, timeout_s: float) -> Any:
             options.get("config_kwargs") or {}
         )
     if is_web := base_named(kind, "HTTPFileSystem"):
-        options["encoded"] = True
+        if address.is_web:  # Only then has `path_of` quoted it.
+            options["encoded"] = True
         options["client_kwargs"] = _web_settings(options)
     # Without `asynchronous`, it would get a finalizer, which also a forked child would run.
     options |= {"asynchronous": True, "skip_instance_cache": True}

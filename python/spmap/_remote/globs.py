@@ -1,13 +1,15 @@
 """Globs in URLs, by the rules of local ones."""
 
+import contextlib
 import errno
 import fnmatch
 import re
+from typing import Any
 
 from .._errors import make_error
 from .failures import numbered_error
-from .folders import entries_in, plain_name
-from .session import Session
+from .folders import entries_in, has_object, plain_name
+from .session import Pulse, Session
 
 _MAGIC = re.compile(r"[*?\[]")
 
@@ -24,7 +26,11 @@ def expand(session: Session, name: str) -> list[str]:
         (n for n, level in enumerate(levels) if _MAGIC.search(level) and (n or not address.is_web)),
         None,
     )
-    if first is None or _exists(session, name):
+    if first is None:
+        return [name]
+    if session.is_async(name):
+        session.run(name, _forget_listings)
+    if _exists(session, name):
         return [name]
     if "**" in levels:
         cause = "a glob cannot have **; use one * for each level, or a list"
@@ -42,11 +48,20 @@ def expand(session: Session, name: str) -> list[str]:
     return list(dict.fromkeys(matches))
 
 
+async def _forget_listings(filesystem: Any, path: str, pulse: Pulse) -> None:
+    """An earlier open may share this file system, and gcsfs for one remembers what it listed."""
+    filesystem.invalidate_cache()
+
+
 def _exists(session: Session, name: str) -> bool:
-    try:
-        return bool(session.call(name, "exists"))
-    except PermissionError:  # S3 says so of a missing key to one who may list only some prefixes.
-        return False
+    # S3 denies a missing key to one who may list only some prefixes.
+    with contextlib.suppress(PermissionError):
+        if session.call(name, "exists"):
+            return True
+        if not session.names.address(name).is_web:
+            return False
+    # Where nothing may be listed, a dataset shows only by its manifest.
+    return has_object(session, f"{name.removesuffix('/')}/MANIFEST")
 
 
 def _matches(session: Session, folder: str, pattern: str) -> list[tuple[str, bool]]:

@@ -49,7 +49,7 @@ def _read_blocking(filesystem: Any, path: str, start: int, end: int) -> bytes:
     member = archive.NameToInfo.get(path) if isinstance(archive, zipfile.ZipFile) else None
     is_encrypted = member and member.flag_bits & 1
     if not member or member.compress_type != zipfile.ZIP_STORED or is_encrypted:
-        return bytes(filesystem.cat_file(path, start=start, end=end))
+        return _cat_range(filesystem, path, start, end)
     # To seek in a member, zipfile before Python 3.12 reads it from its start.
     file = filesystem.fo
     if member not in (starts := _member_starts.setdefault(archive, {})):
@@ -57,6 +57,20 @@ def _read_blocking(filesystem: Any, path: str, start: int, end: int) -> bytes:
         starts[member] = sum(_ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))) + file.tell()
     file.seek(starts[member] + min(start, member.file_size))
     return bytes(file.read(max(0, min(end, member.file_size) - start)))
+
+
+def _cat_range(filesystem: Any, path: str, start: int, end: int) -> bytes:
+    from fsspec.caching import BytesCache, ReadAheadCache
+    from fsspec.spec import AbstractFileSystem
+
+    if getattr(filesystem.cat_file, "__func__", None) is not AbstractFileSystem.cat_file:
+        return bytes(filesystem.cat_file(path, start=start, end=end))
+    # That one would read 5 MiB ahead in vain. Not every `open` takes an option against it.
+    with filesystem.open(path, "rb") as file:
+        if isinstance(getattr(file, "cache", None), BytesCache | ReadAheadCache):
+            file.cache.blocksize = 0
+        file.seek(start)
+        return bytes(file.read(end - start))
 
 
 class Receiver(Protocol):
@@ -163,7 +177,7 @@ async def _get_from_s3(filesystem: Any, path: str, wanted: Receiver) -> int:
     if not key:
         raise StoreError(StoreFailure.missing, "it is a bucket")
     get = (await filesystem.get_s3(bucket)).get_object
-    given = {"Bucket": bucket, "Key": key, "Range": wanted.header}
+    given = {"Bucket": bucket, "Key": key, "Range": wanted.header, **filesystem.req_kw}
     arguments = filesystem._get_s3_method_kwargs(
         get, {"VersionId": version} if version else {}, given
     )

@@ -13,7 +13,7 @@ _SCHEME = r"[A-Za-z0-9+_-]{2,}"
 _URL = re.compile(rf"((?:{_SCHEME}::)*)({_SCHEME})://(.*)", re.DOTALL)
 _LOCAL = re.compile(r"(?:file|local)://(?:localhost(?=/))?(.*)", re.DOTALL | re.IGNORECASE)
 # A password may hold a slash that nobody has quoted, as S3's secret keys do.
-_LOGIN = re.compile(r"[^/?#]*@|[^/:@\[]*:(?!\d*(?:[/?#]|$))[^@]*@")
+_LOGIN = re.compile(r"[^/?#]*@|[^/?#:@\[]*:(?!\d+(?:[/?#]|$))[^@]*@")
 _NAME_PREFIX = re.compile(rf"{_SCHEME}://(?:\d+@)?")
 # Elsewhere than in HTTP, a lone "?" is a glob and "#" an ordinary character.
 _WEB_QUERY, _OTHER_QUERY = re.compile(r"[?#]"), re.compile(r"\?[\w.-]+=")

@@ -59,6 +59,12 @@ def test_odd_names(place, study, key):
     assert_same_samples(pickle.loads(pickle.dumps(data)), spmap.open(study))
 
 
+def test_a_dataset_with_brackets_needs_no_listing(place, folder):
+    url = place.upload(folder, "set[1]")
+    place.proxy.inject(403, when=lambda request: "MANIFEST" not in request.path)
+    assert len(spmap.open(url)) == len(spmap.open(f"{url}/")) == SAMPLES
+
+
 def test_a_signed_url_is_sent_as_it_is(bucket, site, study, folder):
     bucket.upload(study, "a b=~.spmap")
     signed = bucket.client.generate_presigned_url(

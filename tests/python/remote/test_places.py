@@ -21,6 +21,8 @@ from spmap._remote import Places, is_url
         ("s3://b/a#1@2.spmap", "s3://b/a#1@2.spmap"),
         ("s3://b/a.spmap?versionId=7", "s3://b/a.spmap"),
         ("s3://key:sec/ret@b/a.spmap", "s3://b/a.spmap"),
+        ("s3://key:/secret@b/a.spmap", "s3://b/a.spmap"),
+        ("http://127.0.0.1?user=a:b@c", "http://127.0.0.1"),
         ("HTTP://u:p@w@127.0.0.1:9/a@b.spmap?token#x", "http://127.0.0.1:9/a@b.spmap"),
         ("http://127.0.0.1:9/a@b.spmap", "http://127.0.0.1:9/a@b.spmap"),
         ("http://[::1]:9/a?b=c::d@e", "http://[::1]:9/a"),
