@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
@@ -13,6 +14,7 @@
 #include <utility>
 
 #include "core/system_limits.hpp"
+#include "spmap/error.hpp"
 #include "spmap/progress.hpp"
 
 namespace spmap::detail {
@@ -93,8 +95,10 @@ int thread_count(int requested) {
 
 bool run_in_background(std::function<void()> job) { return ThreadPool::run(std::move(job)); }
 
-void heed_interruptions() try {
-  ProgressScope::report({"waiting"});
+void heed_interruptions() try { ProgressScope::report({"waiting"}); } catch (const Error& error) {
+  ++interruptions;
+  // Without this number, it would pass for a fault of the data.
+  throw Error(error.code(), error.place(), error.cause(), ECANCELED);
 } catch (...) {
   ++interruptions;
   throw;

@@ -9,6 +9,7 @@
 #include "core/threads.hpp"
 #include "dataset/view.hpp"
 #include "read/read_plan.hpp"
+#include "spmap/progress.hpp"
 
 namespace spmap::detail {
 namespace {
@@ -128,6 +129,7 @@ void fetch_in_file_order(SampleRefs samples, bool touches) {
 void fetch_in_rounds(SampleRefs samples, bool touches) noexcept {
   constexpr std::size_t kRoundSamples = 4096;
   constexpr std::size_t kLeastSharedSamples = 128;
+  const ProgressScope silence(nullptr);  // What a report throws would be lost here.
   ignoring_errors([&] {
     for (std::size_t first = 0; first < samples.size(); first += kRoundSamples) {
       const SampleRefs rest =

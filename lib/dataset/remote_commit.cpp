@@ -151,6 +151,8 @@ class RemoteCommit {
     back_off.pause(tag);
     if (find_own_commit()) return true;
     lock_.set_may_have_committed(current_.tag == tag);
+    // Some stores refuse a condition that holds, and a replacement can do without.
+    if (change_.replaces && current_.tag == tag) is_conditional_ = false;
     return false;
   }
 

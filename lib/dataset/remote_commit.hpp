@@ -20,8 +20,10 @@ std::shared_ptr<const Origin> begin_remote_change(const DirectoryLock& lock, New
 
 /// An error (invalid_argument) unless the store refuses an upload whose condition fails, beside
 /// `url`. `action` is what needs that, and `any_size` is for more than a manifest.
-void require_conditional_writes(ObjectStore& store, const std::filesystem::path& name,
-                                const std::string& url, std::string_view action, bool any_size);
+SPMAP_PRIVATE_API void require_conditional_writes(ObjectStore& store,
+                                                  const std::filesystem::path& name,
+                                                  const std::string& url, std::string_view action,
+                                                  bool any_size);
 
 /// The shards and side files of a folder without a manifest that no writer has marked as its own,
 /// but for `added`. None if a manifest has come meanwhile.

@@ -134,7 +134,9 @@ void Matrix::scan_stripes(const Stripes& stripes, const PassOptions& options) co
   };
   ScanOptions scanning = scan_options(options);
   scanning.threads = 1;
-  OrderedTasks tasks(thread_count(options.threads), [&](std::int64_t stripe) {
+  const Prefetcher prefetcher(data_);
+  const auto whole_read = prefetcher.expect_whole_read();
+  const auto scan_stripe = [&](std::int64_t stripe) {
     // The caller's thread takes stripes too, and their scans would report each as the whole work.
     const ProgressScope silence([](const Progress& /*of_stripe*/) {});
     const ChunkWork work = stripes.begin(stripe);
@@ -143,7 +145,9 @@ void Matrix::scan_stripes(const Stripes& stripes, const PassOptions& options) co
       work(chunk_of(start_of(stripe) + first, batch, options.dtype, buffer));
     };
     scan(data_.slice(start_of(stripe), start_of(stripe + 1)), work_on, scanning);
-  });
+  };
+  // A silenced thread that waits for a store would not heed Ctrl-C.
+  OrderedTasks tasks(thread_count(options.threads), scan_stripe, !prefetcher.is_remote());
   for (std::int64_t stripe = 0; stripe < stripes.count; ++stripe) {
     tasks.add(std::min(stripes.count, stripe + stripes.most_under_way) - tasks.added());
     tasks.finish_next();

@@ -327,6 +327,7 @@ void Fetcher::verify_read_or_fetch_anew(std::span<const Run> runs,
       const SourceRange checksum = block->checksums_of(offset, 1);
       const bool is_news = source.distrust(
           std::array{ByteRange{piece.first, piece.end}, ByteRange{checksum.first, checksum.end}});
+      if (source.is_remote()) block->file_.held->disown(checksum.first, checksum.end);
       if (!is_news || std::exchange(distrusted_end, piece.end) >= piece.end) throw;
       waiting_ = {};
     }

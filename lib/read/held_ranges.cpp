@@ -133,7 +133,8 @@ void HeldRanges::keep(std::uint64_t first, std::span<const std::byte> bytes) {
   const std::lock_guard lock(AllRanges::mutex());
   AllRanges& all = AllRanges::get();
   const auto has_it = [&](const Entry& entry) {
-    return entry.first <= first && entry.end >= range.end && entry.range->copy;
+    return entry.first <= first && entry.end >= range.end && entry.range->copy &&
+           !entry.range->has_failed;
   };
   if (any_listed_at(first, has_it)) return;
   while (all.kept_bytes + bytes.size() > most_bytes) {
@@ -146,6 +147,12 @@ void HeldRanges::keep(std::uint64_t first, std::span<const std::byte> bytes) {
   all.kept.splice(all.kept.end(), added);
   all.kept_bytes += bytes.size();
   has_kept_ = true;
+}
+
+void HeldRanges::disown(std::uint64_t first, std::uint64_t end) const {
+  HeldRangeList found;
+  Search search(found);
+  while (HeldRange* const range = search.find(*this, first, end)) range->has_failed = true;
 }
 
 std::uint64_t HeldRanges::wide_reads_with_room() {

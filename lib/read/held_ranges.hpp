@@ -89,6 +89,8 @@ class HeldRanges {
 
   /// Copies verified bytes into the cache, where they may displace the oldest.
   void keep(std::uint64_t first, std::span<const std::byte> bytes);
+  /// The ranges that have these bytes are no longer found.
+  void disown(std::uint64_t first, std::uint64_t end) const;
   /// How many reads of kWideKeptBytes may be made now. They take half of the cache's free room.
   static std::uint64_t wide_reads_with_room();
 

@@ -236,6 +236,7 @@ class RemoteReader::FileSource final : public Source {
   }
 
   void read(std::span<const Source::Read> reads) const override {
+    if (reads.size() == 1 && try_read_split_metadata(reads[0])) return;
     std::vector<std::shared_ptr<PendingRead>> pending;
     for (const auto& [offset, into] : reads) {
       const ByteRange range{offset, offset + into.size()};
@@ -271,6 +272,9 @@ class RemoteReader::FileSource final : public Source {
         file_->cache->forget(file_->content.value(), byte);
       }
     }
+    if (std::ranges::any_of(ranges, [&](ByteRange range) { return range.first < head_bytes_; })) {
+      head_bytes_ = sizeof(Header);  // That has a hash of its own.
+    }
     if (last_distrusted_ == ranges[0].first) return false;
     RemoteReader::Read(reader_, file_, {0, sizeof(Header)}, {},
                        {.urgent = true, .skips_cache = true})
@@ -294,10 +298,26 @@ class RemoteReader::FileSource final : public Source {
     const std::byte* bytes;
   };
 
+  /// Metadata that lies in two segments takes one request past the cache. Its two parts would each
+  /// need the header read again, and opening must take few requests.
+  bool try_read_split_metadata(const Source::Read& read) const {
+    const Header& header = file_->header.value();
+    if (!file_->listed_as.empty() || read.offset != header.metadata_offset ||
+        read.into.size() != header.metadata_size ||
+        read.offset / kSegmentBytes == (header.file_size - 1) / kSegmentBytes) {
+      return false;
+    }
+    const std::vector<std::byte> bytes =
+        reader_->read_unknown(name(), {read.offset, header.file_size + 1});
+    if (bytes.size() != read.into.size()) return false;  // The usual way says what is wrong.
+    std::ranges::copy(bytes, read.into.begin());
+    return true;
+  }
+
   std::shared_ptr<PendingRead> start(ByteRange range, ByteRange around,
                                      WantedRange::Manner manner) const {
     if (range.end <= head_bytes_ || range.empty()) {
-      return std::make_shared<ReadInHead>(head_.data() + std::min(range.first, head_bytes_));
+      return std::make_shared<ReadInHead>(head_.data() + (range.empty() ? 0 : range.first));
     }
     return std::make_shared<RemoteReader::Read>(reader_, file_, range, around, manner);
   }
@@ -305,7 +325,7 @@ class RemoteReader::FileSource final : public Source {
   std::shared_ptr<RemoteReader> reader_;
   std::shared_ptr<const RemoteFile> file_;
   std::vector<std::byte> head_;
-  std::uint64_t head_bytes_ = 0;
+  mutable std::atomic<std::uint64_t> head_bytes_ = 0;
   ByteRange tail_;
   mutable std::atomic<std::uint64_t> last_distrusted_ = UINT64_MAX;
 };

@@ -119,7 +119,7 @@ std::optional<BoundDataset> earlier_data(const BoundSink& self) {
 std::optional<std::vector<std::string>> earlier_column_names(const BoundSink& self) {
   const Dataset* earlier = self.job().earlier;
   if (earlier == nullptr || !earlier->contains(detail::kTensorField)) return std::nullopt;
-  return (*earlier)[detail::kTensorField].column_names();
+  return without_gil([&] { return (*earlier)[detail::kTensorField].column_names(); });
 }
 
 /// The names in the folder at `url`; none if the store does not allow to list it.

@@ -153,6 +153,28 @@ TEST_F(RemoteFaults, BytesThatWereDamagedOnTheirWayAreFetchedAgain) {
   EXPECT_TRUE(has_flipped);
 }
 
+TEST_F(RemoteFaults, SoAreChecksumsAndTheHead) {
+  remote.cache_size_bytes = 0;
+  const Batch batch = samples(1, 500);
+  save(path, batch, {.sync = false});
+  const Bytes whole = read_file(path);
+  // Each request in turn has all but its first bytes inverted.
+  for (std::uint64_t damaged = 0; damaged == 0 || damaged < store->requests; ++damaged) {
+    store->forget_counts();
+    store->disturb([&](const auto& request) {
+      if (store->requests != damaged + 1) return false;
+      const auto rest = std::span(whole).subspan(request->offset());
+      Bytes bytes(rest.begin(), rest.begin() + std::min(rest.size(), request->size_bytes()));
+      for (std::size_t i = 64; i < bytes.size(); ++i) bytes[i] = ~bytes[i];
+      request->append(bytes);
+      request->finish();
+      return true;
+    });
+    EXPECT_TRUE(same(read_all(open_remote()), batch)) << damaged;
+    if (damaged > 20) break;
+  }
+}
+
 TEST_F(RemoteFaults, CheckReadsTheStoreAndNotTheCache) {
   const Dataset data = open_remote();
   read_all(data);

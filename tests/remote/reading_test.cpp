@@ -57,6 +57,15 @@ TEST_F(RemoteReading, OpeningTakesAtMostThreeRequestsWhateverTheName) {
   }
 }
 
+TEST_F(RemoteReading, MetadataInTwoSegmentsTakesNoMoreRequests) {
+  const std::string attributes = R"({"a":")" + std::string(300'000, 'a') + R"("})";
+  save(directory / "file", samples(1, 4000), {.attributes = attributes, .sync = false});
+  const std::uintmax_t size_bytes = std::filesystem::file_size(directory / "file");
+  ASSERT_EQ(size_bytes >> 22, ((size_bytes - attributes.size()) >> 22) + 1);
+  EXPECT_EQ(open_remote("test://file").attributes(), attributes);
+  EXPECT_LE(store->requests, 3);
+}
+
 TEST_F(RemoteReading, SaysWhyAUrlCannotBeOpened) {
   EXPECT_ERROR(open_remote("test://absent"), io, "test://absent", "no such file", "MANIFEST");
   EXPECT_ERROR(open(kUrl), io, kUrl, "needs a store");

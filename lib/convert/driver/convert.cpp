@@ -14,6 +14,7 @@
 #include "convert/driver/import.hpp"
 #include "convert/input/places.hpp"
 #include "core/fail.hpp"
+#include "dataset/remote_commit.hpp"
 #include "io/file.hpp"
 #include "io/pending_file.hpp"
 #include "remote/scope.hpp"
@@ -276,7 +277,11 @@ ConvertSummary run_conversion(const std::vector<ConvertSource>& sources,
   const Format& output = find_output_format(target);
   check_options(options, output);
   if (is_url(target)) {
-    ObjectStore::current(target)->require_writable(target);
+    const std::shared_ptr<ObjectStore> store = ObjectStore::current(target);
+    store->require_writable(target);
+    if (options.append) {
+      require_conditional_writes(*store, target, temporary_path(target), "append", false);
+    }
   } else {
     refuse_url(target);
   }
