@@ -81,12 +81,23 @@ std::shared_ptr<const ShardSet> files_of_updated_field(const ShardSet::Contents&
   return std::make_shared<const ShardSet>(std::move(own));
 }
 
+/// Whether it starts as "s3:/bucket" does.
+bool has_lost_slash(const fs::path& path) {
+  const std::size_t colon = path.native().find(":/");
+  return colon != std::string::npos && is_url(path.native().substr(0, colon) + "://");
+}
+
 Dataset open_existing(const fs::path& path, const OpenOptions& options, std::size_t most_pinned) {
   const Source::Access access = access_for(options, most_pinned > 0);
   std::shared_ptr<const FileReader> file;
   try {
     file = std::make_shared<const FileReader>(path, path.string(), access, options.verify);
   } catch (const Error& error) {
+    if (error.system_error_number() == ENOENT && has_lost_slash(path)) {
+      throw Error(error.code(), error.place(),
+                  error.cause() + "; if it is a URL, it has lost a slash, as in a pathlib.Path",
+                  ENOENT);
+    }
     // Asking first would cost every file a system call.
     if (error.code() != ErrorCode::format || kind_of(path) != PathKind::directory) throw;
     if (const auto origin = open_directory(path, path, options, most_pinned))
@@ -102,6 +113,7 @@ Dataset open_existing(const fs::path& path, const OpenOptions& options, std::siz
 Dataset open_remote(const std::shared_ptr<RemoteReader>& remote, const fs::path& url,
                     const OpenOptions& options) {
   std::optional<Error> errors[2];  // As a file, and as a dataset.
+  std::string absence;  // In the store's words, which tell a missing bucket from a missing key.
   const bool looks_like_file = url.extension() == ".spmap";
   for (const bool as_file : {looks_like_file, !looks_like_file}) {
     try {
@@ -119,14 +131,15 @@ Dataset open_remote(const std::shared_ptr<RemoteReader>& remote, const fs::path&
                             (error.code() != ErrorCode::io && error.code() != ErrorCode::format);
       if (is_final) throw;
       if (number != ENOENT) errors[as_file ? 0 : 1] = error;
+      if (number == ENOENT) absence = fmt::format(" ({})", error.cause());
     }
   }
   for (const std::optional<Error>& error : errors) {
     if (error) throw Error(*error);
   }
   throw Error(ErrorCode::io, {.file = url.string()},
-              fmt::format("cannot open: there is no such file, and no dataset's {} below it",
-                          kManifestName),
+              fmt::format("cannot open: there is no such file, and no dataset's {} below it{}",
+                          kManifestName, absence),
               ENOENT);
 }
 

@@ -287,7 +287,8 @@ class RemoteReader::FileSource final : public Source {
     RemoteFile file = *file_;
     file.cache = nullptr;
     // A small file is then read by one request, however many parts of it are looked at.
-    return reader_->open_known(std::move(file), kSegmentBytes);
+    return reader_->open_known(std::move(file),
+                               size_bytes() <= kSegmentBytes ? kSegmentBytes : kCachePageBytes);
   }
 
  private:

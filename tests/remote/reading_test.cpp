@@ -67,7 +67,9 @@ TEST_F(RemoteReading, MetadataInTwoSegmentsTakesNoMoreRequests) {
 }
 
 TEST_F(RemoteReading, SaysWhyAUrlCannotBeOpened) {
-  EXPECT_ERROR(open_remote("test://absent"), io, "test://absent", "no such file", "MANIFEST");
+  EXPECT_ERROR(open_remote("test://absent"), io, "test://absent", "no such file", "MANIFEST",
+               "404");
+  EXPECT_ERROR(open_remote("test:/absent"), io, "lost a slash");
   EXPECT_ERROR(open(kUrl), io, kUrl, "needs a store");
   write_file(path, "1 3:0.5\n");
   EXPECT_ERROR(open_remote(), format, kUrl, "not an spmap file");
