@@ -1,17 +1,19 @@
 """What lies at a URL and below it, and the download of a whole folder."""
 
+import contextlib
 import errno
 import functools
 import os
+from html.parser import HTMLParser
 from pathlib import Path
-from typing import Literal
-from urllib.parse import unquote
+from typing import Any, Literal
+from urllib.parse import unquote, urljoin
 
 from .._errors import make_error
 from .downloads import Copy, Transfers, probe, writing_copy
-from .failures import numbered_error
+from .failures import numbered_error, refusal
 from .filesystems import path_of
-from .session import Session
+from .session import Pulse, Session
 
 _MANIFEST = "MANIFEST"
 #: Version 2 of zarr has these, and index pages hide names that start with a dot.
@@ -29,17 +31,55 @@ def plain_name(session: Session, folder: str, leaf: str) -> str:
     return unquote(leaf, errors="surrogateescape") if is_web else leaf
 
 
-def _entries(transfers: Transfers, folder: str) -> list[tuple[str, bool]]:
+class _Links(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.targets: list[str] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag == "a" and (target := dict(attrs).get("href")):
+            self.targets.append(target)
+
+
+async def _list_page(filesystem: Any, url: str, pulse: Pulse) -> list[dict[str, str]]:
+    """As fsspec's `ls`, which misses links such as "http-1.txt" and "./a:b", and keeps "&amp;"."""
+    client, links = await filesystem.set_session(), _Links()
+    async with client.get(filesystem.encode_url(url), **filesystem.kwargs) as answer:
+        if answer.status >= 300:
+            raise refusal(answer.status)
+        if answer.headers.get("Content-Type", "text/html").startswith("text/html"):
+            links.feed(await answer.text(errors="ignore"))
+    folder = urljoin(str(answer.url), ".")
+    # Servers differ in what they quote, so the folder is told by its plain name.
+    entries = []
+    for link in links.targets:
+        with contextlib.suppress(ValueError):  # A page may link to what is no URL.
+            parent, _, leaf = (target := urljoin(folder, link)).rstrip("/").rpartition("/")
+            if unquote(f"{parent}/") == unquote(folder):
+                kind = "directory" if target.endswith("/") else "file"
+                entries.append({"name": url.partition("?")[0] + leaf, "type": kind})
+    return entries
+
+
+def _entries(transfers: Transfers, folder: str, must_exist: bool = False) -> list[tuple[str, bool]]:
     session, folder = transfers.session, folder.removesuffix("/") + "/"
     is_web = session.names.address(folder).is_web
     try:
-        entries = session.call(folder, "ls", detail=True, watch=transfers.watch)
+        if is_web and session.is_async(folder):
+            entries = session.run(folder, _list_page, watch=transfers.watch)
+        else:
+            entries = session.call(folder, "ls", detail=True, watch=transfers.watch)
     except FileNotFoundError:
+        # In a bucket, a folder may be only a marker. On a server, its files would be left out.
+        if must_exist and is_web:
+            cause = "cannot list the folder: it has no index page"
+            raise numbered_error(FileNotFoundError, errno.ENOENT, cause, folder) from None
         return []
     except PermissionError as error:
         cause = f"cannot list the folder: {vars(error)['cause']}"
         raise numbered_error(PermissionError, errno.EKEYREJECTED, cause, folder) from None
     path = path_of(session.names.address(folder))
+    path = path.partition("?")[0] if is_web else path
     found: dict[str, bool] = {}
     for entry in entries:
         parent, _, leaf = entry["name"].rstrip("/").rpartition("/")
@@ -129,6 +169,6 @@ def download_folder(session: Session, name: str, local: str) -> None:
 def _all_entries(
     transfers: Transfers, hidden: tuple[str, ...], folder: str
 ) -> list[tuple[str, bool]]:
-    entries = _entries(transfers, folder)
+    entries = _entries(transfers, folder, must_exist=True)
     unlisted = [(each, False) for each in hidden if (each, False) not in entries]
     return entries + [each for each in unlisted if _has_object(transfers, f"{folder}/{each[0]}")]

@@ -435,3 +435,24 @@ def test_what_is_at_the_target_stays(bucket, site, tmp_path):
     assert list(map(bucket.read, bucket.keys())) == [b"old", b"old"]
     with pytest.raises((OSError, ValueError), match=site.url("a.npz")):
         spmap.convert("rows.txt", site.url("a.npz"))
+
+
+def test_no_link_of_an_index_page_is_missed(site, tmp_path):
+    for name in ("a", "http-1"):
+        write_parquet(tmp_path / f"data/{name}.parquet")
+    site.upload(tmp_path / "data")
+    assert spmap.convert(site.listed_url("data"), "a.spmap").samples == 4
+    assert spmap.convert(site.listed_url("data/*.parquet"), "b.spmap").samples == 4
+    for name in ("b:c", "d&e"):
+        site.upload(tmp_path / "data/a.parquet", f"data/{name}.parquet")
+    links = [f"/{site.name}/data/a.parquet", "./b:c.parquet", "d&amp;e.parquet", "//[", "#top"]
+    site.write("data/index.html", "".join(f'<a href="{to}">' for to in links).encode())
+    assert spmap.convert(site.url("data"), "c.spmap").samples == 6
+
+
+def test_a_subfolder_without_an_index_page_is_not_taken_for_empty(site, tmp_path):
+    write_partitions(tmp_path / "data")
+    site.upload(tmp_path / "data")
+    site.proxy.inject(404, when=lambda request: request.path.endswith("c/"))
+    with pytest.raises(FileNotFoundError, match="no index page"):
+        spmap.convert(site.listed_url("data"), "a.spmap")
