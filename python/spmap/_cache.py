@@ -84,12 +84,14 @@ def _cached_at_url(
     key_text: str | None,
 ) -> Dataset:
     """The upload is conditional where it can be, so that it replaces no file that others read."""
-    from ._remote import writing
+    from ._remote import globs, writing
 
     session = places.session
 
     def open_if_current() -> Dataset | None:
         try:
+            if globs.expand(session, name) != [name]:
+                return None  # It is missing, and its name has brackets that match other files.
             data = open_url()
         except (FileNotFoundError, CorruptError):
             return None
@@ -108,14 +110,20 @@ def _cached_at_url(
         )
     with tempfile.TemporaryDirectory(prefix="spmap-") as folder:
         local = os.path.join(folder, "built.spmap")
+        last_tag = None
         for _ in range(_MOST_ATTEMPTS):
             (version,) = writing.read_versions(session, [name], 1)
             if (data := open_if_current()) is not None:
                 return data
             if not os.path.exists(local):
                 _save_built(local, build(), key_text, sync=False)
+            tag = version[0] if version else ""
+            if tag == last_tag:  # The store has refused a condition that holds.
+                writing.upload(session, local, name)
+                continue
+            last_tag = tag
             try:
-                writing.upload_if(session, local, name, version[0] if version else "")
+                writing.upload_if(session, local, name, tag)
             except OSError as error:
                 if error.errno != errno.ENOTSUP:
                     raise

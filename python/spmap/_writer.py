@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import posixpath
 import tempfile
 import threading
 import warnings
@@ -257,9 +258,14 @@ class Writer(_core.Writer):
 
 def _stored(directory: StrPath | None, storage_options: Mapping[str, Any] | None) -> Dataset | None:
     if directory and is_url(directory):
-        with contextlib.suppress(FileNotFoundError):
-            return open_dataset(directory, storage_options=storage_options, cache_size=0)
-        return None
+        from ._remote.folders import has_object
+
+        # Without it, a name with brackets would be taken for a glob, and match another dataset.
+        places = Places(storage_options, cache_size=0)
+        manifest = posixpath.join(places.name(directory), "MANIFEST")
+        if not has_object(places.session, manifest):
+            return None
+        return open_dataset(directory, storage_options=storage_options, cache_size=0)
     return open_dataset(directory) if directory and Path(directory, "MANIFEST").exists() else None
 
 

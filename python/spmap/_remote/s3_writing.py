@@ -155,7 +155,7 @@ class S3Object:
         await self._request("abort_multipart_upload", UploadId=upload)
 
     async def _commit(self, method: str, condition: Condition, **arguments: Any) -> None:
-        """Only a temporary failure leaves it open whether a conditional write takes effect."""
+        """A conditional write fails as temporary if one of these attempts may yet take effect."""
         if condition is not None:
             arguments |= {"IfMatch": condition} if condition else {"IfNoneMatch": "*"}
         earlier: list[Exception] = []

@@ -189,16 +189,30 @@ def _note_upload(session: Session, name: str) -> None:
     notes_of(session).has_sent_manifest |= name.endswith("/MANIFEST")
 
 
+def _with_open_outcome(error: OSError, name: str) -> OSError:
+    """After any other number, the library removes the shards that the manifest lists."""
+    if error.errno in (errno.ECOMM, errno.ETIMEDOUT, errno.ECANCELED):
+        return error
+    return numbered_error(ConnectionError, errno.ECOMM, vars(error).get("cause", str(error)), name)
+
+
 def upload(session: Session, local: str, name: str) -> None:
     _note_upload(session, name)
     with open(local, "rb") as file:
-        if not _is_s3(session, name):
-            return _upload_elsewhere(session, file, name)
-        # Nothing tells for sure whose object is there now, so it is sent once more.
-        if all(_put_on_s3(session, file, name, None) is UploadGone for _ in range(2)):
-            cause = "the store has twice lost track of its upload in parts"
-            raise numbered_error(ConnectionError, errno.ECOMM, cause, name)
-    return None
+        try:
+            (_upload_to_s3 if _is_s3(session, name) else _upload_elsewhere)(session, file, name)
+        except OSError as error:
+            if not name.endswith("/MANIFEST"):
+                raise
+            # It may be there all the same, as when `mv` has copied it but cannot remove the source.
+            raise _with_open_outcome(error, name) from None
+
+
+def _upload_to_s3(session: Session, file: BinaryIO, name: str) -> None:
+    # Nothing tells for sure whose object is there now, so it is sent once more.
+    if all(_put_on_s3(session, file, name, None) is UploadGone for _ in range(2)):
+        cause = "the store has twice lost track of its upload in parts"
+        raise numbered_error(ConnectionError, errno.ECOMM, cause, name)
 
 
 def _upload_elsewhere(session: Session, file: BinaryIO, name: str) -> None:
@@ -227,12 +241,29 @@ def _upload_elsewhere(session: Session, file: BinaryIO, name: str) -> None:
     session.run(name, to_object_store if session.is_async(name) else to_folder)
 
 
+def _has_tag(session: Session, name: str, tag: str) -> bool:
+    """False also if the store does not tell."""
+    try:
+        (version,) = read_versions(session, [name], 1)
+    except OSError:
+        return False
+    return (version[0] if version else "") == tag
+
+
 def upload_if(session: Session, local: str, name: str, tag: str) -> bool:
     _note_upload(session, name)
     outcome = Unsupported
     if _is_s3(session, name):
         with open(local, "rb") as file:
-            outcome = _put_on_s3(session, file, name, tag)
+            try:
+                outcome = _put_on_s3(session, file, name, tag)
+            except OSError as error:
+                # After a cut connection, aiohttp sends a PUT again without telling. So the store
+                # may have denied only the second request, and taken the first.
+                failure = _with_open_outcome(error, name)
+                if failure is error or _has_tag(session, name, tag):
+                    raise
+                raise failure from None
     if outcome is Unsupported:
         raise numbered_error(OSError, errno.ENOTSUP, "the store has no conditional writes", name)
     return outcome is None
@@ -258,6 +289,10 @@ def _probe(session: Session, name: str, any_size: bool) -> str:
     async def join_one_part(target: S3Object, upload: str) -> None:
         await target.join_parts(upload, [await target.put_part(upload, 1, b"?")], _WRONG_TAG)
 
+    async def put_if_unchanged(target: S3Object) -> None:
+        tag, _ = await target.read_version(1) or ("", b"")
+        await target.put(b"?", tag)
+
     def outcomes() -> Iterator[tuple[str, Any]]:
         yield "If-Match", _on_s3(session, [name], lambda each: each.put(b"?", _WRONG_TAG))[0]
         yield "If-None-Match", _on_s3(session, [name], lambda each: each.put(b"?", ""))[0]
@@ -272,6 +307,8 @@ def _probe(session: Session, name: str, any_size: bool) -> str:
             return f"the store does not implement {header}"
         if outcome is not Refused:
             return f"the store ignores {header}, or botocore is too old to send it"
+    if _on_s3(session, [name], put_if_unchanged)[0] is not None:
+        return "the store refuses If-Match even with the right ETag"
     return ""
 
 

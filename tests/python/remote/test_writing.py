@@ -239,3 +239,12 @@ def test_cached_builds_once_for_each_key_and_the_first_file_stays(bucket):
     bucket.write("cache.spmap", b"somebody's notes" * 10)
     with pytest.raises(spmap.FormatError):
         spmap.cached(url, build)
+
+
+def test_a_new_name_with_brackets_is_not_taken_for_what_it_matches(bucket):
+    spmap.save(bucket.url("a1.spmap"), rows(0, 3))
+    assert len(spmap.cached(bucket.url("a[1].spmap"), lambda: rows(0, 5))) == 5
+    for key, kind in (("run1", "a"), ("run[1]", "b")):
+        with spmap.Writer(bucket.url(key), append=True) as writer:
+            writer.extend({"x": spmap.categorical([kind])})
+    assert spmap.open(bucket.url("run[1]"))["x"].category_names == ["b"]

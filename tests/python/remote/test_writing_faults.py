@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 
+import fsspec
 import numpy as np
 import pytest
 
@@ -187,3 +188,38 @@ def test_a_signal_during_an_upload_does_not_stand_in_the_way_of_the_next_append(
         assert len(bucket.keys()) == 2  # A shard, and the mark that it has lost no manifest.
     append(url, 0, 5)
     assert stored(url) == numbers((5,))
+
+
+@pytest.mark.parametrize("has_conditions", [True, False])
+def test_a_commit_that_is_denied_when_sent_again_keeps_its_shards(bucket, has_conditions):
+    url = bucket.url("data")
+    write(url, 0, 5)
+    bucket.proxy.inject(501, when=lambda each: "if-match" in each.headers and not has_conditions)
+    bucket.proxy.inject("lose_answer", times=1, when=is_commit)
+    bucket.proxy.inject(403, when=is_commit)
+    write(url, 0, 150)
+    assert stored(url) == numbers((150,))
+
+
+def test_so_does_one_that_fails_after_it_has_taken_effect(tmp_path, monkeypatch):
+    memory, url = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
+
+    def copy_only(self, source, target):
+        self.copy(source, target)
+        if target.endswith("MANIFEST"):
+            raise PermissionError("the original cannot be removed")
+        self.rm(source)
+
+    monkeypatch.setattr(type(memory), "mv", copy_only)
+    write(url, 0, 150)
+    assert stored(url) == numbers((150,))
+    memory.rm(url, recursive=True)
+
+
+def test_a_store_that_refuses_the_right_etag_is_found_out(bucket):
+    url = bucket.url("cache.spmap")
+    spmap.cached(url, lambda: rows(0, 3), key=1)
+    bucket.proxy.inject(412, when=lambda each: "if-match" in each.headers)
+    with pytest.raises(ValueError, match="refuses If-Match even with the right ETag"):
+        append(bucket.url("data"), 0, 5)
+    assert len(spmap.cached(url, lambda: rows(0, 5), key=2)) == 5
