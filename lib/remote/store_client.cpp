@@ -168,10 +168,10 @@ std::optional<StoreClient::Answer> StoreClient::follow(Job& job, Clock::time_poi
   if (job.request->is_answered()) {
     const std::shared_ptr<const Request> request = std::move(job.request);
     if (request->failure()) return retry_or_give_up(job, *request, now);
-    most_bytes_under_way_ =
-        std::clamp(now - job.sent < options_.timeout / 4 ? most_bytes_under_way_ + job.range.size()
-                                                         : most_bytes_under_way_ / 2,
-                   kLeastBytesUnderWay, kMostBytesUnderWay);
+    most_bytes_under_way_ = std::clamp(now - job.sent < options_.timeout / 4
+                                           ? most_bytes_under_way_ + 3 * job.range.size()
+                                           : most_bytes_under_way_ / 2,
+                                       kLeastBytesUnderWay, kMostBytesUnderWay);
     return Answer{request->bytes()};
   }
   if (now - std::max(job.sent, last_heard_) < options_.timeout &&

@@ -53,6 +53,7 @@ class _Service:
         self.state: dict[Any, Any] = {}
         self._reads: dict[asyncio.Task[None], _core.RangeRequest] = {}
         self._closings: set[asyncio.Task[None]] = set()
+        self.closing_numbers: set[int] = set()
         self._is_sweeping = False
         self.loop.add_reader(_core.inbox_descriptor(), self._take_messages)
         threading.Thread(target=self._run, name="spmap-remote", daemon=True).start()
@@ -88,10 +89,12 @@ class _Service:
 
     async def _close(self, number: int) -> None:
         global _service
+        self.closing_numbers.add(number)
         try:
             await _clients[number].close()
         finally:
             with _lock:
+                self.closing_numbers.remove(number)
                 del _clients[number]
                 if is_last := not _clients:
                     self.loop.remove_reader(_core.inbox_descriptor())
@@ -142,7 +145,9 @@ def _restart_in_child() -> None:
         # The old loop shares its epoll and sockets with the parent. Its finalizers would take them
         # from the parent too, so it must outlive even this interpreter.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(_service))
-        _service = _Service()
+        for number in _service.closing_numbers:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(_clients.pop(number)))
+        _service = _Service() if _clients else None
 
 
 class _AtExit:

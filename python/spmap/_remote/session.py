@@ -18,12 +18,14 @@ from .._core import StoreFailure
 from .._errors import make_error
 from . import service
 from .failures import describe, numbered_error, os_error
-from .filesystems import Filesystem, identity_of, is_async, path_of
+from .filesystems import Filesystem, base_named, identity_of, is_async, path_of
 from .ranges import read_range
 from .urls import Address, Names
 
 _TIMEOUT_VARIABLE = "SPMAP_STORE_TIMEOUT"
 _DEFAULT_TIMEOUT_S = 15.0
+#: Making an S3 client takes as long as several requests, so it waits this long for a next call.
+_LINGER_S = 10.0
 #: As for the library's reads, a call fails when the store is silent for this many time limits.
 SILENCES = 3
 _PAUSES_S = (0.1, 0.3, 0.9, 2.7)
@@ -159,6 +161,8 @@ class Session:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        if any(base_named(type(each.filesystem.inner), "S3FileSystem") for each in held.values()):
+            await asyncio.sleep(_LINGER_S)
         for shared in held.values():
             shared.users -= 1
             if not shared.users:

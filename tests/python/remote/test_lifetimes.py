@@ -100,3 +100,25 @@ def test_datasets_share_their_thread_and_connections(site, tmp_path):
     parts = [spmap.open(url) for _ in range(30)]
     assert len({id(thread) for thread in threading.enumerate() if "spmap" in thread.name}) < 5
     assert sum("process_request" in thread.name for thread in threading.enumerate()) < len(parts)
+
+
+def test_the_next_call_finds_the_s3_client_but_a_forked_child_does_not(bucket, tmp_path):
+    script = """
+        import aiobotocore.session
+        made, create = [], aiobotocore.session.AioSession.create_client
+        def counted(*arguments, **options):
+            made.append(1)
+            return create(*arguments, **options)
+        aiobotocore.session.AioSession.create_client = counted
+        for _ in range(3):
+            spmap.open(url)
+            time.sleep(0.1)
+        print(len(made), flush=True)
+        if os.fork() == 0:
+            spmap.open(url)
+            print(len(made), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    url = bucket.upload(write_study(tmp_path / "a.spmap"))
+    assert output_of(script, url) == ["1", "2"]
