@@ -155,7 +155,11 @@ void StoreClient::poll() {
     bytes_under_way_ -= job->range.size();
     const std::function<void(Answer)> take = std::move(job->take);
     jobs_.erase(job);
-    if (answer) take(std::move(*answer));
+    if (!answer) continue;
+    const bool is_large = answer->bytes.size() >= kLeastBytesUnderWay / 8;
+    take(std::move(*answer));
+    // Storing it took a while, so the caller first gets to start a request in its place.
+    if (is_large) return doorbell_->ring();
   }
 }
 
