@@ -1,4 +1,5 @@
 core_parts += {'remote': files(
+  'dispatcher.cpp',
   'object_store.cpp',
   'range_cache.cpp',
   'remote_reader.cpp',

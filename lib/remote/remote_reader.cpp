@@ -1,17 +1,14 @@
 #include "remote/remote_reader.hpp"
 
 #include <algorithm>
-#include <condition_variable>
 #include <utility>
 #include <vector>
 
 #include "core/fail.hpp"
-#include "remote/transfers.hpp"
+#include "remote/dispatcher.hpp"
 
 namespace spmap::detail {
 namespace {
-
-using RangeState = WantedRange::State;
 
 ByteRange whole_pages_of(ByteRange range, std::uint64_t size_bytes) {
   const std::uint64_t end = (range.end + kCachePageBytes - 1) / kCachePageBytes * kCachePageBytes;
@@ -26,148 +23,6 @@ Header header_in(const std::string& url, std::span<const std::byte> head,
 }
 
 }  // namespace
-
-/// Runs Transfers on a thread of the pool, for as long as there is something to do.
-class RemoteReader::Dispatcher {
- public:
-  Dispatcher() = default;
-  Dispatcher(const Dispatcher&) = delete;
-  Dispatcher& operator=(const Dispatcher&) = delete;
-  ~Dispatcher() {
-    std::unique_lock lock(mutex_);
-    is_stopped_ = true;
-    doorbell_->ring();
-    changed_.wait(lock, [this] { return !is_running_; });
-  }
-
-  /// The range must be waiting.
-  void add(const RemoteReader& reader, const std::shared_ptr<WantedRange>& wanted) {
-    {
-      const std::lock_guard lock(mutex_);
-      add_locked(reader, wanted);
-    }
-    doorbell_->ring();
-  }
-
-  /// Returns once the bytes are in place. Several threads may wait for one range.
-  void await(const RemoteReader& reader, const std::shared_ptr<WantedRange>& wanted) {
-    constexpr std::chrono::milliseconds kBetweenChecks{50};
-    int misses = 0;
-    std::unique_lock lock(mutex_);
-    const auto ask_again = [&] {
-      wanted->state = RangeState::waiting;
-      wanted->manner.urgent = true;
-      add_locked(reader, wanted);
-      doorbell_->ring();
-    };
-    // The store may be back since a read ahead found it down.
-    if (wanted->state == RangeState::failed && is_outage(wanted->error.value())) ask_again();
-    while (wanted->state != RangeState::done) {
-      if (wanted->state == RangeState::failed) throw Error(wanted->error.value());
-      if (wanted->state != RangeState::cached) {
-        changed_.wait_for(lock, kBetweenChecks);
-        lock.unlock();
-        heed_interruptions();
-        lock.lock();
-        continue;
-      }
-      wanted->state = RangeState::being_read_from_cache;
-      lock.unlock();
-      const bool is_read = read_from_cache(*wanted);
-      lock.lock();
-      if (is_read) {
-        wanted->state = RangeState::done;
-        changed_.notify_all();
-      } else {
-        wanted->manner.skips_cache = ++misses > 1;
-        ask_again();
-      }
-    }
-  }
-
- private:
-  static bool read_from_cache(const WantedRange& wanted) noexcept try {
-    const RemoteFile& file = *wanted.file;
-    return file.cache->read(file.content.value(), wanted.range.first,
-                            {wanted.into.get(), wanted.range.size()},
-                            !wanted.manner.is_verified_later);
-  } catch (const std::exception&) {
-    return false;
-  }
-
-  void add_locked(const RemoteReader& reader, const std::shared_ptr<WantedRange>& wanted) {
-    added_.push_back(wanted);
-    if (!is_running_) is_running_ = run_in_background([this, &reader] { run(reader); });
-    if (!is_running_) fail_waiting(added_, EAGAIN);
-  }
-
-  void run(const RemoteReader& reader) noexcept {
-    std::vector<std::weak_ptr<WantedRange>> taken;
-    std::unique_lock lock(mutex_, std::defer_lock);
-    do {
-      if (lock) lock.unlock();
-      try {
-        serve(reader, taken);
-      } catch (const std::exception&) {
-        const std::lock_guard failing(mutex_);
-        fail_waiting(taken, ENOMEM);
-      }
-      lock.lock();
-    } while (!added_.empty() && !is_stopped_);
-    is_running_ = false;
-    changed_.notify_all();
-  }
-
-  /// Until nothing has been wanted for a while. `taken` has at least the ranges that are not
-  /// settled.
-  void serve(const RemoteReader& reader, std::vector<std::weak_ptr<WantedRange>>& taken) {
-    constexpr std::chrono::milliseconds kBetweenPolls{5};
-    constexpr std::chrono::milliseconds kLinger{200};
-    const auto settle = [this](WantedRange& wanted, RangeState state, std::optional<Error> error) {
-      const std::lock_guard lock(mutex_);
-      wanted.error = std::move(error);
-      wanted.state = state;
-      changed_.notify_all();
-    };
-    Transfers transfers(reader.options_, reader.cache_ ? &*reader.cache_ : nullptr, doorbell_,
-                        settle);
-    do {
-      std::unique_lock lock(mutex_);
-      if (is_stopped_) return;
-      const std::vector<std::weak_ptr<WantedRange>> added = std::exchange(added_, {});
-      lock.unlock();
-      if (taken.size() + added.size() > taken.capacity()) {
-        std::erase_if(taken, [](const auto& wanted) { return wanted.expired(); });
-      }
-      taken.insert(taken.end(), added.begin(), added.end());
-      for (const auto& each : added) {
-        if (const std::shared_ptr<WantedRange> wanted = each.lock()) transfers.add(wanted);
-      }
-      transfers.poll();
-    } while (doorbell_->wait_for(transfers.is_idle() ? kLinger : kBetweenPolls) ||
-             !transfers.is_idle());
-  }
-
-  /// Call it under the lock.
-  void fail_waiting(std::vector<std::weak_ptr<WantedRange>>& ranges, int error_number) {
-    for (const auto& each : std::exchange(ranges, {})) {
-      const std::shared_ptr<WantedRange> wanted = each.lock();
-      if (!wanted || wanted->state != RangeState::waiting) continue;
-      wanted->error =
-          Error(ErrorCode::io, {.file = wanted->file->url},
-                "cannot read: the system has no thread or memory to give", error_number);
-      wanted->state = RangeState::failed;
-    }
-    changed_.notify_all();
-  }
-
-  const std::shared_ptr<Doorbell> doorbell_ = std::make_shared<Doorbell>();
-  std::mutex mutex_;  // Guards all below, and changes to the states of the ranges.
-  std::condition_variable changed_;
-  std::vector<std::weak_ptr<WantedRange>> added_;
-  bool is_running_ = false;
-  bool is_stopped_ = false;
-};
 
 /// The pages around a range, as one wanted range for each segment.
 class RemoteReader::Read final : public PendingRead {
@@ -194,16 +49,17 @@ class RemoteReader::Read final : public PendingRead {
       part->manner = manner;
       if (file->cache != nullptr && !manner.skips_cache &&
           file->cache->prepare_read(file->content.value(), part->range)) {
-        part->state = RangeState::cached;
+        part->state = WantedRange::State::cached;
       } else {
-        reader_->dispatcher_->get().add(*reader_, part);
+        reader_->dispatcher_->get().add(reader_->connection_, part);
       }
     }
   }
 
   const std::byte* wait() override {
     for (const std::shared_ptr<WantedRange>& part : parts_) {
-      if (part->state != RangeState::done) reader_->dispatcher_->get().await(*reader_, part);
+      if (part->state != WantedRange::State::done)
+        reader_->dispatcher_->get().await(reader_->connection_, part);
     }
     return memory_.get() + skipped_bytes_;
   }
@@ -332,12 +188,14 @@ class RemoteReader::FileSource final : public Source {
 };
 
 RemoteReader::RemoteReader(RemoteOptions options)
-    : options_(std::move(options)), dispatcher_(std::make_unique<ForkedAnew<Dispatcher>>()) {
-  if (options_.timeout.count() <= 0) {
+    : connection_{std::move(options)}, dispatcher_(std::make_unique<ForkedAnew<Dispatcher>>()) {
+  if (connection_.options.timeout.count() <= 0) {
     fail(ErrorCode::invalid_argument, "the time limit of a store must be more than 0");
   }
-  options_.timeout = std::min<std::chrono::milliseconds>(options_.timeout, std::chrono::years(1));
-  if (options_.cache_size_bytes != 0) cache_.emplace(options_.cache_dir, options_.cache_size_bytes);
+  connection_.options.timeout =
+      std::min<std::chrono::milliseconds>(connection_.options.timeout, std::chrono::years(1));
+  if (connection_.options.cache_size_bytes != 0)
+    connection_.cache.emplace(connection_.options.cache_dir, connection_.options.cache_size_bytes);
 }
 
 RemoteReader::~RemoteReader() = default;
@@ -349,8 +207,8 @@ std::vector<std::byte> RemoteReader::read_unknown(const std::string& url, ByteRa
   wanted->range = range;
   wanted->into = allocate_sectors(whole_pages_of({0, range.size()}, UINT64_MAX).size());
   wanted->manner.urgent = true;
-  dispatcher_->get().add(*this, wanted);
-  dispatcher_->get().await(*this, wanted);
+  dispatcher_->get().add(connection_, wanted);
+  dispatcher_->get().await(connection_, wanted);
   return {wanted->into.get(), wanted->into.get() + wanted->received_bytes};
 }
 
@@ -362,7 +220,7 @@ std::shared_ptr<const Source> RemoteReader::open(const std::string& url, bool al
                       .content = FileContent{header.digest, header.file_size},
                       .header = header,
                       .allows_tail = allows_tail,
-                      .cache = cache_ ? &*cache_ : nullptr},
+                      .cache = connection_.cache ? &*connection_.cache : nullptr},
                      std::move(head));
 }
 
@@ -389,7 +247,7 @@ std::shared_ptr<const Source> RemoteReader::open_listed(const std::string& url,
                      .content = content,
                      .listed_as = what,
                      .allows_tail = allows_tail,
-                     .cache = cache_ ? &*cache_ : nullptr},
+                     .cache = connection_.cache ? &*connection_.cache : nullptr},
                     kCachePageBytes);
 }
 
@@ -427,7 +285,7 @@ std::weak_ptr<const void> RemoteReader::whole_files_read() const {
 
 std::shared_ptr<const void> RemoteReader::expect_whole_reads(std::uint64_t size_bytes,
                                                              bool all_blocks) {
-  if (!cache_ || !cache_->holds(size_bytes)) return nullptr;
+  if (!connection_.cache || !connection_.cache->holds(size_bytes)) return nullptr;
   const std::lock_guard lock(process_mutex<RemoteReader>());
   std::weak_ptr<const void>& known = all_blocks ? whole_files_read_ : whole_blocks_read_;
   std::shared_ptr<const void> token = known.lock();

@@ -1,7 +1,6 @@
 #pragma once
 
-// Files in a store, as sources. One thread of the pool deals with the store while ranges are
-// wanted, and readers wait for it in a way that can be cancelled.
+// Files in a store, as sources.
 
 #include <atomic>
 #include <cstdint>
@@ -19,15 +18,21 @@
 
 namespace spmap::detail {
 
+class Dispatcher;
 struct RemoteFile;
 
 /// What the remote files of one call to open() share. Safe on any thread, and after fork.
 class RemoteReader : public std::enable_shared_from_this<RemoteReader> {
  public:
+  struct Connection {
+    RemoteOptions options;
+    std::optional<RangeCache> cache{};
+  };
+
   explicit RemoteReader(RemoteOptions options);
   ~RemoteReader();
 
-  Store& store() const noexcept { return *options_.store; }
+  Store& store() const noexcept { return *connection_.options.store; }
 
   /// It reads the header. Errors are as for a local file's.
   std::shared_ptr<const Source> open(const std::string& url, bool allows_tail);
@@ -44,7 +49,6 @@ class RemoteReader : public std::enable_shared_from_this<RemoteReader> {
   std::shared_ptr<const void> expect_whole_reads(std::uint64_t size_bytes, bool all_blocks);
 
  private:
-  class Dispatcher;
   class Read;
   class FileSource;
 
@@ -54,8 +58,7 @@ class RemoteReader : public std::enable_shared_from_this<RemoteReader> {
   std::shared_ptr<const Source> open_known(RemoteFile file, std::uint64_t head_bytes);
   std::shared_ptr<const Source> make_source(RemoteFile file, std::vector<std::byte> head);
 
-  RemoteOptions options_;
-  std::optional<RangeCache> cache_;
+  Connection connection_;
   IdleSectorsKept idle_memory_;
   // What expect_whole_reads() has returned. Guarded by process_mutex<RemoteReader>().
   std::weak_ptr<const void> whole_blocks_read_;

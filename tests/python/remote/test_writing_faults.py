@@ -223,3 +223,6 @@ def test_a_store_that_refuses_the_right_etag_is_found_out(bucket):
     with pytest.raises(ValueError, match="refuses If-Match even with the right ETag"):
         append(bucket.url("data"), 0, 5)
     assert len(spmap.cached(url, lambda: rows(0, 5), key=2)) == 5
+    for count in 3, 5:  # The second replaces the first.
+        write(bucket.url("data"), 0, count)
+    assert stored(bucket.url("data")) == numbers((5,))
