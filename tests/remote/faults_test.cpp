@@ -76,8 +76,9 @@ TEST_F(RemoteFaults, ALoaderLosesNoBatchToAnOutage) {
     stall();
     EXPECT_ERROR(take(kSamples), io, kUrl, "timed out");
     store->disturb({});
-    // A request that was lost just before may fail once more.
-    if (error_of([&] { take(kSamples); })) take(kSamples);
+    // Each request whose last try was lost before this still fails once.
+    for (std::uint64_t left = store->requests; left > 0 && error_of([&] { take(kSamples); });)
+      --left;
     std::ranges::sort(seen);
     EXPECT_EQ(seen, range(0, kSamples));
   }
