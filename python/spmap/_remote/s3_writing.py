@@ -210,10 +210,15 @@ class S3Object:
         deadline = asyncio.timeout(limit_s)
         is_waiting = True
 
-        def note_progress() -> None:
+        def put_off_deadline() -> None:
             if is_waiting and not deadline.expired():
-                self._pulse()
                 deadline.reschedule(loop.time() + limit_s)
+
+        def note_progress() -> None:
+            """Before 3.12, aiohttp reads a body on another thread."""
+            if is_waiting:
+                self._pulse()
+                loop.call_soon_threadsafe(put_off_deadline)
 
         given = {"Bucket": self._bucket, "Key": self.key} | given
         if "Body" in given:
