@@ -47,6 +47,8 @@ async def read_range(filesystem: Filesystem, path: str, request: RangeRequest) -
 def _read_blocking(filesystem: Any, path: str, start: int, end: int) -> bytes:
     archive = getattr(filesystem, "zip", None)
     member = archive.NameToInfo.get(path) if isinstance(archive, zipfile.ZipFile) else None
+    if isinstance(archive, zipfile.ZipFile) and not member:
+        raise FileNotFoundError  # An older fsspec would raise KeyError.
     is_encrypted = member and member.flag_bits & 1
     if not member or member.compress_type != zipfile.ZIP_STORED or is_encrypted:
         return _cat_range(filesystem, path, start, end)

@@ -97,9 +97,11 @@ def test_a_stalled_blocking_file_system_does_not_hold_up_the_exit(tmp_path):
 
 def test_datasets_share_their_thread_and_connections(site, tmp_path):
     url = site.upload(write_study(tmp_path / "a.spmap"))
+    earlier = set(threading.enumerate())
     parts = [spmap.open(url) for _ in range(30)]
-    assert len({id(thread) for thread in threading.enumerate() if "spmap" in thread.name}) < 5
-    assert sum("process_request" in thread.name for thread in threading.enumerate()) < len(parts)
+    names = [thread.name for thread in set(threading.enumerate()) - earlier]
+    assert sum("spmap" in name for name in names) < 5
+    assert sum("process_request" in name for name in names) < len(parts)
 
 
 def test_the_next_call_finds_the_s3_client_but_a_forked_child_does_not(bucket, tmp_path):
