@@ -15,6 +15,9 @@ project('spmap', 'cpp',
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments(cpp.get_supported_arguments('-fno-semantic-interposition'), language: 'cpp')
+# A fused multiply-add, which compilers use unasked on Arm, would make the encoder's bytes and the
+# sums of lib/math depend on the CPU.
+add_project_arguments('-ffp-contract=off', language: 'cpp')
 if cpp.get_id() == 'gcc' and cpp.version().version_compare('<13')
   # GCC 12 sees overlapping copies in ordinary sums of strings.
   add_project_arguments('-Wno-restrict', language: 'cpp')

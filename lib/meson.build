@@ -40,8 +40,6 @@ foreach name, sources : core_parts
 endforeach
 # Highway includes each of these once more for each instruction set, so it must stand alone.
 core_archives += static_library('spmap_simd', simd_sources,
-  # A fused multiply-add would make the encoder's bytes depend on the CPU.
-  cpp_args: '-ffp-contract=off',
   dependencies: core_deps,
   override_options: 'unity=off',
   kwargs: archive_settings,
