@@ -13,16 +13,12 @@ from pathlib import Path
 
 import pytest
 
-from manual import ROOT, environment_for
+from manual import PAGES, ROOT, environment_for
 
 BUILD = Path(os.environ.get("SPMAP_BUILD_DIR", ROOT / "build"))
 BLOCK = re.compile(r"^```(sh|cpp)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 INCLUDE = re.compile(r"^#include .*\n", re.MULTILINE)
-PAGES = [
-    page
-    for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
-    if BLOCK.search(page.read_text())
-]
+WITH_BLOCKS = [page for page in PAGES if BLOCK.search(page.read_text())]
 
 
 def program_of(blocks):
@@ -84,6 +80,6 @@ def run_steps(page, scratch):
                 run([scratch / "example"], folder, code, environment)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", WITH_BLOCKS, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
     run_steps(page, tmp_path)

@@ -1,4 +1,4 @@
-"""Runs the Python examples of a page of the manual."""
+"""Finds the pages of the manual, and runs the Python examples of one."""
 
 import contextlib
 import os
@@ -11,6 +11,8 @@ from pathlib import Path
 from remote import servers
 
 ROOT = Path(__file__).resolve().parents[2]
+PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
+WALKTHROUGHS = [page for page in PAGES if page.parent.name == "walkthroughs"]
 
 
 @contextlib.contextmanager
