@@ -39,10 +39,10 @@ bool verify_one(const Source& source) {
   if (!report.leftovers.empty()) {
     text += fmt::format("{}: `spmap clean` removes leftovers once no writer is at work\n", name);
   }
-  for (const std::string& stranger : report.strangers) {
+  for (const std::string& stranger : report.unlisted_shards) {
     text += fmt::format("{}: unlisted shard {}\n", name, detail::escaped(stranger));
   }
-  if (!report.strangers.empty()) {
+  if (!report.unlisted_shards.empty()) {
     text += fmt::format(
         "{}: unlisted shards are no part of the dataset, and may be the only copy of their "
         "samples; spmap never removes them\n",

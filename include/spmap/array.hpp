@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// A flat array whose type of value is known at run time.
+
 #include <cstddef>
 #include <memory>
 #include <ranges>
@@ -15,6 +18,7 @@ namespace spmap {
 /// borrowed without an owner.
 class SPMAP_API Array {
  public:
+  /// An empty array.
   Array() = default;
 
   /// Borrows a vector, span or array, which must outlive this Array and its copies.
@@ -31,31 +35,39 @@ class SPMAP_API Array {
     *this = borrow(dtype_of<T>(), owner->data(), owner->size(), owner);
   }
 
-  /// `size` uninitialised values, 64-byte aligned, from a bounded pool to which the last owner
-  /// returns them.
+  /// Allocates `size` uninitialised values, 64-byte aligned. They come from a bounded pool, to
+  /// which their last owner returns them.
   static Array allocate(DType dtype, std::size_t size);
-  /// `data` must be aligned for its type. `owner`, if given, is kept alive.
+  /// Refers to `size` values at `data`, which must be aligned for their type. `owner`, if given, is
+  /// kept alive; without it, the memory must outlive the Array and its copies.
   static Array borrow(DType dtype, const void* data, std::size_t size,
                       std::shared_ptr<const void> owner = nullptr);
   /// As borrow(), for memory that may be changed through this Array.
   static Array borrow_writable(DType dtype, void* data, std::size_t size,
                                std::shared_ptr<const void> owner = nullptr);
 
+  /// The type of the values.
   DType dtype() const noexcept { return dtype_; }
+  /// The number of values.
   std::size_t size() const noexcept { return size_; }
+  /// The bytes that the values take.
   std::size_t size_bytes() const noexcept { return size_ * size_of(dtype_); }
+  /// Whether there are no values.
   bool empty() const noexcept { return size_ == 0; }
+  /// Whether the values may be changed through this Array.
   bool writable() const noexcept { return writable_; }
+  /// The first byte of the values.
   const std::byte* data() const noexcept { return data_; }
-  /// An error unless writable().
+  /// The first byte of the values, for changing them. It throws unless writable().
   std::byte* mutable_data();
 
-  /// The values; an error unless T is their type.
+  /// The values. It throws ErrorCode::wrong_type unless `T` is their type.
   template <class T>
   std::span<const T> as() const {
     require_dtype(dtype_of<T>());
     return {reinterpret_cast<const T*>(data_), size_};
   }
+  /// The values, for changing them. It throws unless `T` is their type and they are writable().
   template <class T>
   std::span<T> as_mutable() {
     require_dtype(dtype_of<T>());
@@ -64,8 +76,8 @@ class SPMAP_API Array {
 
   /// `count` values from `first` on, sharing this memory.
   Array slice(std::size_t first, std::size_t count) const;
-  /// As `*this = allocate(dtype, size)`, but keeps the memory if it is large enough and no copy
-  /// of this Array refers to it.
+  /// Makes this an array of `size` uninitialised values, as allocate() does. It keeps the memory if
+  /// that is large enough and no copy of this Array refers to it.
   void reallocate(DType dtype, std::size_t size);
 
  private:
@@ -79,8 +91,9 @@ class SPMAP_API Array {
   bool writable_ = false;
 };
 
-/// Converts values; returns `values` itself if they have that type. Floats round. Overflow, a
-/// fraction into an integer and a lost imaginary part are errors (invalid_argument).
+/// Converts values to `dtype`, or returns `values` itself if they have that type. Floats round.
+/// Overflow, a fraction into an integer and a lost imaginary part throw
+/// ErrorCode::invalid_argument.
 SPMAP_API Array cast(const Array& values, DType dtype);
 
 }  // namespace spmap

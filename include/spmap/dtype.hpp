@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// The types of value that spmap stores.
+
 #include <complex>
 #include <cstddef>
 #include <cstdint>
@@ -29,14 +32,16 @@ enum class DType : std::uint8_t {
   complex128,
 };
 
-/// C++20 has no 16-bit floats, so these hold the bits. Use cast() to get numbers.
+/// An IEEE half-precision float. C++20 has no such type, so use cast() to get numbers.
 struct Float16 {
-  std::uint16_t bits;
+  std::uint16_t bits;  ///< The value as it is stored.
 };
+/// A bfloat16: the upper half of a `float`. Use cast() to get numbers.
 struct BFloat16 {
-  std::uint16_t bits;
+  std::uint16_t bits;  ///< The value as it is stored.
 };
 
+/// The bytes that one value of the type takes.
 constexpr std::size_t size_of(DType dtype) noexcept {
   constexpr std::uint8_t kSizes[] = {0, 1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
   return kSizes[static_cast<std::size_t>(dtype)];
@@ -44,9 +49,10 @@ constexpr std::size_t size_of(DType dtype) noexcept {
 
 /// NumPy's name for the type: "bool", "float32".
 SPMAP_API std::string_view name_of(DType dtype) noexcept;
-/// The inverse of name_of(). An unknown name is an error that lists the known ones.
+/// The type that name_of() gives this name. An unknown name is an error that lists the known ones.
 SPMAP_API DType parse_dtype(std::string_view name);
 
+/// The DType of the C++ type `T`. It does not compile for a type that spmap cannot store.
 template <class T>
 constexpr DType dtype_of() noexcept {
   if constexpr (std::is_same_v<T, bool>) {

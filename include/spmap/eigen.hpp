@@ -1,6 +1,8 @@
 #pragma once
 
-// Eigen sparse matrices. Not part of spmap.hpp; it needs Eigen 3.3 or newer on the include path.
+/// \file
+/// Saving and loading Eigen sparse matrices. It is not part of spmap.hpp, and needs Eigen 3.3 or
+/// newer on the include path.
 
 #include <Eigen/SparseCore>
 #include <cstdint>
@@ -56,8 +58,9 @@ WriteSummary save(const std::filesystem::path& path, const Eigen::SparseMatrixBa
 template <class Value, class Index = std::int32_t>
 class EigenMap : public Eigen::Map<const Eigen::SparseMatrix<Value, Eigen::RowMajor, Index>> {
  public:
-  /// An error unless `tensor` is csr with these types.
+  /// Maps `tensor`. It throws ErrorCode::wrong_type unless that is csr with these types.
   explicit EigenMap(Tensor tensor) : EigenMap(Csr<Value, Index>(require_csr(std::move(tensor)))) {}
+  /// Maps `csr`. It throws ErrorCode::wrong_type if `Index` cannot count its columns.
   explicit EigenMap(Csr<Value, Index> csr)
       : Eigen::Map<const Eigen::SparseMatrix<Value, Eigen::RowMajor, Index>>(
             std::ssize(csr.indptr()) - 1, columns_of(csr), std::ssize(csr.values()),
@@ -83,7 +86,8 @@ class EigenMap : public Eigen::Map<const Eigen::SparseMatrix<Value, Eigen::RowMa
   Csr<Value, Index> csr_;
 };
 
-/// A whole sparse field, as load() gives it: mapped if it is plain and stored with these types.
+/// Loads a whole sparse field as load() does: it is mapped if it is plain and stored with these
+/// types.
 template <class Value, class Index = std::int32_t>
 EigenMap<Value, Index> load_eigen(const std::filesystem::path& path,
                                   const LoadOptions& options = {}) {

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Watching and cancelling long calls.
+
 #include <atomic>
 #include <cstdint>
 #include <functional>
@@ -9,10 +12,11 @@
 
 namespace spmap {
 
+/// How far a long call has come.
 struct Progress {
-  std::string_view activity;  ///< "writing", "verifying", ...
-  std::uint64_t done = 0;
-  std::uint64_t total = 0;  ///< In the unit of `done`; 0 if not known.
+  std::string_view activity;  ///< What it does, such as "writing". Valid during the callback.
+  std::uint64_t done = 0;     ///< The work done so far, in a unit of the call's own.
+  std::uint64_t total = 0;    ///< All the work, in the same unit; 0 if it is not known.
 };
 
 /// While it lives, long calls made on this thread report to `callback`, on this thread, at most
@@ -20,6 +24,7 @@ struct Progress {
 /// cancelled write publishes nothing. Scopes nest, and the innermost one is used.
 class SPMAP_API ProgressScope {
  public:
+  /// Makes `callback` the one that long calls on this thread report to.
   explicit ProgressScope(std::function<void(const Progress&)> callback);
   ~ProgressScope();
   ProgressScope(const ProgressScope&) = delete;
@@ -35,18 +40,20 @@ class SPMAP_API ProgressScope {
   std::int64_t next_report_ms_ = 0;
 };
 
-/// While it lives, long calls made on this thread fail (io, ECANCELED) soon after `cancelled`
-/// becomes true, even while they wait on a silent pipe. Any thread or a signal handler may set the
-/// flag, which must outlive the scope. A write looks at it last before publishing, so input that
-/// ends only after the flag is set is never published. Scopes nest, and each of them can cancel.
+/// While it lives, long calls made on this thread throw ErrorCode::io with `ECANCELED` soon after
+/// `cancelled` becomes true, even while they wait on a silent pipe. A write looks at the flag last
+/// before publishing, so input that ends only after the flag is set is never published. Scopes
+/// nest, and each of them can cancel.
 class SPMAP_API CancelScope {
  public:
+  /// Watches `cancelled`, which must outlive the scope. Any thread or a signal handler may set it.
   explicit CancelScope(const std::atomic<bool>& cancelled);
   ~CancelScope();
   CancelScope(const CancelScope&) = delete;
   CancelScope& operator=(const CancelScope&) = delete;
 
-  /// Throws that error if one of this thread's scopes is cancelled.
+  /// Throws ErrorCode::io with `ECANCELED` if one of this thread's scopes is cancelled. Call it in
+  /// long loops of your own.
   static void check();
 
  private:

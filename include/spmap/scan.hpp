@@ -1,6 +1,7 @@
 #pragma once
 
-// Reading all samples of a dataset once, in order, in bounded memory and on all cores.
+/// \file
+/// Reading all samples of a dataset once, in order, in bounded memory and on all cores.
 
 #include <cstddef>
 #include <cstdint>
@@ -12,18 +13,21 @@
 
 namespace spmap {
 
+/// Options of scan() and parallel_scan().
 struct ScanOptions {
   /// A chunk's arrays take about this much, and at most four times as much unless the chunk is one
   /// sample. Two chunks for each thread are in memory at a time.
   std::size_t chunk_bytes = std::size_t{1} << 20;
-  /// 0: the cores allowed to the process. The chunks never depend on it.
+  /// The number of threads; 0 means the cores allowed to the process. The chunks never depend on
+  /// it.
   int threads = 0;
-  /// By field name. They do not count towards chunk_bytes.
+  /// By field name, the form in which the field comes. What that adds to a chunk does not count
+  /// towards `chunk_bytes`.
   std::map<std::string, TensorFormat> formats{};
   /// Leave the pages mapped, which is quicker if they will be read again. They then count as the
   /// process's resident memory, though the system may take them back.
   bool keep_mapped = false;
-  /// What progress reports call the work.
+  /// The Progress::activity of the scan.
   std::string activity = "scanning";
 };
 

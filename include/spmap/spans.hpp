@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// The quickest way to read one sample at a time.
+
 #include <atomic>
 #include <cstdint>
 #include <span>
@@ -27,21 +30,23 @@ SPMAP_API MappedSamples map_for_spans(const Field& field, DType dtype, DType ind
 template <class Value, class Index = std::int32_t>
 class Spans {
  public:
-  /// Valid while the Spans, its Field or its Dataset lives.
+  /// The entries of one sample. They are valid while the Spans, its Field or its Dataset lives.
   struct Sample {
-    std::span<const Index> indices;  ///< Into the flattened sample.
-    std::span<const Value> values;
+    std::span<const Index> indices;  ///< The place of each entry in the flattened sample.
+    std::span<const Value> values;   ///< The value of each entry.
   };
 
-  /// An error unless the field is sparse, is_mappable(), and stored with these types.
+  /// It throws unless `field` is sparse, Field::is_mappable(), and stored with these types.
   explicit Spans(Field field)
       : field_(std::move(field)),
         mapped_(detail::map_for_spans(field_, dtype_of<Value>(), dtype_of<Index>())),
         all_{mapped_.whole.indices.as<Index>(), mapped_.whole.values.as<Value>()},
         samples_(mapped_.whole.samples()) {}
 
+  /// The number of samples.
   std::int64_t size() const noexcept { return samples_; }
 
+  /// The sample `row`, from 0. It throws if that is out of range or damaged.
   Sample operator[](std::int64_t row) const {
     if (is_checked(static_cast<std::uint64_t>(row))) [[likely]] {
       const std::uint64_t first = pointer(row);

@@ -1,6 +1,7 @@
 #pragma once
 
-// The whole library, except for eigen.hpp and convert.hpp.
+/// \file
+/// The whole library, except for eigen.hpp and convert.hpp.
 
 #include "spmap/dataset.hpp"
 #include "spmap/dataset_job.hpp"
@@ -14,6 +15,7 @@
 #include "spmap/update.hpp"
 #include "spmap/writer.hpp"
 
+/// All public names of the library. Every failure is thrown as an Error.
 namespace spmap {
 
 /// The library's version, such as "1.0.0".

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Changing the fields, column data and attributes of stored data.
+
 #include <filesystem>
 #include <map>
 #include <string>
@@ -11,20 +14,21 @@
 
 namespace spmap {
 
+/// The change that update() makes.
 struct UpdateOptions {
-  /// Added at the end, or in the place of those with the same names. Each has a value for every
-  /// sample, in stored order, and brings its names and column data. One that replaces a field of
-  /// the same width keeps that field's column names and data, unless it names its columns
+  /// Fields to add at the end, or in the place of those with the same names. Each has a value for
+  /// every sample, in stored order, and brings its names and column data. One that replaces a field
+  /// of the same width keeps that field's column names and data, unless it names its columns
   /// otherwise. Sparse fields are packed if the dataset has a packed one.
   std::vector<std::pair<std::string, Field>> fields{};
-  /// The same for tensors in memory, which follow `fields`.
+  /// Tensors in memory to add as fields, by the rules of `fields` and after those.
   Batch tensors{};
-  /// These fields go before any is added.
+  /// The fields to remove, before any is added.
   std::vector<std::string> drop{};
-  /// By field, entries to add or replace; see Field::column_data().
+  /// By field name, the entries of column data to add or replace; see Field::column_data().
   std::map<std::string, Dataset> column_data{};
-  /// By field, the entries that go before those of `column_data` are added. An empty list drops
-  /// all.
+  /// By field name, the entries of column data to remove, before any is added. An empty list
+  /// removes all.
   std::map<std::string, std::vector<std::string>> drop_column_data{};
   /// A JSON object, or empty. Its keys are added to the attributes, and null removes one.
   std::string attributes{};
@@ -35,7 +39,7 @@ struct UpdateOptions {
 /// Changes the fields, column data and attributes of a file or a dataset directory, wholly or not
 /// at all. In a directory it writes only what is new; a file is copied without decoding. Data that
 /// is open stays as it was. If another writer changes the samples while the new fields are written,
-/// it fails (invalid_argument).
+/// it changes nothing and throws ErrorCode::invalid_argument.
 SPMAP_API void update(const std::filesystem::path& path, const UpdateOptions& options);
 
 }  // namespace spmap

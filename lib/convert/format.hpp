@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "convert/options.hpp"
+#include "core/private_api.hpp"
 #include "core/schema.hpp"
 #include "spmap/convert.hpp"
 
@@ -63,7 +64,7 @@ struct ImportPlan {
   bool names_columns_last = false;
   /// The position of the tensor in `schema`.
   std::size_t tensor = 0;
-  /// As WriteOptions::least_widths. Such a field may have fewer names than columns.
+  /// As InternalWriteOptions::least_widths. Such a field may have fewer names than columns.
   std::map<std::string, std::int64_t> least_widths{};
 };
 

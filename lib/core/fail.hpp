@@ -13,6 +13,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/private_api.hpp"
 #include "spmap/error.hpp"
 
 namespace spmap::detail {

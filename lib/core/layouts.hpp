@@ -5,6 +5,7 @@
 
 #include <span>
 
+#include "core/private_api.hpp"
 #include "core/structure.hpp"
 #include "spmap/writer.hpp"
 

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "core/private_api.hpp"
 #include "spmap/schema.hpp"
 
 namespace spmap::detail {

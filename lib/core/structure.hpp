@@ -9,6 +9,7 @@
 #include <optional>
 #include <span>
 
+#include "core/private_api.hpp"
 #include "core/values.hpp"
 #include "spmap/array.hpp"
 #include "spmap/tensor.hpp"

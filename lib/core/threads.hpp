@@ -12,7 +12,7 @@
 #include <memory>
 #include <mutex>
 
-#include "spmap/export.hpp"
+#include "core/private_api.hpp"
 
 namespace spmap::detail {
 

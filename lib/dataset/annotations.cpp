@@ -43,7 +43,7 @@ void put_hints(Schema& schema, const std::string& field, const std::string& json
 }
 
 void put_hints(Schema& schema, const WriteOptions& options) {
-  for (const auto& [field, json] : options.hints) put_hints(schema, field, json);
+  for (const auto& [field, json] : options.internal.hints) put_hints(schema, field, json);
   for (FieldSchema& field : schema) {
     check_hints(field.name, field.hints);
     if (field.hints == "{}") field.hints.clear();
@@ -88,9 +88,9 @@ Annotations annotations_in(const WriteOptions& options, const Schema& schema) {
   Annotations annotations{.names = std::vector<FieldNames>(schema.size()),
                           .column_data = std::vector<Array>(schema.size())};
   for (const FieldSchema& field : schema) {
-    const auto least = options.least_widths.find(field.name);
-    annotations.widths.push_back(least != options.least_widths.end() && grows(field) ? least->second
-                                                                                     : 0);
+    const auto least = options.internal.least_widths.find(field.name);
+    annotations.widths.push_back(
+        least != options.internal.least_widths.end() && grows(field) ? least->second : 0);
   }
   for (const auto& [field, names] : options.column_names) {
     put_names(annotations, schema, field, &FieldNames::columns, names);

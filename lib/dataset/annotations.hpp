@@ -5,6 +5,7 @@
 
 #include <string_view>
 
+#include "core/private_api.hpp"
 #include "spmap/writer.hpp"
 #include "write/file_writer.hpp"
 

@@ -259,7 +259,7 @@ void check_manifest(Checker& checker, const Origin& origin, CheckReport& report)
   UnlistedFiles unlisted = find_unlisted(directory, (current ? current : origin.head)->metadata(),
                                          LockNotes::read_in(directory));
   std::ranges::move(unlisted.leftovers, std::back_inserter(report.leftovers));
-  std::ranges::move(unlisted.strangers, std::back_inserter(report.strangers));
+  std::ranges::move(unlisted.strangers, std::back_inserter(report.unlisted_shards));
 }
 
 /// `first` is the number of the origin's first sample.

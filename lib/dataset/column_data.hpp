@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "core/fail.hpp"
+#include "core/private_api.hpp"
 #include "spmap/dataset.hpp"
 
 namespace spmap::detail {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "core/private_api.hpp"
 #include "spmap/dataset.hpp"
 #include "steps/column_map.hpp"
 

@@ -99,11 +99,11 @@ std::vector<std::string_view> detail::required_features_of(const Dataset& data) 
   return all;
 }
 
-std::vector<OriginInfo> Dataset::origins() const {
+std::vector<detail::OriginInfo> detail::origins_of(const Dataset& data) {
   std::vector<OriginInfo> all;
-  for (const auto& origin : view_->set->contents().origins) {
-    const detail::Metadata& metadata = origin->head->metadata();
-    const detail::Digest digest =
+  for (const auto& origin : ViewAccess::view(data).set->contents().origins) {
+    const Metadata& metadata = origin->head->metadata();
+    const Digest digest =
         metadata.is_manifest ? metadata.dataset_digest() : origin->head->header().digest;
     all.push_back({origin->name, digest.hex()});
   }

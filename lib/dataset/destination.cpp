@@ -217,7 +217,7 @@ class ShardWriter final : public Destination {
     std::vector<FieldNames> current = change_.names;
     change_.can_renumber = [&](std::size_t field, const FieldNames& names) {
       current[field] = names;
-      return (plan_.options.merge_names || agreed_at_start(field)) &&
+      return (plan_.options.internal.merge_names || agreed_at_start(field)) &&
              can_renumber(plan_.options.schema[field], change_.names[field], names);
     };
     commit_change(lock_, change_);

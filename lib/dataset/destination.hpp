@@ -8,6 +8,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/private_api.hpp"
 #include "spmap/dataset.hpp"
 #include "write/file_writer.hpp"
 

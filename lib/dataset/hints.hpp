@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/private_api.hpp"
 #include "spmap/schema.hpp"
 
 namespace spmap::detail {

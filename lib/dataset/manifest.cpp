@@ -135,7 +135,7 @@ void merge_field(FieldInfo& field, const FieldInfo& other, bool appending) {
   field.schema.hints = join_hints(field.schema, other.schema, appending);
   if (field.schema.index_base) return;
   field.schema.index_base = other.schema.index_base;
-  field.schema.index_base_given_for = other.schema.index_base_given_for;
+  field.schema.internal.index_base_given_for = other.schema.internal.index_base_given_for;
 }
 
 void merge_fields(std::vector<FieldInfo>& fields, const std::vector<FieldInfo>& others,

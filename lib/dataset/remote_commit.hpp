@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 
+#include "core/private_api.hpp"
 #include "dataset/manifest.hpp"
 #include "remote/object_store.hpp"
 

@@ -98,7 +98,7 @@ WriteSummary append_renumbered(const std::filesystem::path& directory, WriteOpti
   options.category_names.clear();
   options.column_data.clear();
   options.unordered_fields.clear();
-  options.merge_names = true;  // Yet another append may come first.
+  options.internal.merge_names = true;  // Yet another append may come first.
   const Schema& schema = options.schema;
   Writer writer(directory, options);
   std::vector<std::vector<std::int64_t>> columns;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <string_view>
 
+#include "core/private_api.hpp"
 #include "dataset/view.hpp"
 #include "spmap/scan.hpp"
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "core/private_api.hpp"
 #include "dataset/destination.hpp"
 #include "spmap/update.hpp"
 

@@ -163,7 +163,7 @@ class SampleWriter {
 
   void set_hints(const std::string& field, const std::string& json) {
     refusable([&] { put_hints(plan_.options.schema, field, json); });
-    plan_.options.hints.erase(field);
+    plan_.options.internal.hints.erase(field);
   }
 
   void set_attributes(std::string json) {
@@ -439,7 +439,7 @@ WriteSummary save_dataset(WritePlan plan, const Dataset& data) {
     if (!plan.has_sample_axis) options.schema[0].index_base.reset();
     for (FieldSchema& field : options.schema) {
       if (!plan.has_sample_axis || !data[field.name].has_open_width()) continue;
-      options.least_widths[field.name] = std::exchange(field.sample_shape[0], kAnySize);
+      options.internal.least_widths[field.name] = std::exchange(field.sample_shape[0], kAnySize);
     }
   }
   for (FieldSchema& field : options.schema) {

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "spmap/export.hpp"
+#include "core/private_api.hpp"
 
 namespace spmap::detail {
 

@@ -11,6 +11,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/private_api.hpp"
 #include "io/file.hpp"
 
 namespace spmap::detail {

@@ -67,8 +67,8 @@ flatbuffers::Offset<fb::Field> encode_field(Builder& builder, const FieldInfo& f
   const auto name = builder.CreateString(schema.name);
   const auto shape = builder.CreateVector(schema.sample_shape);
   flatbuffers::Offset<flatbuffers::String> given_for;
-  if (schema.index_base && !schema.index_base_given_for.empty()) {
-    given_for = builder.CreateString(schema.index_base_given_for);
+  if (schema.index_base && !schema.internal.index_base_given_for.empty()) {
+    given_for = builder.CreateString(schema.internal.index_base_given_for);
   }
   const auto hints = schema.hints.empty() ? 0 : builder.CreateString(schema.hints);
   const auto files = encode_files(builder, field.files);
@@ -187,7 +187,7 @@ class MetadataDecoder {
                        .content = static_cast<Content>(field.content())};
     if (field.index_base() != -1) schema.index_base = field.index_base();
     if (const auto* format = field.index_base_given_for())
-      schema.index_base_given_for = text(*format);
+      schema.internal.index_base_given_for = text(*format);
     if (field.hints() != nullptr) schema.hints = text(*field.hints());
     return {.schema = std::move(schema),
             .open_width = field.open_width(),

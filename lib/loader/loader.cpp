@@ -15,6 +15,7 @@
 #include "dataset/prefetcher.hpp"
 #include "dataset/view.hpp"
 #include "loader/order.hpp"
+#include "loader/position.hpp"
 #include "loader/read_ahead.hpp"
 #include "loader/sampler.hpp"
 #include "loader/state.hpp"
@@ -247,7 +248,7 @@ class SpareBatches {
 struct Loader::Shared {
   /// Replaced by restore(). A pass keeps the one that it began with.
   std::shared_ptr<const detail::BatchSource> source;
-  LoaderPosition position;
+  detail::LoaderPosition position;
   /// The number and the length of the latest pass, while that is under way; otherwise 0.
   std::uint64_t pass_under_way = 0;
   std::int64_t steps_under_way = 0;
@@ -396,7 +397,7 @@ class Loader::Pass::Impl {
   std::shared_ptr<const detail::BatchSource> source_;
   std::unique_ptr<const detail::BatchMaker> own_maker_;
   detail::EpochOrder order_;
-  LoaderPosition::Pass pass_;
+  detail::LoaderPosition::Pass pass_;
   std::int64_t next_step_;
   bool is_finished_ = false;
 
@@ -424,7 +425,7 @@ Loader::Loader(const Dataset& data, LoaderOptions options) {
       batched, detail::reopen_direct_if_past_ram(batched).value_or(batched), std::move(options),
       detail::identity_of(batched), std::move(sampler));
   const LoaderState first = source->state_at(source->options().epoch, source->options().start);
-  shared_ = std::make_shared<Shared>(Shared{source, LoaderPosition(first)});
+  shared_ = std::make_shared<Shared>(Shared{source, detail::LoaderPosition(first)});
 }
 
 Loader::Pass Loader::start_pass() {
@@ -489,7 +490,7 @@ Loader::Pass Loader::pass_at(std::uint64_t epoch, std::int64_t start, std::int64
   const auto source = shared_->current_source();
   detail::require_up_to("step", step, source->steps_from(start));
   // The pass moves a position of its own, which nobody else sees, so it needs no lock to begin.
-  const LoaderPosition position(source->state_at(epoch, start));
+  const detail::LoaderPosition position(source->state_at(epoch, start));
   auto pass =
       std::make_unique<Pass::Impl>(std::make_shared<Shared>(Shared{source, position}), step);
   pass->start_threads();

@@ -1,11 +1,11 @@
 // Which epoch comes next. The Loader and every framework's adapter follow these rules; they differ
 // only in where they keep a LoaderPosition, and in the passes that they repeat.
 
+#include "loader/position.hpp"
+
 #include <type_traits>
 
-#include "spmap/loader.hpp"
-
-namespace spmap {
+namespace spmap::detail {
 
 static_assert(std::is_trivially_copyable_v<LoaderPosition>);
 
@@ -57,4 +57,4 @@ void LoaderPosition::go_to(std::uint64_t epoch) noexcept {
   next_.start = 0;
 }
 
-}  // namespace spmap
+}  // namespace spmap::detail

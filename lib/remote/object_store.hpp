@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "core/private_api.hpp"
 #include "io/file.hpp"
 #include "spmap/error.hpp"
 #include "spmap/store.hpp"

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "core/private_api.hpp"
 #include "spmap/store.hpp"
 
 namespace spmap::detail {

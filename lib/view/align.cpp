@@ -272,9 +272,10 @@ void align_types(const Members& members, const Member& model, bool is_lacked,
     const bool lacks_columns = is_dense && std::ranges::any_of(members, [](const Member& member) {
                                  return member.columns && member.columns->has_gaps();
                                });
-    const auto first_names = options.category_names.find(model.given.name());
+    const auto first_names = options.internal.category_names.find(model.given.name());
     dtype = align_categories(
-        members, first_names == options.category_names.end() ? Names() : first_names->second, dtype,
+        members,
+        first_names == options.internal.category_names.end() ? Names() : first_names->second, dtype,
         has_gaps || lacks_columns);
   } else if (has_gaps && !is_float(dtype) && !is_complex(dtype) && !are_times) {
     dtype = DType::float64;

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "core/private_api.hpp"
 #include "dataset/view.hpp"
 
 namespace spmap::detail {

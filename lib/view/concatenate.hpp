@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/private_api.hpp"
 #include "spmap/dataset.hpp"
 
 namespace spmap::detail {

@@ -58,8 +58,8 @@ Tensor arrange_tensor(const Tensor& given, const FieldSchema& field, const Write
   }
   if (tensor.layout == Layout::coo) tensor = to_csr(tensor, numbers);
   // Samples of just the size that an open field is known to have are reshaped as for a fixed one.
-  if (const auto least = options.least_widths.find(field.name);
-      least != options.least_widths.end() && grows(field)) {
+  if (const auto least = options.internal.least_widths.find(field.name);
+      least != options.internal.least_widths.end() && grows(field)) {
     Shape known = with_sample_axis(tensor.samples(), field.sample_shape);
     known[1] = least->second;
     if (known.size() != tensor.shape.size() &&

@@ -11,6 +11,7 @@
 #include <span>
 #include <vector>
 
+#include "core/private_api.hpp"
 #include "io/file.hpp"
 #include "spmap/array.hpp"
 #include "spmap/tensor.hpp"

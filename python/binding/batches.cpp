@@ -25,13 +25,14 @@ using detail::copy_of;
 void bind_shared_methods(nb::handle batch_class) {
   static Imported to_tensorflow("spmap.tensorflow._tensors", "to_tensor");
   static Imported to_torch("spmap.torch._tensors", "to_tensor");
-  nb::cpp_function_def([](nb::handle self) { return to_tensorflow(self); }, nb::scope(batch_class),
-                       nb::name("to_tensorflow"), nb::is_method(),
-                       "The batch as a TensorFlow tensor of the same kind.");
+  nb::cpp_function_def(
+      [](nb::handle self) { return to_tensorflow(self); }, nb::scope(batch_class),
+      nb::name("to_tensorflow"), nb::is_method(),
+      "The batch as a TensorFlow tensor of the same kind: sparse, ragged or of strings.");
   nb::cpp_function_def([](nb::handle self, nb::handle layout) { return to_torch(self, layout); },
                        nb::scope(batch_class), nb::name("to_torch"), nb::is_method(),
                        nb::arg("layout") = nb::none(),
-                       "The batch for PyTorch; `layout` is as for Dataset.to_torch.");
+                       "The batch for PyTorch; `layout` is as for `Dataset.to_torch`.");
   batch_class.attr("__module__") = "spmap";
 }
 
@@ -77,7 +78,7 @@ void bind_sparse_batch(nb::module_& module) {
           "indptr"_a, "indices"_a, "values"_a, "shape"_a)
       .def_prop_ro(
           "indptr", [](SparseBatch& self) { return self.indptr.get(self.tensor.indptr); },
-          "Sample i has entries indptr[i] to indptr[i + 1].")
+          "Sample i has the entries `indptr[i]` to `indptr[i + 1]` (exclusive).")
       .def_prop_ro(
           "indices", [](SparseBatch& self) { return self.indices.get(self.tensor.indices); },
           "The place of each entry in its flattened sample, ascending within a sample.")
@@ -200,7 +201,7 @@ RaggedBatch make_ragged_batch(nb::handle offsets, nb::handle values, std::string
 void bind_ragged_batch(nb::module_& module) {
   nb::class_<RaggedBatch> batch_class(
       module, "RaggedBatch",
-      "Samples of a ragged field: sample i is values[offsets[i]:offsets[i + 1]].\n\n"
+      "Samples of a ragged field: sample i is `values[offsets[i]:offsets[i + 1]]`.\n\n"
       "Indexing with an int, and iterating, give ndarrays, or str or bytes for strings. The\n"
       "constructor copies its arguments.");
   batch_class
@@ -222,7 +223,7 @@ void bind_ragged_batch(nb::module_& module) {
           "The type of the values; uint8 for strings.")
       .def_prop_ro(
           "content", [](const RaggedBatch& self) { return name_of(self.content); },
-          "'numbers', or for strings 'utf8' or 'bytes'.")
+          "What the samples are: 'numbers', or for strings 'utf8' or 'bytes'.")
       .def("__len__", [](const RaggedBatch& self) { return self.tensor.samples(); })
       .def("__getitem__", ragged_item)
       .def("__iter__", [](const RaggedBatch& self) { return nb::iter(ragged_list(self)); })

@@ -1,6 +1,7 @@
 // Opening, and the classes Dataset and Field.
 
 #include "spmap/dataset.hpp"
+#include "dataset/storage.hpp"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
@@ -124,7 +125,7 @@ void bind_field(nb::module_& module) {
           "name", [](const BoundField& self) { return self.field.name(); }, "The field's name.")
       .def_prop_ro(
           "kind", [](const BoundField& self) { return name_of(self.field.kind()); },
-          "'sparse', 'dense' or 'ragged'.")
+          "Whether the field is 'sparse', 'dense' or 'ragged'.")
       .def_prop_ro(
           "shape", [](const BoundField& self) { return to_shape_tuple(self.field.shape()); },
           "The shape with the sample axis. A ragged axis is None.")
@@ -133,21 +134,21 @@ void bind_field(nb::module_& module) {
           "The type of the values; uint8 for strings.")
       .def_prop_ro(
           "content", [](const BoundField& self) { return name_of(self.field.schema().content); },
-          "'numbers', or for a field of strings 'utf8' or 'bytes'.")
+          "What the samples are: 'numbers', or for strings 'utf8' or 'bytes'.")
       .def_prop_ro(
           "encoding", [](const BoundField& self) { return name_of(self.field.encoding()); },
-          "'packed' if the field is so in any shard, else 'plain'.")
+          "'packed' if the field is packed in any shard, else 'plain'.")
       .def_prop_ro(
           "nnz",
           [](const BoundField& self) { return without_gil([&] { return self.field.nnz(); }); },
-          "The number of stored values. Some views have to count them.")
+          "The number of stored values. Some views read all samples to count them.")
       .def("__len__", [](const BoundField& self) { return self.data.size(); })
       .def(
           "__getitem__",
           [](const BoundField& self, nb::handle rows) { return gather_field(self, rows, {}); },
           nb::arg().none())
       .def("dense", gather_dense, "rows"_a.none() = nb::ellipsis(),
-           "The chosen samples, by default all, read straight into an ndarray.")
+           "The samples `rows`, by default all, read straight into an ndarray.")
       .def_prop_ro("_schema", [](const BoundField& self) { return self.field.schema(); })
       .def_prop_ro("_is_mappable", [](const BoundField& self) { return self.field.is_mappable(); })
       .def_prop_ro("_has_open_width",
@@ -185,7 +186,7 @@ nb::list split_dataset(const BoundDataset& self, const std::vector<double>& shar
 /// The path and present digest of each file or directory that was opened, with globs expanded.
 nb::list origins_of(const BoundDataset& self) {
   nb::list origins;
-  for (const auto& [path, digest] : self.data.origins()) {
+  for (const auto& [path, digest] : detail::origins_of(self.data)) {
     origins.append(nb::make_tuple(checked(PyUnicode_DecodeFSDefault(path.c_str())), digest));
   }
   return origins;
@@ -297,7 +298,7 @@ BoundDataset concatenate_datasets(
   ConcatenateOptions options{.align_on = align_on,
                              .source_field = source_field,
                              .part_names = part_names,
-                             .category_names = category_names};
+                             .internal = {.category_names = category_names}};
   if (align) {
     options.align = choose<Align>(
         "align", *align, {{"union", Align::union_}, {"intersection", Align::intersection}});

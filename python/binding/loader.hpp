@@ -7,9 +7,12 @@
 
 #include "batches.hpp"
 #include "core/threads.hpp"
+#include "loader/position.hpp"
 #include "spmap/loader.hpp"
 
 namespace spmap::python {
+
+using detail::LoaderPosition;
 
 /// What Python knows as _core.Loader.
 struct BoundLoader {

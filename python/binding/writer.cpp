@@ -212,10 +212,9 @@ void init_write_options(WriteOptions* self, const Schema& schema, std::string_vi
       .shard_size_bytes = shard_size_bytes,
       .append = append,
       .job_part = job_part,
-      .least_widths = least_widths,
       .column_names = std::move(column_names),
       .category_names = std::move(category_names),
-      .hints = std::move(hints)};
+      .internal = {.least_widths = least_widths, .hints = std::move(hints)}};
   for (const auto& [field, data] : column_data) self->column_data.emplace(field, data->data);
 }
 

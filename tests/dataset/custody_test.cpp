@@ -57,14 +57,14 @@ TEST_F(Custody, CleanKeepsTheShardsThatItCannotProveUnused) {
   copy_shards(other, path);
   write_file(path / "MANIFEST", old_manifest);
   const CheckReport report = open(path).check();
-  EXPECT_EQ(report.strangers.size(), 2U);
+  EXPECT_EQ(report.unlisted_shards.size(), 2U);
   EXPECT_TRUE(report.leftovers.empty());
   EXPECT_TRUE(clean(path).empty());
 
   const std::string replaced = open(path).shards()[0].path.filename();
   save(path, batch, {.sync = false, .shard_size_bytes = 1 << 30});
   EXPECT_EQ(clean(path), std::vector{replaced});
-  EXPECT_EQ(open(path).check().strangers, report.strangers);
+  EXPECT_EQ(open(path).check().unlisted_shards, report.unlisted_shards);
   EXPECT_EQ(read_text(path / "LOCK"), "\n");
 }
 

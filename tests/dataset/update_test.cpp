@@ -5,11 +5,13 @@
 
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <atomic>
 #include <deque>
 #include <set>
 #include <thread>
 
+#include "dataset/storage.hpp"
 #include "spmap/dataset_job.hpp"
 #include "spmap/loader.hpp"
 #include "spmap/progress.hpp"
@@ -172,7 +174,7 @@ TEST_P(Update, EveryChangeGivesAnotherDigest) {
     const std::string old = open(path).digest();
     const Dataset data = updated(change);
     EXPECT_TRUE(digests.insert(data.digest()).second);
-    EXPECT_EQ(data.origins()[0].digest, data.digest());
+    EXPECT_EQ(detail::origins_of(data)[0].digest, data.digest());
     if (digests.size() > 1) {
       EXPECT_ERROR(open(path, {.digest = old}), corrupt, "has changed");
     }
@@ -471,7 +473,7 @@ TEST_F(UpdateDirectory, CleanRemovesOnlyWhatIsRetiredAndReadersKeepIt) {
   fs::copy(retired, path / "field-0123456789abcdef.side");
   update(path, {.tensors = {{"z", counting(1, 10)}}, .drop = {"x"}});
   const CheckReport report = open(path).check();
-  EXPECT_EQ(report.strangers, Texts{"field-0123456789abcdef.side"});
+  EXPECT_EQ(report.unlisted_shards, Texts{"field-0123456789abcdef.side"});
   EXPECT_EQ(report.leftovers.size(), 3U);
   EXPECT_EQ(clean(path), report.leftovers);
   EXPECT_FALSE(fs::exists(retired));

@@ -1,7 +1,11 @@
+#include "loader/position.hpp"
+
 #include "support.hpp"
 
 namespace spmap::test {
 namespace {
+
+using detail::LoaderPosition;
 
 Numbers epoch_of(const Dataset& data, LoaderOptions options, std::uint64_t epoch) {
   options.epoch = epoch;

@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "dataset/storage.hpp"
 #include "remote/folder_store.hpp"
 #include "support/errors.hpp"
 
@@ -38,7 +39,7 @@ TEST_F(RemoteReading, AListMayMixUrlsAndPaths) {
   for (const std::int64_t first : {0, 50, 100}) {
     EXPECT_TRUE(same(data.gather(range(first, first + 50)), batch));
   }
-  EXPECT_EQ(data.origins()[0].path, kUrl);
+  EXPECT_EQ(detail::origins_of(data)[0].path, kUrl);
 }
 
 TEST_F(RemoteReading, OpeningTakesAtMostThreeRequestsWhateverTheName) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "core/private_api.hpp"
 #include "spmap/dataset.hpp"
 
 namespace spmap::detail {

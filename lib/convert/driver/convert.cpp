@@ -15,6 +15,7 @@
 #include "convert/input/places.hpp"
 #include "core/fail.hpp"
 #include "dataset/remote_commit.hpp"
+#include "dataset/storage.hpp"
 #include "io/file.hpp"
 #include "io/pending_file.hpp"
 #include "remote/scope.hpp"
@@ -43,7 +44,7 @@ bool is_vacant_url(const std::filesystem::path& url) {
 }
 
 Input input_of(const Dataset& data) {
-  const std::vector<OriginInfo> origins = data.origins();
+  const std::vector<detail::OriginInfo> origins = detail::origins_of(data);
   const bool has_path = !origins.empty() && !origins.front().path.empty();
   return {data, has_path ? origins.front().path.string() : "<buffer>"};
 }
@@ -221,7 +222,7 @@ void inherit_index_base(Conversion& conversion) {
   for (const std::optional<Dataset>& earlier : {conversion.like, conversion.appended_to}) {
     if (!earlier || conversion.options.index_base || conversion.earlier_index_base) continue;
     const FieldSchema schema = tensor_field(*earlier).schema();
-    const bool was_given = schema.index_base_given_for == format.name;
+    const bool was_given = schema.internal.index_base_given_for == format.name;
     (was_given ? conversion.options.index_base : conversion.earlier_index_base) = schema.index_base;
   }
 }

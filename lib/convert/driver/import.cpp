@@ -249,7 +249,7 @@ void ImportWriter::begin(ImportPlan plan) {
     plan_.may_be_in_row_order &= plan_.schema.size() == 1;
     const FieldSchema& given = given_tensor();
     if (plan_.index_rule && given.index_base != plan_.index_rule) {
-      plan_.schema[plan_.tensor].index_base_given_for = conversion_.format->name;
+      plan_.schema[plan_.tensor].internal.index_base_given_for = conversion_.format->name;
     }
     note_relation_to_earlier_data();
     drop_outdated_hints();
@@ -323,9 +323,9 @@ void ImportWriter::begin_first(Schema schema) {
                        schema.size() == 1 && schema[0].sample_shape.size() == 1 &&
                        !options.append && options.shard_size_bytes == 0 && !conversion_.is_part;
   output_.options().schema = std::move(schema);
-  output_.options().least_widths = plan_.least_widths;
+  output_.options().internal.least_widths = plan_.least_widths;
   // That of the tensor counts columns of the input's shape.
-  if (options.shape) output_.options().least_widths.erase(given_tensor().name);
+  if (options.shape) output_.options().internal.least_widths.erase(given_tensor().name);
   if (drops_sample_axis_) start_sorting();
 }
 

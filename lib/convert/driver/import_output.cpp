@@ -24,7 +24,7 @@ WriteOptions write_options_of(const Conversion& conversion) {
           .append = options.append && !conversion.is_part,
           .memory_bytes = options.memory_bytes / 4 * 3,  // The rest is the importer's.
           .threads = options.threads,
-          .merge_names = true};
+          .internal = {.merge_names = true}};
 }
 
 }  // namespace

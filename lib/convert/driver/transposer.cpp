@@ -113,7 +113,9 @@ void Transposer::pass_on_samples() {
 
 void Transposer::pass_on_column_data() {
   if (entry_chunks_.empty()) return;
-  for (const FieldSchema& field : new_entries_.schema) new_entries_.hints[field.name] = field.hints;
+  for (const FieldSchema& field : new_entries_.schema) {
+    new_entries_.internal.hints[field.name] = field.hints;
+  }
   const Dataset all = restore(serialize(concatenate(entry_chunks_), new_entries_));
   next_.set_column_data(given().schema[0].name, renamed(all, kObsmPrefix, kVarmPrefix));
 }

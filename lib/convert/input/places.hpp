@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/private_api.hpp"
 #include "remote/object_store.hpp"
 
 namespace spmap::detail {
