@@ -8,26 +8,22 @@ folders = run_command(py, '-c',
   check: true,
 ).stdout().strip().split('\n')
 
-# As flags: Meson refuses absolute include directories in the source tree, where an environment
-# may lie.
 binding_dep = declare_dependency(
   compile_args: [
+    # As flags: Meson refuses absolute include directories in the source tree, where an
+    # environment may lie.
     '-isystem' + folders[0] / 'include',
-    '-isystem' + folders[0] / 'ext/robin_map/include',
     '-isystem' + folders[1],
-    '-DNB_COMPACT_ASSERTIONS',
+    # One binary serves Python 3.11 and later. nanobind's own code cannot keep to the stable ABI
+    # of 3.11, so it comes from the package nanobind-backend, which is built for each version.
+    '-DPy_LIMITED_API=0x030B0000',
+    '-DNB_BACKEND_MODULE=nanobind_backend',
+    '-DNB_BACKEND_PYPI=nanobind-backend',
+    # Keeps our types and our translation of exceptions apart from other users of that backend.
+    '-DNB_DOMAIN=spmap',
     '-fno-strict-aliasing',
   ],
   dependencies: py.dependency(),
-)
-
-# Code that only passes calls on gains nothing from -O3.
-binding_options = get_option('optimization') == '3' ? ['optimization=2'] : []
-
-nanobind_lib = static_library('nanobind', folders[0] / 'src/nb_combined.cpp',
-  dependencies: binding_dep,
-  gnu_symbol_visibility: 'hidden',
-  override_options: binding_options + ['warning_level=0', 'werror=false'],
 )
 
 binding_sources = files(
@@ -53,16 +49,19 @@ binding_sources = files(
   'binding/writer.cpp',
 )
 
-extension = py.extension_module('_core', binding_sources,
+# py.extension_module() gives this name only since Meson 1.3.
+extension = shared_module('_core', binding_sources,
+  name_prefix: '',
+  name_suffix: 'abi3.so',
   dependencies: [binding_dep, dependency('dl'), spmap_cli_dep, spmap_convert_dep],
-  link_with: nanobind_lib,
   cpp_args: '-DSPMAP_VERSION="@0@"'.format(meson.project_version()),
   # Keeps the statically linked libraries' symbols from meeting those of other extensions.
   link_args: cpp.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),
   # Meson's own paths are relative to the module, and would miss from where it is linked below.
   build_rpath: '$ORIGIN/../../lib:$ORIGIN/../../lib/convert:$ORIGIN/../../tools',
   gnu_symbol_visibility: 'hidden',
-  override_options: binding_options,
+  # Code that only passes calls on gains nothing from -O3.
+  override_options: get_option('optimization') == '3' ? ['optimization=2'] : [],
   install: true,
   install_dir: py.get_install_dir(pure: false) / 'spmap',
   install_tag: 'python-runtime',

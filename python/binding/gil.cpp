@@ -1,7 +1,5 @@
 #include "gil.hpp"
 
-#include <array>
-
 namespace spmap::python {
 namespace {
 
@@ -37,10 +35,9 @@ nb::handle Imported::get() {
 
 nb::object Imported::operator()(nb::handle first, nb::handle second) {
   PyObject* const function = get().ptr();
-  const std::array<PyObject*, 2> arguments{first.ptr(), second.ptr()};
-  return checked(parking_at_exit([&] {
-    return PyObject_Vectorcall(function, arguments.data(), second.is_valid() ? 2 : 1, nullptr);
-  }));
+  // Without `second`, its null pointer ends the list.
+  return checked(parking_at_exit(
+      [&] { return PyObject_CallFunctionObjArgs(function, first.ptr(), second.ptr(), nullptr); }));
 }
 
 nb::object Imported::call(const nb::tuple& arguments) {

@@ -68,11 +68,11 @@ Input strings_input(const nb::list& items) {
   for (const nb::handle item : items) {
     if (text ? !PyUnicode_Check(item.ptr()) : !PyBytes_Check(item.ptr())) {
       detail::fail(ErrorCode::wrong_type, "expected only str or only bytes, but item {} is a {}",
-                   strings.size(), Py_TYPE(item.ptr())->tp_name);
+                   strings.size(), nb::inst_name(item).c_str());
     }
-    Py_ssize_t size = text ? 0 : PyBytes_GET_SIZE(item.ptr());
+    Py_ssize_t size = text ? 0 : PyBytes_Size(item.ptr());
     const char* const bytes =
-        text ? PyUnicode_AsUTF8AndSize(item.ptr(), &size) : PyBytes_AS_STRING(item.ptr());
+        text ? PyUnicode_AsUTF8AndSize(item.ptr(), &size) : PyBytes_AsString(item.ptr());
     if (bytes == nullptr) throw nb::python_error();
     strings.emplace_back(bytes, size);
   }

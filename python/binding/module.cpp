@@ -26,7 +26,7 @@ nb::object decoded(std::string_view text) {
 }
 
 std::string content_of(const nb::object& bytes) {
-  return {PyBytes_AS_STRING(bytes.ptr()), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
+  return {PyBytes_AsString(bytes.ptr()), static_cast<std::size_t>(PyBytes_Size(bytes.ptr()))};
 }
 
 /// Empty for None.

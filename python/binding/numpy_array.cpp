@@ -61,16 +61,15 @@ PyArray_Descr* descriptor_of(DType dtype) {
   }
   PyArray_Descr* const descriptor = bfloat16_descriptor();
   if (descriptor == nullptr) return PyArray_DescrFromType(NPY_FLOAT32);
-  Py_INCREF(descriptor);
+  Py_INCREF(reinterpret_cast<PyObject*>(descriptor));
   return descriptor;
 }
 
 DType dtype_of_array(PyArrayObject* array) {
   PyArray_Descr* const descriptor = PyArray_DESCR(array);
   if (PyTypeNum_ISUSERDEF(descriptor->type_num)) {
-    if (std::string_view(descriptor->typeobj->tp_name).ends_with("bfloat16")) {
-      return DType::bfloat16;
-    }
+    const nb::str name = nb::type_name(reinterpret_cast<PyObject*>(descriptor->typeobj));
+    if (std::string_view(name.c_str()).ends_with("bfloat16")) return DType::bfloat16;
   } else {
     const auto size = static_cast<std::size_t>(PyArray_ITEMSIZE(array));
     for (std::size_t number = 1; number < kNumpyTypes.size(); ++number) {
@@ -139,7 +138,7 @@ nb::tuple to_shape_tuple(Sizes shape) {
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     nb::object size = nb::none();
     if (shape[axis] != kAnySize) size = checked(PyLong_FromLongLong(shape[axis]));
-    PyTuple_SET_ITEM(tuple.ptr(), axis, size.release().ptr());
+    PyTuple_SetItem(tuple.ptr(), static_cast<Py_ssize_t>(axis), size.release().ptr());
   }
   return tuple;
 }

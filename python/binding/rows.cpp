@@ -81,7 +81,7 @@ NumpyArray index_array(nb::handle index) {
   try {
     return from_numpy(index);
   } catch (const Error&) {
-    refuse_index(fmt::format("this {}", Py_TYPE(index.ptr())->tp_name));
+    refuse_index(fmt::format("this {}", nb::inst_name(index).c_str()));
   }
 }
 
@@ -104,7 +104,8 @@ ChosenRows rows_of_array(nb::handle index, std::int64_t samples) {
 }
 
 ChosenRows rows_of_list(nb::handle list, std::int64_t samples) {
-  const std::span items(PySequence_Fast_ITEMS(list.ptr()), PyList_GET_SIZE(list.ptr()));
+  std::vector<PyObject*> items(PyList_Size(list.ptr()));
+  for (Py_ssize_t at = 0; at < std::ssize(items); ++at) items[at] = PyList_GetItem(list.ptr(), at);
   if (!std::all_of(items.begin(), items.end(),
                    [](auto* item) { return PyLong_CheckExact(item); })) {
     return rows_of_array(list, samples);
