@@ -90,6 +90,14 @@ CommitTraces traces_of(const ManifestDraft& draft, const PendingFile& written,
   return traces;
 }
 
+/// Appends and updates keep the shards. False if there was no shard to tell by.
+bool was_replaced(const ManifestVersion& old, const ManifestVersion& current) {
+  if (!old.dataset || !current.dataset) return false;
+  const auto& before = old.dataset->head->metadata().shards;
+  const auto& after = current.dataset->head->metadata().shards;
+  return !before.empty() && (after.empty() || after.front().name != before.front().name);
+}
+
 class RemoteCommit {
  public:
   RemoteCommit(DirectoryLock& lock, const ManifestChange& change)
@@ -133,8 +141,10 @@ class RemoteCommit {
     heed_interruptions();
     const bool was_open = lock_.may_have_committed();
     lock_.set_may_have_committed(true);
+    UploadAnswer answer{};
     try {
-      has_clear_answer_ = upload(manifest);
+      answer = upload(manifest);
+      has_clear_answer_ = answer == UploadAnswer::accepted;
       if (has_clear_answer_) return true;
     } catch (const Error& error) {
       if (is_cancellation(error)) throw;
@@ -147,9 +157,18 @@ class RemoteCommit {
     }
     // The refusal may be that of a second request, whose first has taken effect. Once the manifest
     // has another version, none of ours can do so any more.
-    const std::string tag = current_.tag;
+    const ManifestVersion old = current_;
+    const std::string& tag = old.tag;
     back_off.pause(tag);
     if (find_own_commit()) return true;
+    // A replacement lists none of our files, and yet may be a copy of them. Adding them again would
+    // double their samples.
+    if (answer == UploadAnswer::refused_when_sent_again && !change_.replaces &&
+        was_replaced(old, current_)) {
+      fail_without_answer(
+          lock_.name(), Error(ErrorCode::io, {},
+                              "an answer was lost, and the dataset was replaced meanwhile", ECOMM));
+    }
     lock_.set_may_have_committed(current_.tag == tag);
     // Some stores refuse a condition that holds, and a replacement can do without.
     if (change_.replaces && current_.tag == tag) is_conditional_ = false;
@@ -170,7 +189,7 @@ class RemoteCommit {
 
   /// A replacement needs no condition. It has one where it can, or an upload that is sent again
   /// after a lost answer would undo the appends that were made to it meanwhile.
-  bool upload(const PendingFile& manifest) const {
+  UploadAnswer upload(const PendingFile& manifest) const {
     ObjectStore& store = *lock_.store();
     if (is_conditional_ && (!current_.exists || !current_.tag.empty())) {
       try {
@@ -184,7 +203,7 @@ class RemoteCommit {
            "the store gives it no version tag, which a conditional write needs");
     }
     store.upload(manifest.current_path(), manifest_url(lock_));
-    return true;
+    return UploadAnswer::accepted;
   }
 
   DirectoryLock& lock_;

@@ -117,7 +117,8 @@ void update_object(const std::filesystem::path& url,
       };
       bool is_accepted = false;
       try {
-        is_accepted = store->upload_if(pending.current_path(), url, version->tag);
+        is_accepted =
+            store->upload_if(pending.current_path(), url, version->tag) == UploadAnswer::accepted;
       } catch (const Error& error) {
         if (!leaves_outcome_open(error)) throw;
         if (is_there()) return;

@@ -53,8 +53,8 @@ void ObjectStore::upload(const std::filesystem::path& /*file*/, const std::strin
 std::string ObjectStore::probe_conditions(const std::string& url, bool /*any_size*/) {
   refuse_to_write(url);
 }
-bool ObjectStore::upload_if(const std::filesystem::path& /*file*/, const std::string& url,
-                            const std::string& /*tag*/) {
+UploadAnswer ObjectStore::upload_if(const std::filesystem::path& /*file*/, const std::string& url,
+                                    const std::string& /*tag*/) {
   refuse_to_write(url);
 }
 void ObjectStore::remove(const std::vector<std::string>& /*urls*/) {}

@@ -30,6 +30,13 @@ struct ObjectVersion {
   std::vector<std::byte> first_bytes;
 };
 
+enum class UploadAnswer : std::uint8_t {
+  accepted,
+  refused,
+  /// An earlier request of the same call got no answer, and may have taken effect.
+  refused_when_sent_again,
+};
+
 struct Downloaded {
   /// All that the store tells of the object's version, such as its size and its tag.
   std::string version;
@@ -70,12 +77,11 @@ class SPMAP_PRIVATE_API ObjectStore : public Store {
   /// Why upload_if() cannot be trusted beside `url`, or "" if it can. It tries that on an object of
   /// its own, which it removes. With `any_size`, it tries an upload in parts too.
   virtual std::string probe_conditions(const std::string& url, bool any_size);
-  /// As upload(), but only while the object has the version `tag`, or for "" is missing. False
-  /// means that it has another now, which may be the work of this very call if an answer was lost.
+  /// As upload(), but only while the object has the version `tag`, or for "" is missing.
   /// After ETIMEDOUT, ECOMM or an interruption, the upload may still take effect. A store that
   /// knows no conditions fails (ENOTSUP), or ignores them.
-  virtual bool upload_if(const std::filesystem::path& file, const std::string& url,
-                         const std::string& tag);
+  virtual UploadAnswer upload_if(const std::filesystem::path& file, const std::string& url,
+                                 const std::string& tag);
   /// For cleaning up, so it gives up soon. A missing object is no error.
   virtual void remove(const std::vector<std::string>& urls);
   /// Random digits that the client and the workers of one DatasetJob share; "" outside of a job.

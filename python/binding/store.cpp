@@ -101,6 +101,10 @@ void bind_requests(nb::module_& module) {
       .value("denied", StoreFailure::denied)
       .value("temporary", StoreFailure::temporary)
       .value("permanent", StoreFailure::permanent);
+  nb::enum_<detail::UploadAnswer>(module, "UploadAnswer")
+      .value("accepted", detail::UploadAnswer::accepted)
+      .value("refused", detail::UploadAnswer::refused)
+      .value("refused_when_sent_again", detail::UploadAnswer::refused_when_sent_again);
   nb::class_<Request>(module, "RangeRequest")
       .def_prop_ro("name", [](const Request& self) { return path_to_python(self.range->url()); })
       .def_prop_ro("offset", [](const Request& self) { return self.range->offset(); })

@@ -42,8 +42,8 @@ class PythonStore final : public detail::ObjectStore {
   void require_writable(const std::string& url) override;
   void upload(const std::filesystem::path& file, const std::string& url) override;
   std::string probe_conditions(const std::string& url, bool any_size) override;
-  bool upload_if(const std::filesystem::path& file, const std::string& url,
-                 const std::string& tag) override;
+  detail::UploadAnswer upload_if(const std::filesystem::path& file, const std::string& url,
+                                 const std::string& tag) override;
   void remove(const std::vector<std::string>& urls) override;
   std::string job_digits() override;
 

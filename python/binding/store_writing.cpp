@@ -63,10 +63,10 @@ std::string PythonStore::probe_conditions(const std::string& url, bool any_size)
   });
 }
 
-bool PythonStore::upload_if(const std::filesystem::path& file, const std::string& url,
-                            const std::string& tag) {
+detail::UploadAnswer PythonStore::upload_if(const std::filesystem::path& file,
+                                            const std::string& url, const std::string& tag) {
   return with_session([&](const nb::object& session) {
-    return nb::cast<bool>(call_writing(
+    return nb::cast<detail::UploadAnswer>(call_writing(
         "upload_if",
         nb::make_tuple(session, path_to_python(file), path_to_python(url), path_to_python(tag))));
   });

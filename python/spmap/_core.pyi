@@ -154,6 +154,11 @@ class StoreFailure(Enum):
     temporary = 2
     permanent = 3
 
+class UploadAnswer(Enum):
+    accepted = 0
+    refused = 1
+    refused_when_sent_again = 2
+
 class RangeRequest:
     @property
     def name(self) -> str: ...

@@ -34,6 +34,10 @@ class Refused(Exception):
     """The condition does not hold."""
 
 
+class RefusedWhenSentAgain(Refused):
+    """An earlier request got no answer, and may have taken effect."""
+
+
 class Unsupported(Exception):
     """The store says that it knows no conditions."""
 
@@ -52,10 +56,18 @@ class _Body(io.BytesIO):
     def __init__(self, content: bytes, on_read: Callable[[], None]) -> None:
         super().__init__(content)
         self._on_read = on_read
+        self.passes = 0
 
     def read(self, size: int | None = -1, /) -> bytes:
         self._on_read()
+        self.passes += self.tell() == 0
         return super().read(size)
+
+
+def _count_passes_from_now(request: Any, **_: Any) -> None:
+    """botocore has read the body to sign it. From now on, each pass sends it."""
+    if isinstance(request.body, _Body):
+        request.body.passes = 0
 
 
 async def in_parallel(
@@ -84,6 +96,8 @@ class S3Object:
     ) -> None:
         self._filesystem, self._pulse, self._timeout_s = filesystem, pulse, timeout_s
         self._bucket, self.key, _ = filesystem.split_path(path)
+        #: Whether the latest request went out more than once.
+        self._was_sent_again = False
 
     async def read_version(self, size_bytes: int) -> tuple[str, bytes] | None:
         """The ETag and the first bytes, or None if there is no object."""
@@ -158,9 +172,8 @@ class S3Object:
         """A conditional write fails as temporary if one of these attempts may yet take effect."""
         if condition is not None:
             arguments |= {"IfMatch": condition} if condition else {"IfNoneMatch": "*"}
-        earlier: list[Exception] = []
         try:
-            await self._request(method, failures=earlier, **arguments)
+            await self._request(method, **arguments)
         except Exception as error:
             status, code = status_of(error), _code_of(error)
             if code == "NoSuchUpload":
@@ -169,24 +182,19 @@ class S3Object:
                 raise
             # For If-Match and a missing object, S3 answers 404.
             if status == 412 or code == "NoSuchKey":
-                raise Refused from None
+                raise (RefusedWhenSentAgain if self._was_sent_again else Refused) from None
             if status == 501 or code == "NotImplemented":
                 raise Unsupported from None
-            if failure_of(error) == StoreFailure.temporary or (status and not earlier):
+            if failure_of(error) == StoreFailure.temporary or (status and not self._was_sent_again):
                 raise
             cause = (
                 f"an attempt got no clear answer, and the last one {code or type(error).__name__}"
             )
             raise StoreError(StoreFailure.temporary, cause) from None
 
-    async def _request(
-        self,
-        method: str,
-        most_read_bytes: int = 0,
-        failures: list[Exception] | None = None,
-        **arguments: Any,
-    ) -> Any:
-        """Goes on trying for one time limit. `failures` gets those after which it tried again."""
+    async def _request(self, method: str, most_read_bytes: int = 0, **arguments: Any) -> Any:
+        """Goes on trying for one time limit."""
+        self._was_sent_again = False
         end = None
         for attempt in itertools.count(1):
             try:
@@ -198,8 +206,7 @@ class S3Object:
                     attempt >= _LEAST_ATTEMPTS and time.monotonic() > end
                 ):
                     raise
-                if failures is not None:
-                    failures.append(error)
+                self._was_sent_again = True
             pause_s = min(0.05 * 2**attempt, self._timeout_s / 4)
             await asyncio.sleep(pause_s * random.SystemRandom().uniform(0.5, 1))
 
@@ -226,7 +233,11 @@ class S3Object:
         try:
             async with deadline:
                 note_progress()
-                call = getattr(await self._filesystem.get_s3(self._bucket), method)
+                client = await self._filesystem.get_s3(self._bucket)
+                client.meta.events.register(
+                    "before-send.s3.PutObject", _count_passes_from_now, unique_id="spmap-passes"
+                )
+                call = getattr(client, method)
                 # This adds `s3_additional_kwargs`, and drops what the call does not take.
                 answer = await call(**self._filesystem._get_s3_method_kwargs(call, given))
                 if most_read_bytes:
@@ -237,6 +248,8 @@ class S3Object:
             raise StoreError(StoreFailure.temporary, cause) from None
         finally:
             is_waiting = False
+            # After a cut connection, aiohttp sends a PUT again without telling.
+            self._was_sent_again |= method == "put_object" and given["Body"].passes > 1
 
 
 async def _read_start(body: Any, size_bytes: int) -> bytes:

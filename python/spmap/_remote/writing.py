@@ -15,11 +15,20 @@ import weakref
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, BinaryIO
 
+from .._core import UploadAnswer
 from .._errors import make_error
 from . import s3_writing
 from .failures import numbered_error
 from .filesystems import base_named, class_of, path_of
-from .s3_writing import Condition, Refused, S3Object, Unsupported, UploadGone, in_parallel
+from .s3_writing import (
+    Condition,
+    Refused,
+    RefusedWhenSentAgain,
+    S3Object,
+    Unsupported,
+    UploadGone,
+    in_parallel,
+)
 from .session import Pulse, Session
 
 _SMALL_REQUESTS_AT_ONCE = 64
@@ -64,7 +73,7 @@ def _on_s3(
     *,
     cleans_up: bool = False,
 ) -> list[Any]:
-    """Runs `work` for each name of one bucket. Its own three exceptions are results."""
+    """Runs `work` for each name of one bucket. Its own exceptions are results."""
     timeout_s = session.timeout_s * (_CLEANUP_SHARE if cleans_up else 1)
 
     async def for_all(filesystem: Any, _: str, pulse: Pulse) -> list[Any]:
@@ -250,7 +259,7 @@ def _has_tag(session: Session, name: str, tag: str) -> bool:
     return (version[0] if version else "") == tag
 
 
-def upload_if(session: Session, local: str, name: str, tag: str) -> bool:
+def upload_if(session: Session, local: str, name: str, tag: str) -> UploadAnswer:
     _note_upload(session, name)
     outcome = Unsupported
     if _is_s3(session, name):
@@ -266,7 +275,9 @@ def upload_if(session: Session, local: str, name: str, tag: str) -> bool:
                 raise failure from None
     if outcome is Unsupported:
         raise numbered_error(OSError, errno.ENOTSUP, "the store has no conditional writes", name)
-    return outcome is None
+    if outcome is None:
+        return UploadAnswer.accepted
+    return UploadAnswer.refused if outcome is Refused else UploadAnswer.refused_when_sent_again
 
 
 def probe_conditions(session: Session, name: str, any_size: bool) -> str:
@@ -305,7 +316,7 @@ def _probe(session: Session, name: str, any_size: bool) -> str:
     for header, outcome in outcomes():
         if outcome is Unsupported:
             return f"the store does not implement {header}"
-        if outcome is not Refused:
+        if outcome not in (Refused, RefusedWhenSentAgain):
             return f"the store ignores {header}, or botocore is too old to send it"
     if _on_s3(session, [name], put_if_unchanged)[0] is not None:
         return "the store refuses If-Match even with the right ETag"

@@ -109,6 +109,15 @@ def test_so_does_an_update_that_adds_no_file(bucket):
     assert (list(spmap.open(url).fields), stored(url)) == (["x"], numbers((9,)))
 
 
+def test_an_append_is_not_repeated_on_a_copy_that_may_hold_it(bucket):
+    url = bucket.url("data")
+    write(url, 0, 5)
+    after_commit_without_answer(bucket, lambda: spmap.convert(url, url, pack=True, shard_size=800))
+    with pytest.raises(ConnectionError, match=r"not known whether .* was replaced meanwhile"):
+        append(url, 5, 9)
+    assert stored(url) == numbers((9,))
+
+
 @pytest.mark.parametrize("key", ["data/MANIFEST", "data.spmap"])
 def test_overlapping_updates_all_count_unless_the_samples_change(bucket, key):
     url = bucket.url(key.removesuffix("/MANIFEST"))
