@@ -1,5 +1,5 @@
 project('spmap', 'cpp',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'Apache-2.0',
   meson_version: '>=0.63',
   default_options: [

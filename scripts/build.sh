@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Configuring, compiling and testing with Meson. It needs packages.sh.
 
+# With relative paths, ccache can give a wheel's build the objects of build/.
+export CCACHE_BASEDIR=$PWD
+
 # Meson caches what it has found, and what it has missed, for as long as a build folder lives. This
 # changes whenever those answers may have.
 toolchain_key() {

@@ -9,7 +9,7 @@ system=$(readlink -m "${1:?the folder for the system}")
 command=${2:?the command to run}
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-[[ -d $system ]] || debootstrap --variant=minbase bookworm "$system" >/dev/null
+[[ -d $system/usr ]] || debootstrap --variant=minbase bookworm "$system" >/dev/null
 # The host's way to the package registries, which may lead through a proxy.
 cp /etc/resolv.conf /etc/hosts "$system/etc/"
 cp /etc/ssl/certs/ca-certificates.crt "$system/host-certificates.crt"

@@ -34,8 +34,10 @@ test   libeigen3-dev         module   eigen3
 test   libgmock-dev          module   gmock
 test   libgtest-dev          module   gtest
 test   librapidcheck-dev     header   rapidcheck.h
-test   python3-dev           python   Python.h
-test   python3-venv          python   ensurepip
+test   python3-dev           env      Python.h
+test   python3-venv          env      ensurepip
+wheel  python3-dev           python   Python.h
+wheel  python3-venv          python   ensurepip
 remote libcurl4-openssl-dev  module   libcurl
 remote nginx                 daemon   nginx
 remote util-linux            program  setpriv
@@ -60,10 +62,11 @@ is_present() {
         ${CXX:-c++} ${CPPFLAGS-} ${CXXFLAGS-} -E -x c++ -
       ;;
     python:Python.h)
-      command -v micromamba ||
-        test -f "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/$2"
+      test -f "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/$2"
       ;;
-    python:*) command -v micromamba || python3 -c "import $2" ;;
+    python:*) python3 -c "import $2" ;;
+    # With micromamba, the tests' environment has a Python of its own.
+    env:*) command -v micromamba || is_present python "$2" ;;
   esac >/dev/null 2>&1
 }
 

@@ -113,23 +113,32 @@ def test_cmake(prefix, consumer):
     check_cmake(prefix, consumer)
 
 
-def test_meson_subproject_and_static_libraries(consumer, tmp_path):
-    """In one test, since both need the libraries compiled anew."""
+@pytest.fixture
+def static_build(consumer):
+    """The consumer with spmap as a subproject, configured but not compiled."""
     (consumer / "subprojects").mkdir()
     (consumer / "subprojects/spmap").symlink_to(ROOT)
     options = ["--buildtype=plain", "--default-library=static", "--force-fallback-for=spmap"]
     options += ["--unity=on", "--unity-size=100"]
-    build = consumer / "build"
-    run("meson", "setup", build, *options, cwd=consumer)
-    targets = [target for target in meson_info(build, "targets") if target["subproject"]]
+    run("meson", "setup", "build", *options, cwd=consumer)
+    return consumer / "build"
+
+
+def test_a_meson_subproject_has_only_the_libraries(static_build):
+    targets = [target for target in meson_info(static_build, "targets") if target["subproject"]]
     folders = {
         Path(target["defined_in"]).resolve().relative_to(ROOT).parts[0] for target in targets
     }
     assert folders == {"format", "lib"}
-    run("ninja", "-C", build)
-    check_programs(build)
 
-    static_prefix = install(build, tmp_path / "stage")
+
+@pytest.mark.long
+def test_meson_subproject_and_static_libraries(static_build, consumer, tmp_path):
+    """In one test, since both need the libraries compiled anew."""
+    run("ninja", "-C", static_build)
+    check_programs(static_build)
+
+    static_prefix = install(static_build, tmp_path / "stage")
     assert not list(static_prefix.rglob("*.so"))
     check_pkg_config(static_prefix, consumer)
     check_cmake(static_prefix, consumer)

@@ -2,15 +2,15 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
-import venv
 import zipfile
 from pathlib import Path
 
 import pytest
 
-from manual import ROOT
+from manual import ROOT, python_blocks
 
 # What libc and libstdc++ consist of.
 SYSTEM_LIBRARY = r"(libc|libm|libdl|librt|libpthread|libgcc_s|libstdc\+\+|ld-linux[\w-]*)\.so[.\d]*"
@@ -35,26 +35,26 @@ def run(*command, cwd=None):
     return result.stdout
 
 
-def check_installing(source, folder):
-    venv.create(folder / "env", symlinks=True)
+def check_installing(source, folder, base_python=sys.executable):
+    run(base_python, "-m", "venv", "--without-pip", folder / "env")
     python, command = folder / "env/bin/python", folder / "env/bin/spmap"
     run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", source)
-    assert run(python, "-c", USE_THE_PACKAGE, cwd=folder).split() == ["numpy", "scipy", "spmap"]
+    installed = run(python, "-c", USE_THE_PACKAGE, cwd=folder).split()
+    assert installed == ["nanobind-backend", "numpy", "scipy", "spmap"]
     run(command, "convert", "eye.spmap", "eye.mtx", cwd=folder)
     assert "\n7 7 7\n" in (folder / "eye.mtx").read_text()
 
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
-    """Built with this environment's tools, so that ccache has the objects of the in-tree build."""
     folder = tmp_path_factory.mktemp("wheel")
-    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-x", "-o", folder, ROOT)
-    run(sys.executable, "-m", "auditwheel", "repair", "-w", folder / "fixed", *folder.glob("*.whl"))
-    (repaired,) = folder.glob("fixed/*manylinux*.whl")
+    run(ROOT / "dev", "wheel", folder)
+    (repaired,) = folder.iterdir()
     return repaired
 
 
 def test_the_repaired_wheel(wheel, tmp_path):
+    assert f"-cp3{sys.version_info.minor}-abi3-manylinux_" in wheel.name
     check_installing(wheel, tmp_path)
 
 
@@ -63,13 +63,44 @@ def test_the_wheel_holds_the_package_and_needs_only_libc_and_libstdcxx(wheel, tm
         archive.extractall(tmp_path)
         names = [name for name in archive.namelist() if not name.endswith("/")]
     assert {"spmap/py.typed", "spmap/_core.pyi", "spmap/torch/__init__.py"} <= set(names)
+    assert "spmap/THIRD-PARTY.txt" in names
+    assert [name for name in names if name.endswith("dist-info/LICENSE")]
     assert all(re.match(r"spmap(\.libs|-.*\.dist-info)?/", name) for name in names)
     assert not [name for name in names if re.search(r"\.(pyc|hpp|a)$|libspmap", name)]
     binaries = list(tmp_path.rglob("*.so*"))
-    needed = set(run("patchelf", "--print-needed", *binaries).split())
+    needed = set(re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "--dynamic", *binaries)))
     assert "libc.so.6" in needed
     outside = needed - {binary.name for binary in binaries}
     assert [name for name in outside if not re.fullmatch(SYSTEM_LIBRARY, name)] == []
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not shutil.which("micromamba"), reason="the other Pythons come by micromamba")
+@pytest.mark.parametrize("version", ["3.12", "3.13", "3.14"])
+def test_the_same_wheel_serves_a_later_python(wheel, tmp_path, version):
+    channel = ["--override-channels", "--channel=conda-forge"]
+    run("micromamba", "create", "--yes", "-p", tmp_path / "base", *channel, f"python={version}")
+    check_installing(wheel, tmp_path, tmp_path / "base/bin/python")
+
+
+@pytest.mark.long
+@needs_git
+@pytest.mark.skipif(
+    os.geteuid() != 0 or not shutil.which("debootstrap"), reason="it needs root and debootstrap"
+)
+def test_the_wheel_runs_the_readme_on_a_debian_with_only_python(wheel, tmp_path):
+    (tmp_path / "home").mkdir()
+    shutil.copy(wheel, tmp_path / "home")
+    (tmp_path / "home/readme.py").write_text(python_blocks(ROOT / "README.md"))
+    steps = """
+        set -e; cd /home
+        apt-get update; apt-get install -y --no-install-recommends python3-venv
+        test -z "$(command -v c++)"
+        python3 -m venv env; . env/bin/activate; pip install ./spmap-*.whl
+        python readme.py; spmap verify train.spmap; spmap convert train.spmap train.libsvm
+    """
+    run(ROOT / "scripts/on_bare_debian.sh", tmp_path, steps)
+    assert (tmp_path / "home/train.libsvm").read_text().count("\n") == 1000
 
 
 @pytest.mark.long
