@@ -112,7 +112,7 @@ def test_so_does_an_update_that_adds_no_file(bucket):
 def test_an_append_is_not_repeated_on_a_copy_that_may_hold_it(bucket):
     url = bucket.url("data")
     write(url, 0, 5)
-    after_commit_without_answer(bucket, lambda: spmap.convert(url, url, pack=True, shard_size=800))
+    after_commit_without_answer(bucket, lambda: spmap.convert(url, url, shard_size=800, force=True))
     with pytest.raises(ConnectionError, match=r"not known whether .* was replaced meanwhile"):
         append(url, 5, 9)
     assert stored(url) == numbers((9,))
