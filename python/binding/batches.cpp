@@ -223,7 +223,7 @@ void bind_ragged_batch(nb::module_& module) {
           "The type of the values; uint8 for strings.")
       .def_prop_ro(
           "content", [](const RaggedBatch& self) { return name_of(self.content); },
-          "What the samples are: 'numbers', or for strings 'utf8' or 'bytes'.")
+          "The samples are 'numbers', or strings of 'utf8' or 'bytes'.")
       .def("__len__", [](const RaggedBatch& self) { return self.tensor.samples(); })
       .def("__getitem__", ragged_item)
       .def("__iter__", [](const RaggedBatch& self) { return nb::iter(ragged_list(self)); })

@@ -134,7 +134,7 @@ void bind_field(nb::module_& module) {
           "The type of the values; uint8 for strings.")
       .def_prop_ro(
           "content", [](const BoundField& self) { return name_of(self.field.schema().content); },
-          "What the samples are: 'numbers', or for strings 'utf8' or 'bytes'.")
+          "The samples are 'numbers', or strings of 'utf8' or 'bytes'.")
       .def_prop_ro(
           "encoding", [](const BoundField& self) { return name_of(self.field.encoding()); },
           "'packed' if the field is packed in any shard, else 'plain'.")
