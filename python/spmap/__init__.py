@@ -1,9 +1,11 @@
 """Memory-mapped sparse tensors: save once, reload instantly, draw random batches.
 
-spmap.save("train.spmap", {"x": matrix, "y": labels})
-data = spmap.open("train.spmap")
-for batch in data.batches(512, shuffle=True):
-    batch["x"].to_scipy(), batch["y"]
+For example::
+
+    spmap.save("train.spmap", {"x": matrix, "y": labels})
+    data = spmap.open("train.spmap")
+    for batch in data.batches(512, shuffle=True):
+        batch["x"].to_scipy(), batch["y"]
 """
 
 import importlib as _importlib

@@ -134,7 +134,7 @@ def _as_entry(items: Any) -> Any:
     if not items.names:  # Without any name, -1 would be a number.
         return Categorical(items.codes, [""], {"categories": "none"})
     # With their type as a hint, the entry would give other values than its names.
-    hints = {key: value for key, value in (items.hints or {}).items() if key != "categories"}
+    hints = {key: value for key, value in (items._hints or {}).items() if key != "categories"}
     return Categorical(items.codes, items.names, hints)
 
 

@@ -155,7 +155,7 @@ def _unwrapped(value: Any) -> tuple[Any, _Known]:
         if source.category_names:
             value = Categorical(value, source.category_names)
     else:
-        known = _Known(dict(value.hints or {}) if isinstance(value, Categorical) else {})
+        known = _Known(dict(value._hints or {}) if isinstance(value, Categorical) else {})
     if known.hints.pop("ordered", None):
         known.order = value.names
     return value, known

@@ -19,9 +19,9 @@ class Categorical:
     codes: Array
     names: list[str]
     #: As in format/HINTS.md.
-    hints: dict[str, Any] | None = None
+    _hints: dict[str, Any] | None = None
     #: That of the pandas Series that it was made of.
-    index: Any = None
+    _index: Any = None
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -36,12 +36,16 @@ def categorical(values: Any) -> Categorical:
     None and NaN are missing, and become -1. The names are in the order of the pandas categories,
     or else sorted. A Writer merges them by name over its calls of `extend`, and with those of the
     dataset that it appends to. Whether pandas categories are ordered, and their type, is kept too.
+
+    Returns:
+        A value to give to `save`, `Writer`, `update` or `Dataset.assign` as a field. It has the
+        array `codes` and the list `names`; code i stands for `names[i]`.
     """
     if isinstance(values, Categorical):
         return values
     series: Any = getattr(sys.modules.get("pandas"), "Series", ())
     if isinstance(values, series):
-        return replace(categorical(values.array), index=values.index)
+        return replace(categorical(values.array), _index=values.index)
     if is_pandas_categorical(values):
         return _from_pandas(sys.modules["pandas"].Categorical(values))
     items = np.asarray(decoded(values), object)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import _core
+from ._categorical import Categorical
 from ._errors import make_error
 from ._types import Array, StrPath
 
@@ -39,7 +40,8 @@ def check_index(
 
 def pandas_index(items: Any) -> Any:
     """That of a Series or a DataFrame, also within `sparse` or `categorical`; otherwise None."""
-    index = getattr(items.value if isinstance(items, _core.Marked) else items, "index", None)
+    items = items.value if isinstance(items, _core.Marked) else items
+    index = items._index if isinstance(items, Categorical) else getattr(items, "index", None)
     return index if isinstance(index, getattr(sys.modules.get("pandas"), "Index", ())) else None
 
 

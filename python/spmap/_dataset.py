@@ -39,9 +39,13 @@ _FIELDS_IN_REPR = 20
 class Dataset:
     """The samples of a file, a buffer, several files or a directory, or a view of some of them.
 
-    Get one from `open`, `restore` or `cached`. `data["x"]` is a Field, and `data[rows]` a dict from
-    field name to what `field[rows]` gives. A dataset never changes, may be used from any thread
-    and after fork, and is pickled by path and digest.
+    Get one from `open`, `restore` or `cached`. `data["x"]` is a `Field`, and `data[rows]` a dict
+    from field name to what `field[rows]` gives. `len(data)` counts the samples, a loop gives them
+    one by one, and `name in data` asks for a field. A `with` block closes the dataset at its end.
+    Polars, DuckDB and pyarrow read a dataset directly, as an Arrow stream.
+
+    A view copies no sample. A dataset never changes, may be used from any thread and after fork,
+    and is pickled by path and digest.
     """
 
     __module__ = "spmap"
@@ -61,12 +65,12 @@ class Dataset:
 
     @property
     def fields(self) -> Mapping[str, Field]:
-        """The fields by name, in order."""
+        """A read-only mapping from name to `Field`, in order."""
         return MappingProxyType({name: self[name] for name in self._native.names})
 
     @property
     def schema(self) -> dict[str, FieldSchema]:
-        """What `Writer` takes to write samples like these."""
+        """A `FieldSchema` by field name, which `Writer` takes to write samples like these."""
         return {
             name: FieldSchema(
                 f.kind,
@@ -81,7 +85,7 @@ class Dataset:
 
     @property
     def attrs(self) -> dict[str, Any]:
-        """A copy of the attributes that were saved with the data."""
+        """The attributes that were saved with the data, as a new dict."""
         attributes: dict[str, Any] = json.loads(self._native.attributes or "{}")
         return attributes
 
@@ -92,11 +96,14 @@ class Dataset:
 
     @property
     def source_samples(self) -> Array:
-        """Each sample's number in the data that was opened. Concatenated parts count on in turn."""
+        """An array with each sample's number in the data that was opened.
+
+        In a concatenation, the numbers of each part go on from those of the part before it.
+        """
         return self._native.source_samples()
 
     def verify(self) -> None:
-        """Reads every byte of the files, and raises CorruptError if any is damaged."""
+        """Reads every byte of the files, and raises `CorruptError` if any is damaged."""
         self._native.verify()
 
     def close(self) -> None:
@@ -141,7 +148,7 @@ class Dataset:
         return Dataset(view(self._native, *arguments), recipe, self._source)
 
     def subset(self, rows: Rows) -> "Dataset":
-        """A view of these samples, chosen as by `data[rows]`. No sample is copied."""
+        """A view of the samples `rows`: a slice, a list or array of numbers, or a mask."""
         if isinstance(rows, slice) and rows.step in (None, 1):
             first, end, _ = rows.indices(len(self))
             return self._view("slice", first, max(first, end))
@@ -155,14 +162,15 @@ class Dataset:
         stratify: str | None = None,
         groups: str | None = None,
     ) -> list["Dataset"]:
-        """Disjoint views with these shares of the samples, which must sum to 1.
-
-        Samples are dealt at random, or in order if `seed` is None. Each part is in file order.
+        """A list of disjoint views that divide the samples. Each part keeps them in file order.
 
         Args:
-            stratify: A field of categories, integers or strings. Each of its values is shared out
-                as the samples are.
-            groups: Such a field. All samples with one of its values go to the same part.
+            shares: Each part's share of the samples, such as [0.8, 0.2]. They must sum to 1.
+            seed: Fixes how the samples are dealt at random. With None they are dealt in order.
+            stratify: A field of categories, integers or strings. The samples with each of its
+                values are divided by the shares, so that all parts have the same mix of values.
+            groups: Such a field, in place of `stratify`. All samples with one of its values go to
+                the same part. The shares still count samples.
         """
         if not hasattr(shares, "__iter__"):
             raise make_error(TypeError, f"shares must be a list, such as [0.8, 0.2], not {shares}")
@@ -179,18 +187,20 @@ class Dataset:
         ]
 
     def select(self, names: str | Iterable[str]) -> "Dataset":
-        """A view with only these fields, in this order."""
+        """A view with only the fields `names`, in that order."""
         return self._view("select", [names] if isinstance(names, str) else list(names))
 
     def drop(self, names: str | Iterable[str]) -> "Dataset":
-        """A view without these fields."""
+        """A view without the fields `names`."""
         return self._view("drop", [names] if isinstance(names, str) else list(names))
 
     def assign(self, fields: Mapping[str, Any] | None = None, **more: Any) -> "Dataset":
-        """A view with these fields added, or in the place of those with the same names.
+        """A view with fields added, or in the place of those with the same names.
 
-        Each is a Field of any dataset with as many samples, or what `save` takes for a field, which
-        is copied. Samples are matched by position.
+        Args:
+            fields: By name, a `Field` of any dataset with as many samples, or what `save` takes for
+                a field, which is copied. Samples are matched by position.
+            **more: Further fields, as keywords.
         """
         if not isinstance(fields, Mapping | None):
             raise make_error(TypeError, f"fields must be a dict, not {type(fields).__name__}")
@@ -210,7 +220,7 @@ class Dataset:
         return Dataset(with_fields(self._native, names, *sources), recipe, self._source)
 
     def reshape(self, name: str, shape: Sequence[int]) -> "Dataset":
-        """A view in which one field is reshaped as by `Field.reshape`."""
+        """A view in which the field `name` has `shape`, as by `Field.reshape`."""
         return self._view("reshape", name, sample_shape_of(self[name], shape))
 
     def batches(
@@ -238,7 +248,7 @@ class Dataset:
         samples_per_epoch: int | None = None,
         pad: Mapping[str, int] | None = None,
     ) -> Loader:
-        """A Loader, which yields dicts as `data[rows]` does. Each loop over it uses a new order.
+        """A `Loader`, which yields dicts as `data[rows]` does. Each loop uses a new order.
 
         Args:
             batch_size: Samples in a batch, on each rank.
@@ -247,7 +257,7 @@ class Dataset:
             epoch: The number of the first epoch.
             start: Samples of the first epoch that all ranks together have already had.
             drop_last: Leave out the samples that do not fill a batch on every rank.
-            rank: Which share of each epoch this process gets.
+            rank: This process's number among those that share each epoch, from 0.
             world_size: The number of ranks. All get equally many batches.
             dense: Return sparse fields as ndarrays: True for all, or those named.
             dtype: Cast values, by field name. A lone type is for the sparse fields, or if there
@@ -263,10 +273,12 @@ class Dataset:
                 replacement, in proportion to it. It needs shuffle=True.
             balance: A field of categories, integers or strings. Each of its values is drawn
                 equally often. It needs shuffle=True.
-            within: Such a field. All samples of a batch have one value of it.
+            within: A field of categories, integers or strings. All samples of a batch have one
+                value of it.
             samples_per_epoch: With `weights` or `balance`, the draws of all ranks together.
-                Default: `len(self)`.
-            pad: A length by field name. That sparse or ragged field comes as a PaddedBatch.
+                Default: the number of samples.
+            pad: A length by field name. That sparse or ragged field comes as a `PaddedBatch`, and
+                a longer sample is an error.
         """
         return Loader(
             self,
@@ -303,10 +315,16 @@ class Dataset:
         input_context: Any = None,
         **loader_options: Any,
     ) -> Any:
-        """A tf.data.Dataset of dicts, or of (x, y, sample_weight) as far as those are named.
+        """A tf.data.Dataset of dicts, or of x, (x, y) or (x, y, sample_weight) if those are named.
 
-        `x` and `y` are a field's name or a list of names. `batch_size=None` yields single samples.
-        A tf.distribute `input_context` sets the rank. The other options are those of `batches`.
+        Args:
+            batch_size: Samples in a batch, on each rank. None yields single samples.
+            x: The field that is the model's input, or a list of fields, which gives a tuple.
+                Without `x`, a batch is a dict of all fields.
+            y: The field, or list of fields, that is the target.
+            sample_weight: The field that weighs each sample's loss.
+            input_context: That of tf.distribute, which sets the rank and the world size.
+            **loader_options: Those of `batches`, such as `shuffle`, `seed` and `threads`.
         """
         from .tensorflow._dataset import make_dataset
 
@@ -322,7 +340,19 @@ class Dataset:
         sample_weight: str | None = None,
         **loader_options: Any,
     ) -> Any:
-        """What `fit`, `evaluate` and `predict` take on any Keras 3 backend; see `to_tensorflow`."""
+        """Batches for Keras 3's `fit`, `evaluate` and `predict`, on any backend.
+
+        On TensorFlow it is a tf.data.Dataset. On the other backends it is a PyDataset, whose sparse
+        fields are dense, and whose ragged fields need `pad`.
+
+        Args:
+            batch_size: Samples in a batch, on each rank.
+            x: The field that is the model's input, or a list of fields, which gives a tuple.
+                Without `x`, a batch is a dict of all fields.
+            y: The field, or list of fields, that is the target.
+            sample_weight: The field that weighs each sample's loss.
+            **loader_options: Those of `batches`, such as `shuffle`, `seed` and `threads`.
+        """
         from .keras import _make_dataset
 
         return _make_dataset(self, batch_size, x, y, sample_weight, **loader_options)
@@ -338,11 +368,21 @@ class Dataset:
         device: Any = None,
         **loader_options: Any,
     ) -> Any:
-        """Batches of PyTorch tensors to iterate in a training loop; see `to_tensorflow`.
+        """Batches of PyTorch tensors for a training loop, as a `spmap.torch.Batches`.
 
-        `layout` is the form of sparse fields. Rank and world size come from torch.distributed.
-        With a `device`, batches are sent there sparse and ahead of the loop, and a sparse field
-        without a layout becomes dense there.
+        The rank and the world size come from torch.distributed, unless they are given.
+
+        Args:
+            batch_size: Samples in a batch, on each rank. None yields single samples.
+            x: The field that is the model's input, or a list of fields, which gives a tuple.
+                Without `x`, a batch is a dict of all fields.
+            y: The field, or list of fields, that is the target.
+            sample_weight: The field that weighs each sample's loss.
+            layout: The form of the sparse fields, for all or by field name: "csr", "coo", "dense",
+                or "bag" for `spmap.torch.Bags`. Default: CSR if a batch has two axes, else COO.
+            device: Where the batches are sent, sparse and ahead of the loop. A sparse field without
+                a `layout` becomes dense there.
+            **loader_options: Those of `batches`, such as `shuffle`, `seed` and `threads`.
         """
         from .torch import Batches
 
@@ -362,9 +402,16 @@ class Dataset:
     ) -> Any:
         """An xgboost.DataIter, for a QuantileDMatrix, an ExtMemQuantileDMatrix or a DMatrix.
 
-        Each sample is flattened, and the fields of a list stand side by side. Absent entries are
-        missing values. Every pass has the same order. `cache_prefix` is the start of the paths of
-        XGBoost's files in external memory. The other options are those of `batches`.
+        XGBoost takes an absent entry for a missing value, not for 0. Every pass has the same order.
+
+        Args:
+            batch_size: Samples in a batch.
+            x: The field with the features. Each sample is flattened, and the fields of a list stand
+                side by side.
+            y: The field, or list of fields, that is the label.
+            sample_weight: The field with each sample's weight.
+            cache_prefix: The start of the paths of XGBoost's files in external memory.
+            **loader_options: Those of `batches`, such as `shuffle`, `seed` and `threads`.
         """
         from ._xgboost import Batches
 
@@ -556,9 +603,10 @@ def open(
             an exception, not a signal. "direct" is for data larger than RAM: it reads many samples
             at once, past the page cache, and has the same errors. If `io` is left out, files are
             mapped, but a loader reads directly if its data exceeds the available memory.
-        storage_options: For the file system of a URL. A pickle of the dataset carries them.
+        storage_options: What fsspec takes for the file system of a URL, such as credentials. A
+            pickle of the dataset carries them.
         cache_dir: Where what is read from URLs is kept. Default: $XDG_CACHE_HOME/spmap.
-        cache_size: The cache's limit, in bytes or as text. 0 turns it off.
+        cache_size: The cache's limit, in bytes or as a size such as "5GB". 0 turns it off.
     """
     io_name = None if io is UNCHOSEN_IO else str(io)
     places = Places(storage_options, cache_dir, cache_size)
@@ -578,8 +626,10 @@ def open(
 def restore(buffer: Any, *, verify: bool = True) -> Dataset:
     """Opens the bytes of a file, from `serialize` or in shared memory, without copying them.
 
-    The buffer stays in use, and must not change, until the dataset and its fields are gone.
-    `verify` is as for `open`.
+    Args:
+        buffer: Any object with the buffer protocol. It stays in use, and must not change, until the
+            dataset and its fields are gone.
+        verify: Check the checksum of each 4 KiB when it is first read.
     """
     recipe = Recipe(join, (FromBuffer(),))
     return Dataset(_core.restore(buffer, bool(verify)), recipe, "a buffer")
@@ -596,10 +646,10 @@ def concatenate(
 
     Args:
         datasets: A list, or a dict whose keys name the parts.
-        align: Match columns by name, and keep all of them or those that every part has. Types are
-            then promoted as in NumPy, categories are merged by name, and a field that a part
-            lacks is NaN, -1 or empty there.
-        align_on: An entry of `column_data` that matches the columns, in place of their names.
+        align: Match columns by name, and keep all of them ("union") or those that every part has
+            ("intersection"). Types are then promoted as in NumPy, categories are merged by name,
+            and a field that a part lacks is NaN, -1 or empty there.
+        align_on: An entry of `Field.column_data` that matches the columns, in place of their names.
         source_field: The name of an added field of categories, which tells the part of each
             sample: by its key, or else by its file's name.
     """

@@ -12,7 +12,7 @@ from ._types import AnyError, StrPath
 
 
 class Error(Exception):
-    """The base of CorruptError and FormatError.
+    """The base of `CorruptError` and `FormatError`.
 
     These attributes are None where they do not apply. The built-in exceptions that spmap raises,
     such as ValueError and OSError, have them too.

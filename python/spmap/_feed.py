@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 Names: TypeAlias = str | Sequence[str] | None
 
-_OPTIONS = inspect.signature(Loader.__init__).parameters
+# The other arguments of a Loader are the adapter's to give.
+_OPTIONS = inspect.signature(Loader.__init__).parameters.keys() - {"coo", "fields"}
 
 
 def listed(names: Names) -> list[str]:

@@ -19,11 +19,16 @@ from ._types import Array
 
 
 class Field(_core.Field):
-    """One field of a `Dataset`, such as `data["x"]`.
+    """One field of a `Dataset`, such as `data["x"]`, or a view of one.
 
     `field[rows]` takes an int, slice, list, array or mask, by NumPy's rules. It returns a
-    SparseBatch, an ndarray or a RaggedBatch; an int gives one sample, without the sample axis.
-    A field keeps its files open, and may be used from any thread and after fork.
+    `SparseBatch`, an ndarray or a `RaggedBatch`; an int gives one sample, without the sample axis.
+    `len(field)` counts the samples, and a loop gives them one by one. `field @ dense` and `dense @
+    field` stream a field of two axes on all cores, and give an ndarray.
+
+    The columns of a field are the first axis of a sample. A view copies no sample: its steps work
+    on each sample as it is read, in the order written. A field keeps its files open, and may be
+    used from any thread and after fork.
     """
 
     __module__ = "spmap"
@@ -36,17 +41,20 @@ class Field(_core.Field):
 
     @cached_property
     def column_names(self) -> list[str] | None:
-        """A name for each index of a sample's first axis, or None. Read on first use."""
+        """A list with the name of each column, or None. It is read on first use."""
         return self._column_names() or None
 
     @cached_property
     def category_names(self) -> list[str] | None:
-        """What the values 0, 1, ... stand for, or None. Read on first use."""
+        """A list of what the values 0, 1, ... stand for, or None. It is read on first use."""
         return self._category_names() or None
 
     @cached_property
     def column_data(self) -> Mapping[str, Array]:
-        """Arrays by name, each with one item for each column. Read on first use."""
+        """A read-only mapping from name to an array with one item for each column.
+
+        Each array is read on first use. Strings and categories come as arrays of objects.
+        """
         return ColumnData(self._column_data())
 
     def _view(self, method: str, *arguments: Any) -> "Field":
@@ -62,7 +70,7 @@ class Field(_core.Field):
 
         Args:
             columns: Names, numbers, a mask or a slice; in any order, and with repeats.
-            missing: With "zero", a column that the field lacks is all zeros.
+            missing: A column that the field lacks is an error, or with "zero" all zeros.
         """
         chosen = names_or_numbers(self, columns)
         method = "_select_named" if isinstance(chosen, list) else "_select_numbered"
@@ -71,8 +79,11 @@ class Field(_core.Field):
     def normalize(self, norm: Literal["l1", "l2"] = "l1", total: float = 1.0) -> "Field":
         """A view in which each whole sample is scaled to the norm `total`. Zeros stay zeros.
 
-        Like `log1p` and `scale`, it takes a real sparse field, and gives float32, or float64 if
-        that was stored.
+        It takes a real sparse field, and gives float32, or float64 if that was stored.
+
+        Args:
+            norm: "l1" is the sum of the magnitudes, and "l2" the root of the sum of the squares.
+            total: The norm that each sample gets.
         """
         given: object = norm
         if isinstance(given, int | float):
@@ -83,11 +94,20 @@ class Field(_core.Field):
         return self._view("_normalize", str(norm), float(number))
 
     def log1p(self) -> "Field":
-        """A view with log(1 + value) for each value."""
+        """A view with log(1 + value) for each value.
+
+        It takes a real sparse field, and gives float32, or float64 if that was stored.
+        """
         return self._view("_log1p")
 
     def scale(self, factors: ArrayLike) -> "Field":
-        """A view in which each column is multiplied by its factor, or all by one."""
+        """A view in which each column is multiplied by its factor.
+
+        It takes a real sparse field, and gives float32, or float64 if that was stored.
+
+        Args:
+            factors: A finite number for each column, or one for all.
+        """
         check_index(factors, self._column_names, field=self.name)
         numbers = real_numbers(self, "factors", factors)
         if numbers.ndim == 0:
@@ -100,7 +120,10 @@ class Field(_core.Field):
         return self._view("_scale_columns", numbers.ravel())
 
     def top_k(self, k: int) -> "Field":
-        """A view with the `k` largest magnitudes of each sample; of equals, the lower index."""
+        """A view with the `k` entries of each sample that have the largest magnitudes.
+
+        Of equal ones, the lower index is kept. NaN counts as the largest.
+        """
         if not hasattr(k, "__index__"):
             raise refusal(self, TypeError, f"k must be an integer, not {k!r}")
         return self._view("_top_k", max(-(2**63), min(operator.index(k), 2**63 - 1)))
@@ -122,14 +145,22 @@ class Field(_core.Field):
         return total if len(self.shape) > 1 else total[0]
 
     def column_stats(self) -> _math.ColumnStats:
-        """The count of stored entries, and the sum, mean and variance, of each column.
+        """The statistics of each column of a real field of two axes, streamed on all cores.
 
-        The mean and the variance include the zeros, and are divided by the number of samples.
+        Returns:
+            A named tuple of the arrays `count` (the stored entries, as int64), and `sum`, `mean`
+            and `variance` (as float64). The mean and the variance include the zeros, and divide by
+            the number of samples.
         """
         return _math.column_stats(self)
 
     def sample_stats(self) -> _math.SampleStats:
-        """The count of stored entries, and their sum, for each sample."""
+        """The statistics of each sample of a real field of two axes, streamed on all cores.
+
+        Returns:
+            A named tuple of the arrays `count` (the stored entries, as int64) and `sum` (as
+            float64).
+        """
         return _math.sample_stats(self)
 
     def __matmul__(self, dense: ArrayLike) -> Any:

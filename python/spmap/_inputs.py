@@ -16,15 +16,19 @@ _OWN_TENSORS = (_core.Marked, _core.Input, _core.SparseBatch, _core.RaggedBatch,
 
 
 def sparse(array: Any) -> _core.Marked:
-    """Marks a dense array to be stored as a sparse field, without its zeros."""
+    """Marks a dense array to be stored as a sparse field, without its zeros.
+
+    Give the result to `save`, `Writer`, `update` or `Dataset.assign` as a field.
+    """
     return _core.Marked("sparse", array)
 
 
 def ragged(array: Any) -> _core.Marked:
-    """Marks samples whose first axis varies in length.
+    """Marks samples whose first axis varies in length, to be stored as a ragged field.
 
-    Give one array for one sample (`Writer.append`), and a list of arrays for many (`save`,
-    `Writer.extend`).
+    Args:
+        array: One array for the one sample of `Writer.append`, or a list of arrays for the many of
+            `save` and `Writer.extend`.
     """
     return _core.Marked("ragged", array)
 

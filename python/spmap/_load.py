@@ -31,10 +31,10 @@ def load(
     copy-on-write mapping: the result may be changed in place, and the file never is.
 
     Args:
-        path: As for `open`.
+        path: A file, a dataset directory, a glob, a URL or a list of them, as for `open`.
         to: What a sparse field becomes. "scipy" gives a csr_array, or a coo_array if the field is
             not 2-D, with 16-bit floats as float32. With "scipy" and "dense", a dense field is an
-            ndarray and a ragged one a RaggedBatch.
+            ndarray and a ragged one a `RaggedBatch`. "tensorflow" and "torch" give their tensors.
         verify: Whether to check the data first. None checks unless the result is mapped. SciPy
             trusts its indices, and can crash on a damaged file that was not verified.
         io: As for `open`. With "pread" or "direct" the result is a copy in memory.

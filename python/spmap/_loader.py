@@ -31,15 +31,18 @@ class PaddedBatch(NamedTuple):
     """Samples of a sparse or ragged field in rows of one length, which the option `pad` sets.
 
     Sample i fills the first `lengths[i]` places of row i, and the rest are 0. Index 0 is a real
-    column, so mask by `lengths`. The members are ndarrays, or a framework's tensors.
+    column, so mask by `lengths`. It is a named tuple of ndarrays, or of a framework's tensors.
+
+    Attributes:
+        indices: Of shape [batch, pad]: each entry's place in its flattened sample, ascending. It is
+            int32 if that holds the size of a sample, or else int64. None for a ragged field.
+        values: Of shape [batch, pad], followed for a ragged field by the shape of one item. Strings
+            come as uint8.
+        lengths: Of shape [batch], as int32.
     """
 
-    #: [batch, pad]: each entry's place in its flattened sample, ascending. It is int32 if that
-    #: holds the size of a sample, or else int64. None for a ragged field.
     indices: Any
-    #: [batch, pad], and then the shape of an item of a ragged field. Strings come as uint8.
     values: Any
-    #: [batch], as int32.
     lengths: Any
 
 
@@ -173,6 +176,8 @@ class Loader(_core.Loader):
     Each loop over it uses a new order. With several ranks, a loop that stops early repeats its
     order next time, so that a peek on one rank cannot put it out of step; call `set_epoch` to move
     on. `len(loader)` counts this rank's batches in the loop under way, or else in the next.
+
+    Use a loader from one thread at a time. You may keep a batch: no later one overwrites it.
     """
 
     __module__ = "spmap"
@@ -238,7 +243,10 @@ class Loader(_core.Loader):
         super().__init__(data._native, **self._options)
 
     def set_epoch(self, epoch: int) -> None:
-        """Makes the next pass this epoch, from its start unless the loader was to resume in it."""
+        """Makes `epoch` the epoch of the next loop.
+
+        That loop begins at its first sample, unless the loader was to resume in that epoch.
+        """
         self._set_epoch(as_integer("epoch", epoch, bits=64))
 
     def state_dict(self) -> dict[str, Any]:
@@ -246,7 +254,7 @@ class Loader(_core.Loader):
         return self._state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next pass go on from `state`, also with another batch size or world size.
+        """Makes the next loop go on from `state`, also with another batch size or world size.
 
         Within an epoch, the samples and the sampler must be the same, shuffle="blocks" needs the
         same world size, and `within` the same world size and batch size. If the files differ, as

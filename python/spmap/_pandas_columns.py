@@ -52,7 +52,7 @@ def column_field(values: Any, *, keeps_type: bool = False, is_entry: bool = Fals
         except ValueError:
             raise CannotKeep("categories whose names repeat") from None
         _require_unicode(own.names)
-        return columns.categories(_slices(own.codes), own.names, dict(own.hints or {}))
+        return columns.categories(_slices(own.codes), own.names, dict(own._hints or {}))
     if isinstance(values.dtype, pandas.SparseDtype):
         values = pandas.Series(np.asarray(values))
     dtype = values.dtype

@@ -39,8 +39,8 @@ class FieldSchema:
         content: "utf8" or "bytes" if the samples of a ragged uint8 field are strings.
         open_width: The first size of a sparse field may grow beyond the one that is given. It
             plays no part in equality.
-        hints: What the values were in pandas, AnnData or Arrow, as JSON. spmap sets them, and they
-            play no part in equality.
+        hints: What the values were in pandas, AnnData or Arrow, as the JSON object of
+            format/HINTS.md, or empty. spmap sets them, and they play no part in equality.
     """
 
     kind: Kind

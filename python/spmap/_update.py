@@ -41,10 +41,10 @@ def update(
         fields: By name, a Field, a Dask array or what `save` takes, with a value for each sample in
             stored order. A DataFrame gives a field for each column. A field that replaces one
             of the same width keeps that one's column names and data, unless it has other names.
-        drop: Fields that go before any is added.
+        drop: The names of fields to remove, before any is added.
         column_data: By field, entries to add or replace, as for `save`. None drops an entry, or in
             the place of all entries drops them all.
-        attrs: Keys to add or replace. None drops one.
+        attrs: Attributes to add or replace. The value None removes one.
         storage_options: For the file system of a URL.
     """
     places = Places(storage_options, cache_size=0)

@@ -70,19 +70,22 @@ class Writer(_core.Writer):
     """Streams samples into a file or a dataset directory, in bounded memory.
 
     Nothing is published until the `with` block ends or `close` is called. After an exception in
-    the block, or if the writer is dropped or killed, the old content is whole.
+    the block, or if the writer is dropped or killed, the old content is whole. A writer refuses
+    calls in a forked child.
 
     Args:
         path: A file to replace; with `shard_size` or `append` a directory, made if missing. It
             may be a URL; each shard is then uploaded as soon as it is full.
-        encoding: Of the sparse fields. "packed" is smaller; "plain" can be loaded without a copy.
-        schema: A FieldSchema for each field, to which samples are cast and reshaped. Without it
+        encoding: How sparse fields are stored: "packed" is smaller, and "plain" can be loaded
+            without a copy.
+        schema: A `FieldSchema` by field name, to which samples are cast and reshaped. Without it
             they are cast to the types of the dataset that is appended to, or of the first sample.
         shard_size: Bytes, or a size such as "200MB", after which a new shard begins.
         append: Keep the samples that the dataset has. Several processes may append at once.
         duplicates, index_dtype, attrs, sync: As for `save`.
-        column_names, column_data, category_names: As for `save`. An append keeps the dataset's.
-            Its names must agree with those, and its column data is merged by key.
+        column_names, category_names: As for `save`. An append keeps the dataset's names, and
+            these must agree with them.
+        column_data: As for `save`. An append merges it with the dataset's, by key.
         storage_options: For the file system of a URL.
     """
 
@@ -204,25 +207,34 @@ class Writer(_core.Writer):
         )
 
     def set_column_names(self, field: str, names: Iterable[str]) -> None:
-        """Gives a name to each index of the first axis of the field's samples."""
+        """Gives `field` a name for each column, which is an index of a sample's first axis."""
         listed = as_names(names, self._path, field)
         self._set_column_names(field, listed)
         self._brought.given[field, "column"] = listed
 
     def set_category_names(self, field: str, names: Iterable[str]) -> None:
-        """Says that value i of the field stands for names[i]."""
+        """Makes the value i of `field` stand for `names[i]`."""
         listed = as_names(names, self._path, field)
         self._brought.check_categories(field, listed)
         self._set_category_names(field, listed)
         self._brought.given[field, "category"] = listed
 
     def set_column_data(self, field: str, data: Any) -> None:
-        """Says what is known about the field's columns, in any form that `save` takes."""
+        """Stores what is known about the columns of `field`.
+
+        Args:
+            field: The field's name.
+            data: A mapping from name to an array with an item for each column, a DataFrame with a
+                row for each, or another field's `Field.column_data`.
+        """
         self._set_column_data(field, as_column_data(data, self._path, field)._native)
         self._brought.given_column_data.add(field)
 
     def set_attrs(self, attrs: Mapping[str, Any]) -> None:
-        """Replaces `attrs`, for what is known only once the samples are written. `uns` stays."""
+        """Replaces the writer's `attrs`, for what is known only once the samples are written.
+
+        The attributes that came from the `uns` of an AnnData stay.
+        """
         given = json.loads(attributes_json(attrs) or "{}")
         self._set_attributes(attributes_json(self._anndata.attributes | given))
         self._attrs = given
@@ -310,10 +322,12 @@ def save(
             hold Dask arrays.
         shape: Reshapes a lone tensor or the "x" of a dict, and may regroup its rows; one size may
             be -1. A dict of shapes reshapes the fields that it names.
-        encoding: Of the sparse fields. "packed" is smaller; "plain" can be loaded without a copy.
+        encoding: How sparse fields are stored: "packed" is smaller, and "plain" can be loaded
+            without a copy.
         duplicates: Entries with the same coordinates are summed, or refused with "error".
         index_dtype: int32 or int64, for pointers and indices. Default: int32 where it is enough.
-        attrs: A dict that JSON can hold; see `Dataset.attrs`. Its keys override those of `uns`.
+        attrs: A dict that JSON can hold; see `Dataset.attrs`. Its keys override those of an
+            AnnData's `uns`.
         sync: Wait until the file is on the disk.
         column_names: By field, a string for each index of a sample's first axis.
         column_data: By field, a mapping from name to an array with an item for each column, a
@@ -363,7 +377,12 @@ def save(
 
 
 def serialize(data: Any, *, shape: _Shapes = None, **save_options: Any) -> bytes:
-    """The bytes that `save` would write with `shape` and these options; see `restore`."""
+    """Returns the bytes that `save` would write to a file. `restore` opens them.
+
+    Args:
+        data, shape: As for `save`.
+        **save_options: Further options of `save`, such as `encoding` and `attrs`.
+    """
     given = [
         save_options.pop(each, None) for each in ("column_names", "column_data", "category_names")
     ]

@@ -165,7 +165,7 @@ def load(
 
     Args:
         path: As for `spmap.open`, or an open Dataset.
-        field: Default: the only field, or else "x".
+        field: The field's name. Default: the only field, or else "x".
         chunks: The samples in a chunk. Default: about Dask's "array.chunk-size" in bytes.
         verify, io, storage_options, cache_dir, cache_size: As for `spmap.open`.
         chunk_type: "coo" gives pydata's `sparse.COO`, of any rank. "csr" gives what scanpy takes:

@@ -26,12 +26,12 @@ class ConvertSummary:
     """What `convert` did.
 
     Attributes:
-        format: Of the input; if they differ, a list such as "h5ad, 10x".
-        samples: Those that this call wrote.
-        size_bytes: What it wrote.
+        format: The format of the inputs; if they differ, a list such as "h5ad, 10x".
+        samples: The number of samples that this call wrote.
+        size_bytes: The bytes that it wrote.
         assumed: What was detected rather than declared, one phrase each.
         left_out: What the input holds and the target does not, one phrase each.
-        lost: The input's samples that `skip_damaged` passed over.
+        lost: The ranges of the input's samples that `skip_damaged` passed over.
         lines: For text, how many lines were "data", "header", "comment" and "blank".
     """
 
@@ -103,24 +103,29 @@ def convert(
             .parquet or .arrow.
         format: mtx, libsvm, tns, table, triplets, npz, npy, tfrecord, 10x, h5ad, zarr, parquet or
             arrow. Default: found from the content.
-        shape: Of one sample; for LIBSVM, the width.
-        dtype: Default: the source's; for text float64, or int64 if it is declared integer.
+        shape: The shape of one sample; for LIBSVM, the width.
+        dtype: The type of the values. Default: the source's; for text float64, or int64 if it is
+            declared integer.
         index_dtype: int32 or int64, for pointers and indices.
         like: A file converted earlier, which gives shape, dtype and index base: for a test split.
-        index_base: 0 or 1. Default: the format's rule; else 0 if an index 0 occurs, else 1.
+        index_base: The number of the first index in text, 0 or 1. Default: the format's rule; else
+            0 if an index 0 occurs, else 1.
         transpose: Swap a matrix's axes.
         duplicates: Entries with the same coordinates are summed, or refused with "error".
-        header, delimiter, skip_lines: Overrule what is detected in text.
+        header: Whether the first line of a table names its columns. Default: detected.
+        delimiter: What separates the cells of a line. Default: detected.
+        skip_lines: The lines to pass over at the start of text. Default: detected.
         feature_type: The one kind of 10x feature to keep.
         label: A table column (name, or number from 0), TFRecord feature, Parquet column, npz
             member or h5ad obs column, stored as field "y".
-        matrix: Which of several: an h5ad layer or "raw", a 10x genome, an npz key prefix.
+        matrix: The matrix to take, where the input has several: an h5ad layer or "raw", a 10x
+            genome, an npz key prefix or an spmap field.
         indices, values: The TFRecord features or Parquet columns that hold the tensor.
         pack: Use the packed encoding.
         shard_size: Bytes, or a size such as "200MB": write a dataset directory.
         append: Add to a dataset directory.
-        threads: Default: the cores allowed to the process.
-        memory: Bytes, or a size such as "1GB". Default: 256 MiB.
+        threads: The number of threads. Default: the cores allowed to the process.
+        memory: The bound on memory, in bytes or as a size such as "1GB". Default: 256 MiB.
         skip_damaged: Copy the intact samples of a damaged spmap file.
         io: How spmap input is read, as for `open`. No other input is ever mapped.
         force: Replace an existing target.
@@ -129,7 +134,7 @@ def convert(
             UTF-32, with other bytes in names read as Windows-1252.
         id_column: The table column that names the samples: a name, a number from 0, or "none".
         drop_columns: Table columns to leave out. One string may list several, with commas.
-        empty: What an empty cell means. Default: it is an error.
+        empty: What an empty cell means: "zero" or "nan". Default: it is an error.
         ids: Triplets hold ids, not positions. They are numbered by first appearance, and kept as
             the names of the samples and columns.
         samples: The number of samples, where the format declares none.
@@ -138,8 +143,8 @@ def convert(
         comments: False if lines that start with #, % or // are no comments.
         align: Match the inputs' columns by name, as `concatenate` does. Their formats may then
             differ. The columns of `like`, or of the dataset that is appended to, all stay.
-        align_on: Match them by this instead: an h5ad var column, "gene_ids" of 10x, or an entry
-            of `column_data`.
+        align_on: What `align` matches the columns by, in place of their names: an h5ad var column,
+            "gene_ids" of 10x, or an entry of `Field.column_data`.
         source_field: Add a field of categories that tells each sample's input, by its file name.
         keep: More of an AnnData, 10x, Parquet, Arrow or table input, as fields and column data:
             "all", or names of its columns and elements. One string may list several, with commas.

@@ -1,4 +1,4 @@
-"""The PyTorch adapter: what `Dataset.to_torch` returns, and a collate function for DataLoader."""
+"""The PyTorch adapter: what `spmap.Dataset.to_torch` returns, and a collate function."""
 
 from ._batches import Batches
 from ._collate import collate

@@ -24,12 +24,13 @@ if TYPE_CHECKING:
 
 
 class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
-    """Batches of tensors, epoch after epoch; get one from `Dataset.to_torch`.
+    """Batches of tensors, epoch after epoch; get one from `spmap.Dataset.to_torch`.
 
     Iterate it directly, which is fastest, or through `DataLoader(batches, batch_size=None)`, whose
     workers then share out the batches and keep their order. Each loop uses a new order. With
     several ranks, or in a resumed epoch, a loop that stops early repeats its order next time.
-    Under Lightning's Trainer, they follow its counts of epochs and batches.
+    Under Lightning's Trainer, the batches follow its counts of epochs and steps. `len(batches)`
+    counts this rank's batches. The arguments are those of `spmap.Dataset.to_torch`.
     """
 
     # Pickles of earlier releases lack these.
@@ -165,11 +166,14 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     @property
     def batch_sampler(self) -> Any:
-        """Has only `batch_size`. Lightning expects it wherever it finds `sampler`."""
+        """An object with only `batch_size`, which Lightning expects wherever it finds `sampler`."""
         return SimpleNamespace(batch_size=self._loader.options["batch_size"])
 
     def set_epoch(self, epoch: int) -> None:
-        """Makes the next pass this epoch, from its start unless it was to resume in it."""
+        """Makes `epoch` the epoch of the next loop.
+
+        That loop begins at its first sample, unless it was to resume in that epoch.
+        """
         epoch = as_integer("epoch", epoch, bits=64)
         if self._follower.on_set_epoch(self):
             return
@@ -210,7 +214,7 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         return self._loader.state_after(progress.first, progress.delivered)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next pass go on from `state`, also with another batch size or world size."""
+        """Makes the next loop go on from `state`, also with another batch size or world size."""
         self._loader.load_state_dict(state)
         if torch.utils.data.get_worker_info() is not None:
             # Every worker loads it, and a late one must not undo the pass that the first began.

@@ -16,9 +16,11 @@ from ._tensors import layouts_by_field, to_tensor
 def collate(
     samples: Sequence[Mapping[str, Any]] | Mapping[str, Any], *, layout: Any = None
 ) -> dict[str, Any]:
-    """The `collate_fn` for a DataLoader over a Dataset. It returns a dict of tensors.
+    """The `collate_fn` for a DataLoader over a `spmap.Dataset`. It returns a dict of tensors.
 
-    `layout` is as for `Dataset.to_torch`; bind it with functools.partial.
+    Args:
+        samples: What the DataLoader passes: the samples of one batch.
+        layout: As for `spmap.Dataset.to_torch`; bind it with functools.partial.
     """
     batch: Mapping[str, Any]
     if isinstance(samples, SampleList):

@@ -17,11 +17,16 @@ _LAYOUT_NAMES = {torch.sparse_csr: "csr", torch.sparse_coo: "coo", torch.strided
 
 
 class Bags(NamedTuple):
-    """The arguments of torch.nn.EmbeddingBag, with one bag for each sample: `layer(*bags)`."""
+    """The arguments of torch.nn.EmbeddingBag, with one bag for each sample: `layer(*bags)`.
+
+    Attributes:
+        input: The indices of a sparse field, or the values of a ragged one, of all samples in turn.
+        offsets: Where each sample begins in `input`.
+        per_sample_weights: The values of a sparse field; None for a ragged field.
+    """
 
     input: torch.Tensor
     offsets: torch.Tensor
-    #: A sparse field's values; None for a ragged field, whose values are the `input`.
     per_sample_weights: torch.Tensor | None
 
 
