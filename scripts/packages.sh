@@ -28,6 +28,7 @@ build  robin-map-dev         header   tsl/robin_map.h
 build  zlib1g-dev            module   zlib
 test   ccache                program  ccache
 test   cmake                 program  cmake
+test   doxygen               program  doxygen
 test   git                   program  git
 test   libbenchmark-dev      module   benchmark
 test   libeigen3-dev         module   eigen3

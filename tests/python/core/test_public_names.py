@@ -1,82 +1,46 @@
-"""The public names and signatures are a promise: add to public_names.txt, but change no line.
+"""The public names are a promise, and public_names.txt lists them.
 
-Run as a script, this prints the listing.
+A new name needs a line there, and a line may gain optional arguments or values at its end. No line
+may go or change in any other way. Run public_names.py to print the listing.
 """
 
 import ast
-import dataclasses
 import inspect
+import os
 import re
-import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from public_names import ROOT, SECTIONS, listing, output_of, public_members
 
 import spmap
-import spmap.dask
 
-PROTOCOLS = [
-    "__arrow_c_stream__",
-    "__contains__",
-    "__enter__",
-    "__getitem__",
-    "__getitems__",
-    "__iter__",
-    "__len__",
-]
-MADE_BY_THE_LIBRARY = (spmap.Dataset, spmap.Field, spmap.Loader)
+PROMISED = Path(__file__).with_name("public_names.txt").read_text()
 
 
-def signature_of(function):
-    """Names, kinds and defaults, without types."""
-    if hasattr(function, "__nb_signature__"):
-        ((text, _, defaults),) = function.__nb_signature__
-        text = re.sub(r": [^,=)]+?(?=[,)]| =)", "", text[text.index("(") : text.rindex(" ->")])
-        return re.sub(r" = \\=?(\d+)", lambda match: f"={defaults[int(match[1])]!r}", text)
-    signature = inspect.signature(function)
-    bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
-    return str(signature.replace(parameters=bare, return_annotation=signature.empty))
+def test_every_promised_section_is_checked():
+    assert re.findall(r"^## (.*)", PROMISED, re.MULTILINE) == list(SECTIONS)
 
 
-def public_members(owner):
-    if inspect.ismodule(owner):
-        return {name: getattr(owner, name) for name in owner.__all__}
-    return {name: getattr(owner, name) for name in dir(owner) if not name.startswith("_")}
+@pytest.mark.parametrize("section", SECTIONS)
+def test_the_names_and_signatures_are_those_promised(section):
+    promised = PROMISED.partition(f"## {section}\n")[2].partition("\n## ")[0]
+    assert listing(section).splitlines() == promised.splitlines()
 
 
-def defines(owner, member):
-    """What is only inherited from a framework is no promise of ours."""
-    return any(
-        member in vars(base) for base in owner.__mro__ if base.__module__.startswith("spmap")
-    )
-
-
-def describe(name, value):
-    if not inspect.isclass(value):
-        yield name + signature_of(value) if callable(value) else name
-    elif issubclass(value, Exception):
-        yield f"{name}: {value.__base__.__name__}"
-    elif issubclass(value, tuple):
-        yield f"{name}({', '.join(value._fields)})"
-    else:
-        yield name if value in MADE_BY_THE_LIBRARY else name + signature_of(value.__init__)
-        yield from (f"{name}.{protocol}" for protocol in PROTOCOLS if defines(value, protocol))
-        for member_name, member in public_members(value).items():
-            yield from describe(f"{name}.{member_name}", member)
-
-
-def listing():
-    return [
-        line
-        for module in (spmap, spmap.dask, spmap.torch)
-        for name, value in public_members(module).items()
-        for line in describe(f"{module.__name__}.{name}", value)
-    ]
-
-
-def test_the_names_and_signatures_are_those_promised():
-    # In a process of its own, since it imports PyTorch.
-    found = subprocess.check_output([sys.executable, __file__], text=True)
-    assert found == Path(__file__).with_name("public_names.txt").read_text()
+@pytest.mark.parametrize("library", ["libspmap.so", "convert/libspmap-convert.so"])
+def test_a_library_exports_only_promised_names_and_details(library):
+    if "SPMAP_BUILD_DIR" not in os.environ:
+        pytest.skip("it needs a Meson build")
+    path = Path(os.environ["SPMAP_BUILD_DIR"], "lib", library)
+    symbols = output_of("nm", "--dynamic", "--demangle", "--defined-only", path).splitlines()
+    # The first name of each: "spmap::Dataset" of a member, and of its vtable.
+    exported = {re.search(r"(?:spmap::)?\w+(?=::|[(<[]|$)", each)[0] for each in symbols}
+    promised = set(re.findall(r"spmap::\w+", PROMISED))
+    assert exported & promised
+    assert exported - promised <= {"spmap::detail"}
 
 
 def test_no_other_name_looks_public():
@@ -84,16 +48,26 @@ def test_no_other_name_looks_public():
     assert names - {"dask", "keras", "tensorflow", "torch"} == set(spmap.__all__)
 
 
-def test_everything_public_has_a_docstring():
-    for name, value in (public_members(spmap) | public_members(spmap.dask)).items():
-        assert value.__doc__, name
-        if inspect.isclass(value) and not (
-            issubclass(value, Exception) or dataclasses.is_dataclass(value)
-        ):
-            for member_name, member in public_members(value).items():
-                # The binding puts the signature in front.
-                text = re.sub(rf"^{member_name}\(.*", "", member.__doc__ or "")
-                assert text.strip(), f"{name}.{member_name}"
+def test_the_python_reference_builds_and_describes_every_name(tmp_path):
+    """The C++ reference is checked by the section "c++", for which Doxygen reads the comments."""
+    build = [sys.executable, "-m", "sphinx", "--quiet", "--fail-on-warning", "--builder", "xml"]
+    output_of(*build, ROOT / "docs/reference", tmp_path)
+    described = {
+        "{module}.{fullname}".format(**entry.find("desc_signature").attrib): entry
+        for entry in ElementTree.parse(tmp_path / "index.xml").iter("desc")
+    }
+    python = PROMISED.partition("\n## ")[0]
+    # Not special methods, and not the members of what a call returns.
+    names = set(re.findall(r"^spmap(?:\.[^\W_]\w*)+(?=$|:|\(.*\)$)", python, re.MULTILINE))
+    names -= {"spmap.dask", "spmap.torch"}
+    assert set(described) <= names
+    for name in sorted(names):
+        if name in described:
+            assert described[name].find("desc_content/paragraph") is not None, name
+        else:
+            owner, _, attribute = name.rpartition(".")
+            listed = described[owner].iterfind("desc_content/field_list//literal_strong")
+            assert attribute in [each.text for each in listed], name
 
 
 def test_the_stub_declares_what_the_binding_has():
@@ -120,7 +94,3 @@ def test_the_stub_declares_what_the_binding_has():
     assert "indptr" in public
     assert public <= declared <= bound
     assert Path(spmap.__file__).with_name("py.typed").exists()
-
-
-if __name__ == "__main__":
-    print(*listing(), sep="\n")
