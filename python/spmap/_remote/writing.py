@@ -261,7 +261,7 @@ def _has_tag(session: Session, name: str, tag: str) -> bool:
 
 def upload_if(session: Session, local: str, name: str, tag: str) -> UploadAnswer:
     _note_upload(session, name)
-    outcome = Unsupported
+    outcome: type[Exception] | None = Unsupported
     if _is_s3(session, name):
         with open(local, "rb") as file:
             try:
