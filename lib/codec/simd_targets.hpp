@@ -21,6 +21,13 @@
    SPMAP_SKIPPED_TARGETS)
 #endif
 
+// Every 64-bit Arm has NEON, so there is nothing to choose, and this turns Highway's choosing off.
+// With it, Highway would compile NEON for CPUs with AES, which a Raspberry Pi 4 lacks, and GCC
+// could not inline its vectors into code of the standard library.
+#if HWY_ARCH_ARM_A64 && !defined(TOOLCHAIN_MISS_SYS_AUXV_H)
+#define TOOLCHAIN_MISS_SYS_AUXV_H
+#endif
+
 // Each file has its own set of targets, and Highway's dispatch must be inlined to use that one. In
 // an unoptimised build it is not, and the linker would keep one file's for all.
 #include <hwy/base.h>

@@ -38,7 +38,11 @@ std::byte* GuardedMemory::last(std::size_t size) const {
 }
 
 void for_each_simd_target(const std::function<void(const char* name)>& run) {
-  static const std::vector<std::int64_t> targets = hwy::SupportedAndGeneratedTargets();
+  static const std::vector<std::int64_t> supported = hwy::SupportedAndGeneratedTargets();
+  // Highway 1.0.3 lists none for an Arm CPU without AES, on which the NEON kernels run all the
+  // same.
+  static const auto targets =
+      supported.empty() ? std::vector<std::int64_t>{HWY_STATIC_TARGET} : supported;
   for (const std::int64_t target : targets) {
     hwy::SetSupportedTargetsForTest(target);
     run(hwy::TargetName(target));
