@@ -36,7 +36,8 @@ void check_wanted_shape(const Shape& shape) {
 void check_delimiter(char delimiter) {
   const char lower = lower_case({&delimiter, 1})[0];
   const bool is_in_numbers = is_digit(delimiter) || (lower >= 'a' && lower <= 'z');
-  require_usage(!is_in_numbers && delimiter > '\0' &&
+  const bool is_ascii = static_cast<signed char>(delimiter) > '\0';
+  require_usage(!is_in_numbers && is_ascii &&
                     std::string_view(".+-\"\r\n").find(delimiter) == std::string_view::npos,
                 "--delimiter cannot be a letter, a digit, a sign, a point, a quote or a line end");
 }

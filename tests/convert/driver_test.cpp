@@ -198,6 +198,7 @@ TEST_F(Driver, ARegisteredImporterReadsHdf5) {
   EXPECT_ERROR(run({input}), format, "h5py", "pip install");
   EXPECT_ERROR(run({input}, {.format = "10x"}), format, "h5py", "pip install");
   EXPECT_ERROR(run({file("table", "PAR1\x15")}), format, "pyarrow");
+  EXPECT_ERROR(run({file("table", "PAR1\x89")}), format, "pyarrow");
 
   // The first input gives rows, and the second entries.
   int calls = 0;

@@ -103,6 +103,14 @@ TEST_F(Table, OptionsOverruleDetection) {
   EXPECT_TRUE(refuses("a,b\n1,2\n", {"line 1", "not a number"}, {.header = false}));
 }
 
+// Those bytes are negative as a char on x86, and positive on Arm.
+TEST_F(Table, BytesPastAsciiAreNeitherDelimitersNorLetters) {
+  EXPECT_ERROR(read("1;2\n", {.format = "table", .delimiter = '\xa7'}), invalid_argument,
+               "--delimiter");
+  read("a,用户id\n0.5,7\n0.25,3\n");
+  EXPECT_THAT(summary.assumed, mentions("looks like ids"));
+}
+
 TEST_F(Table, TakesALabelByNameOrNumber) {
   const std::string text = "a,y,b\n1,7,0\n0,8,2\n";
   for (const char* label : {"y", "1"}) {

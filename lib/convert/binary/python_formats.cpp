@@ -176,7 +176,7 @@ Format parquet_format() {
     if (input.is_directory())
       return certain_if(holds_parts(input.path(), ".parquet", kParquetMagic));
     return certain_if(head.starts_with(kParquetMagic) && head.size() > 4 &&
-                      (head[4] < '\t' || head[4] == '\x15'));
+                      (static_cast<signed char>(head[4]) < '\t' || head[4] == '\x15'));
   };
   return written_by_python({.name = "parquet",
                             .detect = detect,

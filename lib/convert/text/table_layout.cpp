@@ -34,7 +34,8 @@ bool is_named_as_id(const std::string& name) {
   const auto ends_in_word = [&](std::string_view word) {
     if (!lower.ends_with(word)) return false;
     const std::size_t start = lower.size() - word.size();
-    return start == 0 || name[start] != lower[start] || lower[start - 1] < 'a';
+    return start == 0 || name[start] != lower[start] ||
+           static_cast<signed char>(lower[start - 1]) < 'a';
   };
   return name == "#" ||
          std::ranges::any_of(
