@@ -142,6 +142,15 @@ TEST_F(MathOfFile, StatisticsOfManyStripesAreTheSameOnAnyNumberOfThreads) {
   EXPECT_TRUE(same_bits(x.sample_stats(1).sum, x.sample_stats(3).sum));
 }
 
+// A CPU with a fused multiply-add must round as one without does.
+TEST_F(MathOfFile, AProductIsRoundedBeforeItIsAdded) {
+  constexpr double kFactor = 1 + 0x1p-30;
+  constexpr double kRoundedSquare = 1 + 0x1p-29;  // The exact one has 2^-60 more.
+  const Tensor row = Tensor::csr({1, 2}, Numbers{0, 2}, Numbers{0, 1}, Doubles{-1, kFactor});
+  const Tensor operand = Tensor::dense({2}, Doubles{kRoundedSquare, kFactor});
+  EXPECT_EQ(repeated(row, 1)["x"].multiply(operand).values.as<double>()[0], 0);
+}
+
 TEST_F(MathOfFile, ProgressCountsAllSamplesAndCanCancel) {
   const Dataset data = repeated(uneven_matrix(random, 1000, 500, 100), 200);
   std::vector<std::uint64_t> totals;
