@@ -43,6 +43,8 @@ remote libcurl4-openssl-dev  module   libcurl
 remote nginx                 daemon   nginx
 remote util-linux            program  setpriv
 bench  libnginx-mod-http-echo file    /usr/lib/nginx/modules/ngx_http_echo_module.so
+sanitize clang               program  clang++
+sanitize libclang-rt-dev     runtime  asan
 lint   clang-format          program  clang-format
 lint   clang-tidy            program  run-clang-tidy
 lint   shellcheck            program  shellcheck
@@ -56,6 +58,7 @@ is_present() {
     file:*) test -f "$2" ;;
     # Without dpkg-architecture, Meson installs into lib64, where Debian's CMake does not look.
     debian:*) [[ ! -f /etc/debian_version ]] || command -v "$2" ;;
+    runtime:*) compgen -G "$(clang++ -print-runtime-dir)/libclang_rt.$2*" ;;
     module:*) pkg-config --exists "$2" ;;
     header:*)
       # shellcheck disable=SC2086  # These variables hold several words.

@@ -10,6 +10,13 @@ endif
 
 # Tests spend their time in the library, so optimising them would only slow the build.
 test_options = ['optimization=0']
+# Compilers do not agree on how to tell that a sanitizer is on.
+sanitizer_flags = []
+foreach sanitizer : ['address', 'thread']
+  if get_option('b_sanitize').contains(sanitizer)
+    sanitizer_flags += '-DSPMAP_SANITIZE_' + sanitizer.to_upper()
+  endif
+endforeach
 test_support_lib = static_library('test_support',
   files(
     'support/errors.cpp',
@@ -19,11 +26,12 @@ test_support_lib = static_library('test_support',
     'support/random.cpp',
     'support/reference.cpp',
   ),
-  cpp_args: '-DSPMAP_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
+  cpp_args: ['-DSPMAP_SOURCE_DIR="@0@"'.format(meson.project_source_root()), sanitizer_flags],
   dependencies: [spmap_whole_dep, gtest_dep],
   override_options: test_options,
 )
 test_dep = declare_dependency(
+  compile_args: sanitizer_flags,
   link_with: test_support_lib,
   include_directories: include_directories('.'),
   dependencies: [spmap_whole_dep, gtest_dep, gmock_dep],

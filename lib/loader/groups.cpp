@@ -109,7 +109,8 @@ Groups read_groups(const Dataset& data, const std::string& field, std::string_vi
   if (is_scalar(schema) && is_float(schema.dtype)) {
     fail(ErrorCode::wrong_type, place_of(values),
          "{} needs one category, integer or string for each sample, but this field has {} values; "
-         "assign it as integers, which become floats if an aligned part lacks them",
+         "assign it as integers (labels from a text file are floats, and so are integers if an "
+         "aligned part lacks them)",
          option, name_of(schema.dtype));
   }
   if (!has_integers && !has_strings) {

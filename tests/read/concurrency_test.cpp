@@ -41,7 +41,7 @@ TEST_P(SharedReader, ParentAndChildReadAfterFork) {
 }
 
 TEST_P(SharedReader, ForkWhileAnotherThreadReadsLeavesNoLockHeld) {
-#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+#if defined(SPMAP_SANITIZE_THREAD) || defined(SPMAP_SANITIZE_ADDRESS)
   GTEST_SKIP() << "a sanitizer's own allocator does not survive this";
 #endif
   stored(batch, {.shard_size_bytes = 10'000});

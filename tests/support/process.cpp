@@ -38,9 +38,9 @@ void require_success(bool succeeded, const char* call) {
 }  // namespace
 
 Child::Child(const std::function<void()>& action) {
-#if defined(__SANITIZE_ADDRESS__)
+#if defined(SPMAP_SANITIZE_ADDRESS)
   let_threads_end(1);
-#elif defined(__SANITIZE_THREAD__)
+#elif defined(SPMAP_SANITIZE_THREAD)
   let_threads_end(2);  // The sanitizer has one of its own.
 #endif
   std::fflush(nullptr);
