@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 from . import _core
@@ -31,6 +32,13 @@ class Feed(Loader):
     steps_from = Loader._steps_from
     #: The batch of (epoch, start, step).
     batch_at = Loader._batch_at
+
+    @classmethod
+    def upgraded(cls, loader: Loader) -> "Feed":
+        """In place of the plain Loader that an adapter of release 1 has in its pickle."""
+        options = dict.fromkeys(("weights", "balance", "within", "samples_per_epoch"))
+        options |= loader._options
+        return cast(Feed, _remake(loader._data, options, loader.state_dict(), cls))
 
     @property
     def options(self) -> Mapping[str, Any]:
@@ -76,6 +84,8 @@ class Feed(Loader):
 
 class Selection:
     """The fields named as `x`, `y` and `sample_weight`, or else all of them."""
+
+    pad: Mapping[str, int] = MappingProxyType({})  # The pickles of release 1 lack it.
 
     def __init__(
         self, data: "Dataset", x: Names, y: Names, sample_weight: Names, options: Mapping[str, Any]

@@ -87,11 +87,6 @@ class _DenseBatches(keras.utils.PyDataset):  # type: ignore[misc]
         if not len(self._fetched):  # The run resumes at the very end of an epoch.
             self._finish_pass()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """An older release pickled neither of these."""
-        follower = EpochFollower(state["_position"], {"epoch": state["_epoch"]})
-        self.__dict__.update({"_follower": follower, "_has_world_size": True, **state})
-
     def _begin_pass(self) -> None:
         self._pass = self._position.begin()
         _, self._epoch, self._start = self._pass
@@ -100,6 +95,15 @@ class _DenseBatches(keras.utils.PyDataset):  # type: ignore[misc]
     def _finish_pass(self) -> None:
         self._position.finish(self._pass)
         self._begin_pass()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if not isinstance(self._loader, Feed):  # The pickle is of release 1.
+            self._loader, self._has_world_size = Feed.upgraded(self._loader), True
+            self._position = self._loader.new_position("all")
+            self._follower = EpochFollower(self._position, {"epoch": self._epoch})
+            self._follower.go_to(self._epoch, self._start)
+            self._pass = self._position.begin()
 
     def _follow_fit(self, call: KerasCall, stream: Stream) -> int:
         """If the call trains, moves to its first pass. Returns the steps to skip of that."""

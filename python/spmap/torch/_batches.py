@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import torch.utils.data
 
 from .._errors import make_error, with_parts
-from .._feed import Names, Selection
+from .._feed import Feed, Names, Selection
 from .._loader import as_integer
 from . import _accelerate, _lightning_frames
 from ._device import DeviceFeed, make_device_feed
@@ -80,6 +80,11 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._passes_in_worker = 0
         if "epoch" in options:
             self._placement = Placement(self._loader.options["epoch"])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if not isinstance(self._loader, Feed):  # The pickle is of release 1.
+            self._loader = Feed.upgraded(self._loader)
 
     @functools.cached_property
     def _follower(self) -> Follower:

@@ -18,7 +18,7 @@ from typing import Any, Literal, NamedTuple
 
 import torch.utils.data
 
-from .._core import Position
+from .. import _core
 from .._types import PassId
 
 #: A worker may be so slow to start that other passes have begun since its own.
@@ -44,7 +44,7 @@ class _PassOfWorkers(NamedTuple):
 class Record:
     """What the file holds."""
 
-    position: Position
+    position: _core.Position
     #: Who reads the latest pass, until that is finished or the next epoch is chosen.
     reader: Literal["process", "workers"] | None = None
     #: The latest first.
@@ -68,7 +68,7 @@ class Record:
 class SharedPosition:
     """A Position behind a file lock. Copies and other children than workers get their own."""
 
-    def __init__(self, position: Position) -> None:
+    def __init__(self, position: _core.Position) -> None:
         self._create(Record(position))
 
     def _create(self, record: Record) -> None:
@@ -108,7 +108,7 @@ class SharedPosition:
             self._write(record)
 
     @contextlib.contextmanager
-    def _choosing(self) -> Iterator[Position]:
+    def _choosing(self) -> Iterator[_core.Position]:
         with self._changing() as record:
             yield record.position
             record.reader = None
@@ -171,7 +171,13 @@ class SharedPosition:
         return multiprocessing.reduction.DupFd(self._descriptor), self._process, self._choices
 
     def __setstate__(self, pickled: tuple[Any, ...]) -> None:
-        if len(pickled) == 1:
-            self._create(pickled[0])
-        else:
+        if len(pickled) > 1:
             self._own(pickled[0].detach(), *pickled[1:])
+        elif isinstance(record := pickled[0], dict):  # Of release 1.
+            self._create(Record(_core.Position(record["next"], "resumed"), record["reader"]))
+        else:
+            self._create(record)
+
+
+#: Its name in the pickles of release 1.
+Position = SharedPosition
