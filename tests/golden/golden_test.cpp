@@ -18,7 +18,7 @@ TEST(Golden, EveryFileReadsAsItsListingSays) {
       EXPECT_NO_THROW(data.verify()) << name;
     }
   }
-  EXPECT_EQ(file_count, 27);
+  EXPECT_EQ(file_count, 28);
 }
 
 // Users keep digests, in pickles and checkpoints. The Python reader computes the same.

@@ -76,7 +76,7 @@ Contents packed_modes() {
   return contents;
 }
 
-/// Two samples for each of `dtypes`, whose entry i is `value_at(i)` at `index_at(i)`.
+/// A field for each of `dtypes`, whose entry i is `value_at(i)` at `index_at(i)`.
 template <class IndexAt, class ValueAt>
 Contents packed_form(std::span<const DType> dtypes, const Numbers& indptr, IndexAt index_at,
                      ValueAt value_at) {
@@ -87,8 +87,8 @@ Contents packed_form(std::span<const DType> dtypes, const Numbers& indptr, Index
     std::vector<double> values;
     for (const std::int64_t i : range(0, indptr.back())) values.push_back(value_at(i, dtype));
     add_field(contents, std::string(name_of(dtype)),
-              Tensor::csr({2, indices.back() + 1}, Numbers(indptr), Numbers(indices),
-                          cast(std::move(values), dtype)));
+              Tensor::csr({std::ssize(indptr) - 1, indices.back() + 1}, Numbers(indptr),
+                          Numbers(indices), cast(std::move(values), dtype)));
   }
   return contents;
 }
@@ -135,6 +135,27 @@ Contents all_forms_at_once() {
       [](std::int64_t i, DType) {
         if (i % 3 != 1) return 1.0;
         return i < 90 ? std::sqrt(i % 4 + 2) : static_cast<double>(i * 37 % 251) / 255;
+      });
+}
+
+/// For each type, four samples whose indices are runs: of one value, of small counts, of a few
+/// large values, and of scattered values among a usual one.
+Contents runs_of_every_type() {
+  constexpr std::int64_t kEntries = 48;
+  Numbers indptr = range(0, 5);
+  for (std::int64_t& pointer : indptr) pointer *= kEntries;
+  return packed_form(
+      kAllDTypes, indptr, [](std::int64_t i) { return i + i / 16 * 900; },
+      [](std::int64_t i, DType dtype) -> double {
+        const std::int64_t sample = i / kEntries;
+        if (dtype == DType::boolean) return sample == 0 || i % 7 != 0 ? 1 : 0;
+        const bool fractions = dtype >= DType::float16;
+        const auto scattered = static_cast<double>(i * i * 37 % 101);
+        if (sample == 0) return 7;
+        if (sample == 1) return i % 6 == 1 ? 2 + static_cast<double>(i % 5) : 1;
+        if (sample == 2) return fractions ? std::sqrt(i % 3 + 2) : static_cast<double>(i % 3 * 61);
+        if (i % 3 != 1) return 127;
+        return fractions ? std::sqrt(static_cast<double>(i)) : scattered;
       });
 }
 
@@ -268,6 +289,7 @@ void add_golden(const fs::path& directory, const std::string& name, const Conten
     WriteOptions options{.encoding =
                              variant.starts_with("packed") ? Encoding::packed : Encoding::plain};
     if (variant.ends_with("int64")) options.index_dtype = DType::int64;
+    options.append = variant.ends_with("-dataset");
     if (variant == "dataset") {
       write_dataset(path, contents);
     } else if (variant == "updated") {
@@ -286,6 +308,7 @@ void add_all_golden(const fs::path& directory) {
   for (const auto& [name, contents] : packed_forms())
     add_golden(directory, name, contents, {"packed"});
   add_golden(directory, "forms", all_forms_at_once(), {"packed"});
+  add_golden(directory, "run-types", runs_of_every_type(), {"packed-dataset"});
   add_golden(directory, "wide", widest_sample(), {"plain", "packed"});
   add_golden(directory, "vector", lone_vector(), {"plain", "packed"});
   add_golden(directory, "empty", several_kinds(0), {"plain", "packed"});
