@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from manual import PAGES, ROOT, environment_for
+from manual import FIRST_README, PAGES, ROOT, environment_for
 
 BUILD = Path(os.environ.get("SPMAP_BUILD_DIR", ROOT / "build"))
 BLOCK = re.compile(r"^```(sh|cpp)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -80,6 +80,6 @@ def run_steps(page, scratch):
                 run([scratch / "example"], folder, code, environment)
 
 
-@pytest.mark.parametrize("page", WITH_BLOCKS, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*WITH_BLOCKS, FIRST_README], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
     run_steps(page, tmp_path)

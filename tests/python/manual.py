@@ -12,6 +12,8 @@ from remote import servers
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
+#: Its examples must keep working too.
+FIRST_README = ROOT / "format/golden/release-1/source/README.md"
 WALKTHROUGHS = [page for page in PAGES if page.parent.name == "walkthroughs"]
 
 

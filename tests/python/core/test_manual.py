@@ -1,12 +1,12 @@
 import pytest
 
-from manual import PAGES, ROOT, WALKTHROUGHS, python_blocks, run_page
+from manual import FIRST_README, PAGES, ROOT, WALKTHROUGHS, python_blocks, run_page
 
 # test_walkthroughs.py runs the walk-throughs, and checks their results too.
 WITH_PYTHON = [page for page in PAGES if python_blocks(page).strip() and page not in WALKTHROUGHS]
 
 
-@pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*WITH_PYTHON, FIRST_README], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
     run_page(page, tmp_path)
 

@@ -1,5 +1,7 @@
 """The specification alone is enough to read the golden files."""
 
+import json
+import re
 import struct
 
 import pytest
@@ -80,3 +82,39 @@ def test_the_example_record_with_runs():
 @pytest.mark.parametrize("form", ["runs", "mask", "counts", "table", "scaled"])
 def test_each_form_has_a_file_that_needs_no_other(form):
     assert read(GOLDEN / f"{form}.packed.spmap").features == {f"packed-{form}"}
+
+
+def metadata_of_all_files():
+    """Also of the files that each release saved for the tests of compatibility."""
+    for path in [*GOLDEN.glob("*.spmap"), *GOLDEN.glob("release-*/files/*.spmap")]:
+        file = read(path)
+        for field in file.metadata["fields"]:
+            assert len(file.samples(field["name"])) == file.metadata["samples"]
+        yield file.metadata
+
+
+def keys_set_in(value):
+    if isinstance(value, list):
+        return set().union(*map(keys_set_in, value))
+    if not isinstance(value, dict):
+        return set()
+    return {key for key in value if value[key] not in (0, -1, [], "")} | keys_set_in(
+        [*value.values()]
+    )
+
+
+def test_every_feature_hint_and_member_of_the_metadata_is_in_some_file():
+    def named(pattern, *pages):
+        text = "".join((FORMAT_DIR / page).read_text() for page in pages)
+        names = set(re.findall(pattern, text, re.MULTILINE))
+        assert len(names) >= 5
+        return names
+
+    files = list(metadata_of_all_files())
+    hints = [json.loads(field.get("hints", "{}")) for file in files for field in file["fields"]]
+    assert named(r"^  (\w+): ", "spmap.fbs") <= keys_set_in(files)
+    assert named(r"^\| `(\w+)` \|", "HINTS.md") <= keys_set_in(hints)
+    assert {hint.get("layout") for hint in hints} == {None, "dense", "csc", "frame", "none"}
+    features = {name for file in files for name in file.get("required_features", [])}
+    others = {"manifest", "updates", "column_data", "hints"}
+    assert features == named(r"`(packed-\w+)`", "PACKED.md") | others

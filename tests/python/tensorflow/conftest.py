@@ -4,7 +4,7 @@ import pytest
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 os.environ["NO_GCE_CHECK"] = "true"
-pytest.register_assert_rewrite("keras_checks", "framework_support")
+pytest.register_assert_rewrite("keras_checks", "framework_support", "first_examples")
 
 
 @pytest.fixture(scope="session", autouse=True)
