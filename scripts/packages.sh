@@ -45,6 +45,8 @@ remote util-linux            program  setpriv
 bench  libnginx-mod-http-echo file    /usr/lib/nginx/modules/ngx_http_echo_module.so
 sanitize clang               program  clang++
 sanitize libclang-rt-dev     runtime  asan
+arm    g++-aarch64-linux-gnu program  aarch64-linux-gnu-g++
+arm    qemu-user             program  qemu-aarch64
 lint   clang-format          program  clang-format
 lint   clang-tidy            program  run-clang-tidy
 lint   shellcheck            program  shellcheck
