@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* kUsage = R"(usage: spmap_bench --data DIR [OPTION]... [--benchmark_OPTION]...
   --data DIR               where workloads are cached and files are written; not a RAM disk
-  --rows A,B               only these rows of docs/benchmarks.md
+  --rows A,B               only these rows of bench/README.md
   --workloads images,cells only these workloads
   --markdown FILE          also write the table there
   --generate               cache the workloads, and measure nothing

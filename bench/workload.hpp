@@ -1,6 +1,6 @@
 #pragma once
 
-// The three workloads of docs/benchmarks.md, and the files that the benchmarks make of them.
+// The three workloads of bench/README.md, and the files that the benchmarks make of them.
 
 #include <cstdint>
 #include <filesystem>

@@ -2,15 +2,27 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
 
 import numpy as np
-from measure import Score, medians, rate_text, require
-from workloads import Rows, Workspace, pick, same_csr, shuffled_batches
+from measure import Contender, Score, medians, rate_text, require
+from workloads import Matrix, Rows, Workspace, pick, same_csr, shuffled_batches
 
 import spmap
 
 #: A round reads at most this many batches, and the next round goes on with others.
 BATCHES_PER_ROUND = 2000
+#: What is shown, the two contenders, and the bounds.
+ROW_V_LINES = (
+    ("Packed `x[rows]`, 512 rows, against SciPy in RAM", "packed", "scipy", 1.8, 5),
+    ("The same with `to_scipy`", "packed to_scipy", "scipy", None, None),
+    ("The same in a first epoch, which verifies", "first", "scipy", None, None),
+    (
+        "Packed `x[rows]`, 512 rows, against plain, in the process that saved both",
+        *("packed", "plain", 0.9, 1.5),
+    ),
+)
 
 
 class Rounds:
@@ -82,20 +94,39 @@ def row_h(space: Workspace) -> Iterator[Score]:
         yield Score("H", what, "images", *measured, must, goal)
 
 
+def as_scipy(x: spmap.Field, rows: Rows) -> Matrix:
+    return x[rows].to_scipy()
+
+
+def first_epoch(path: Path, batches: Sequence[Rows]) -> float:
+    """The seconds for one row of a newly opened file, which pays for page faults and checksums."""
+    start = time.perf_counter()
+    x = spmap.open(path)["x"]
+    for rows in batches:
+        x[rows].to_scipy()
+    return (time.perf_counter() - start) / (len(batches) * len(batches[0]))
+
+
 def row_v(space: Workspace) -> Iterator[Score]:
     """This process has saved both files, as a user's would have."""
     for workload in space.selected():
-        sources = {name: warm_field(space, workload, name) for name in ("packed", "plain")}
+        fields = {name: warm_field(space, workload, name) for name in ("packed", "plain")}
         matrix = space.matrix(workload)
-        baselines = [("plain", "plain, in the process that saved both", 0.9, 1.5)]
-        if space.real:
-            sources["scipy"] = matrix
-            baselines.insert(0, ("scipy", "SciPy in RAM", 1.8, 5))
         batches = shuffled_batches(matrix.shape[0], 512)
-        seconds = medians({name: Rounds(x.__getitem__, batches) for name, x in sources.items()})
-        for name, against, must, goal in baselines:
-            own, peer = (rate_text(1 / seconds[side], "rows") for side in ("packed", name))
-            what = f"Packed `x[rows]`, 512 rows, against {against}"
-            yield Score(
-                "V", what, workload, own, peer, seconds[name] / seconds["packed"], must, goal
+        contenders: dict[str, Contender] = {
+            name: Rounds(x.__getitem__, batches) for name, x in fields.items()
+        }
+        if space.real:
+            contenders["scipy"] = Rounds(matrix.__getitem__, batches)
+            for name, x in fields.items():
+                contenders[f"{name} to_scipy"] = Rounds(partial(as_scipy, x), batches)
+            contenders["first"] = partial(
+                first_epoch, space.spmap_file(workload, "packed"), batches
             )
+        seconds = medians(contenders)
+        space.results.add("batches", workload, **seconds)
+        for what, ours, theirs, *bounds in ROW_V_LINES:
+            if theirs in seconds:
+                own, peer = (rate_text(1 / seconds[side], "rows") for side in (ours, theirs))
+                figure = seconds[theirs] / seconds[ours]
+                yield Score("V", what, workload, own, peer, figure, *bounds)

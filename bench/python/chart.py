@@ -1,27 +1,20 @@
 """The README's chart: random batches from each store."""
 
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
-from matrices import CELL_COUNTS, NORMALISED_CELLS
-from measure import rate_text
+from page_tables import count_text, title_of
 from peers import PeerResult
 from stores import STORES
 
 CHART_BATCH_SIZE = 512
-TITLES = {CELL_COUNTS: "Real cells, counts", NORMALISED_CELLS: "Real cells, log-normalised"}
-
-
-def title_of(workload: str) -> str:
-    return next((TITLES[kind] for kind in TITLES if fnmatchcase(workload, kind)), workload)
 
 
 def label_of(result: PeerResult) -> str:
-    rate = rate_text(result.rows_per_second[CHART_BATCH_SIZE], "").removesuffix("/s")
+    rate = count_text(result.rows_per_second[CHART_BATCH_SIZE])
     size = result.stored.bytes_per_entry
     return rate if size is None else f"{rate}  ({size:.1f} B)"
 
@@ -34,7 +27,7 @@ def draw_panel(axes: Any, workload: str, results: Sequence[PeerResult]) -> None:
     bars = axes.barh(names, rates, color=colours)
     axes.bar_label(bars, [label_of(result) for result in ranked], padding=3)
     axes.set_title(title_of(workload), loc="left", fontsize=10)
-    axes.set_xlim(0, 1.55 * max(rates))
+    axes.set_xlim(0, 1.65 * max(rates))
     axes.set_xticks([])
     axes.tick_params(length=0)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
@@ -43,11 +36,13 @@ def draw_panel(axes: Any, workload: str, results: Sequence[PeerResult]) -> None:
 def draw_chart(results: Sequence[PeerResult], path: Path) -> None:
     results = [result for result in results if result.rows_per_second]
     workloads = list(dict.fromkeys(result.workload for result in results))
-    figure = Figure(figsize=(10, 3.9), layout="constrained")
+    figure = Figure(figsize=(10, 4.1), layout="constrained")
     panels = figure.subplots(1, len(workloads), squeeze=False)[0]
     for axes, workload in zip(panels, workloads, strict=True):
         draw_panel(axes, workload, [result for result in results if result.workload == workload])
-    figure.suptitle(f"Rows per second in random batches of {CHART_BATCH_SIZE}: Python, warm file")
+    figure.suptitle(
+        f"Rows per second in random batches of {CHART_BATCH_SIZE}: real data, warm file"
+    )
     footnote = "In brackets: bytes on disk for each entry."
     if any(STORES[result.store].shuffle != "full" for result in results):
         footnote += "   * Shuffles runs of rows; the others draw single rows."

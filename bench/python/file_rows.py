@@ -66,13 +66,14 @@ def row_e(space: Workspace) -> Iterator[Score]:
     )
     theirs.unlink()
     own, peer = seconds["spmap"], seconds["scipy"]
-    what = "`load`, against uncompressed `load_npz`"
+    what = "`load`, which only maps, against uncompressed `load_npz`, which reads and checks"
     yield Score("E", what, "clicks", time_text(own), time_text(peer), peer / own, 1000, 10_000)
 
 
 def row_j(space: Workspace) -> Iterator[Score]:
     for workload in space.selected():
         seconds, sizes = time_saves(space, space.matrix(workload), compressed=False)
+        space.results.add("plain saves", workload, entries=space.matrix(workload).nnz, **seconds)
         own, peer = (rate_text(sizes[side] / seconds[side], "B") for side in ("spmap", "scipy"))
         what = "`save` without sync, against uncompressed `save_npz`"
         yield Score("J", what, workload, own, peer, seconds["scipy"] / seconds["spmap"], 2, 4)
@@ -103,6 +104,8 @@ def row_u(space: Workspace) -> Iterator[Score]:
             matrix = matrix[: max(1, np.searchsorted(matrix.indptr, MAX_SIZED_ENTRIES))]
             label = f"{name}, first {matrix.shape[0]:,} rows"
         seconds, sizes = time_saves(space, matrix, compressed=True)
+        space.results.add("sizes", name, entries=matrix.nnz, shape=matrix.shape, **sizes)
+        space.results.add("packed saves", name, entries=matrix.nnz, **seconds)
 
         own, peer = (sizes[side] / matrix.nnz for side in ("spmap", "scipy"))
         ratios.append(own / peer)

@@ -1,4 +1,4 @@
-"""Runs spmap's Python package beside its peers, prints tables, and draws the README's chart."""
+"""Runs spmap's Python package beside its peers, and prints tables. bench/README.md has the rows."""
 
 import argparse
 import os
@@ -14,6 +14,8 @@ import convert_rows
 import device_row
 import fault_row
 import file_rows
+import large_row
+import load_row
 import math_rows
 import s3_rows
 import store_rows
@@ -22,6 +24,7 @@ import view_rows
 from matrices import BadMatrices, choose_workloads, read_folder
 from measure import Score, score_table
 from peers import compare_peers, peer_table
+from results import Recorder, machine_text
 from workloads import LAYOUTS, NAMES, RAW_REAL_NAME, Matrix, Workspace, repeated, write_raw
 
 ROWS: dict[str, Callable[[Workspace], Iterator[Score]]] = {
@@ -39,6 +42,8 @@ ROWS: dict[str, Callable[[Workspace], Iterator[Score]]] = {
     "U": file_rows.row_u,
     "V": batch_rows.row_v,
     "W": fault_row.row_w,
+    "loading": load_row.row_loading,
+    "tensorflow": tf_data_row.row_tensorflow,
     "columns": view_rows.row_columns,
     "samplers": view_rows.row_samplers,
     "names": view_rows.row_names,
@@ -48,17 +53,18 @@ ROWS: dict[str, Callable[[Workspace], Iterator[Score]]] = {
     "exchange": store_rows.row_exchange,
     "s3": s3_rows.row_s3,
     "ranks": s3_rows.row_ranks,
+    "large": large_row.row_large,
     "device": device_row.row_device,
 }
 PEERS = "peers"
 VIEW_ROWS = ("columns", "samplers", "names", "math", "svds")
 STORE_ROWS = ("update", "exchange")
 REMOTE_ROWS = ("s3", "ranks")
-ONLY_REAL_ROWS = (*VIEW_ROWS, *STORE_ROWS, *REMOTE_ROWS, "device")
+ONLY_REAL_ROWS = ("loading", "tensorflow", *VIEW_ROWS, *STORE_ROWS, *REMOTE_ROWS, "large", "device")
 REAL_ROWS = (*"UVWJ", *ONLY_REAL_ROWS, PEERS)
 GENERATED_ROWS = (*(row for row in ROWS if row not in ("U", *ONLY_REAL_ROWS)), PEERS)
-#: It is meant for a GPU, so it runs only if it is named.
-NOT_BY_DEFAULT = "device"
+#: These run only if they are named: one fills the disk, and the other is meant for a GPU.
+NOT_BY_DEFAULT = ("large", "device")
 
 
 def split_at_commas(text: str) -> tuple[str, ...]:
@@ -75,6 +81,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--layouts", type=split_at_commas, default=LAYOUTS, help="for the rows of S3")
     add("--markdown", type=Path, help="also write the tables there")
     add("--chart", type=Path, help="draw the stores' rates into this SVG file")
+    add("--results", type=Path, help="keep the measured values in this file, for page.py")
+    add("--large-program", type=Path, help="larger_than_ram, for the row large")
+    add("--gigabytes", type=float, help="the size of its file (default: 1.2 times the RAM)")
     add("--write-raw", action="store_true", help=f"only write {RAW_REAL_NAME} for the C++ rows")
     add(
         "--peer-python",
@@ -87,11 +96,13 @@ def parse_arguments() -> argparse.Namespace:
         if shutil.which(python) is None:
             parser.error(f"the peers' interpreter {python} does not exist")
     known_rows = REAL_ROWS if arguments.matrices else GENERATED_ROWS
-    arguments.rows = arguments.rows or tuple(row for row in known_rows if row != NOT_BY_DEFAULT)
+    arguments.rows = arguments.rows or tuple(row for row in known_rows if row not in NOT_BY_DEFAULT)
     if not set(arguments.rows) <= set(known_rows):
         parser.error(f"--rows: choose from {','.join(known_rows)}")
     if not set(arguments.layouts) <= set(LAYOUTS):
         parser.error(f"--layouts: choose from {','.join(LAYOUTS)}")
+    if "large" in arguments.rows and not arguments.large_program:
+        parser.error("the row large needs --large-program")
     if arguments.matrices:
         return arguments
     if arguments.write_raw:
@@ -160,7 +171,14 @@ def main() -> None:
         write_raw(arguments.data, RAW_REAL_NAME, repeated(real[workloads[0]]))
         return
     with tempfile.TemporaryDirectory(dir=arguments.data) as scratch:
-        space = Workspace(arguments.data, Path(scratch), workloads, real, arguments.layouts)
+        space = Workspace(
+            *(arguments.data, Path(scratch), workloads, real, arguments.layouts),
+            are_workloads_named=bool(arguments.workloads),
+            results=Recorder(arguments.results),
+            large_program=arguments.large_program,
+            large_bytes=arguments.gigabytes and 1e9 * arguments.gigabytes,
+        )
+        space.results.add("machine", "", text=machine_text(arguments.data))
         measure(arguments, space)
 
 

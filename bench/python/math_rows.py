@@ -63,6 +63,7 @@ def math_scores(space: Workspace, workload: str) -> Iterator[Score]:
         seconds = medians(
             {"spmap": partial(seconds_of, ours), "scipy": partial(seconds_of, theirs)}
         )
+        space.results.add("math", workload, operation=what, **seconds)
         own, peer = (
             rate_text(matrix.nnz / seconds[side], "entries") for side in ("spmap", "scipy")
         )
@@ -115,6 +116,7 @@ def row_svds(space: Workspace) -> Iterator[Score]:
     )
     npz.unlink()
     require(np.allclose(own["values"], peer["values"], 1e-3), "both find the same singular values")
+    space.results.add("svds", workload, spmap=own, scipy=peer)
     what = f"Peak memory of `svds`, {SINGULAR_VALUES} values, packed, against SciPy in RAM"
     sizes, ratio = (size_text(own["bytes"]), size_text(peer["bytes"])), own["bytes"] / peer["bytes"]
     yield Score("svds", what, workload, *sizes, ratio, lower_is_better=True)

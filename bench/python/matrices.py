@@ -20,6 +20,7 @@ COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 CELL_COUNTS, NORMALISED_CELLS = "cells*_counts", "cells*_lognorm"
 WORD_COUNTS, WEIGHTED_WORDS = "text*_counts", "text*_tfidf"
+DIGITS = "mnist"
 DEFAULT_WORKLOAD_COUNT = 4
 
 

@@ -85,7 +85,7 @@ def rate_text(per_second: float, unit: str) -> str:
     return f"{per_second:.3g} {unit}/s"
 
 
-def size_text(size_bytes: int) -> str:
+def size_text(size_bytes: float) -> str:
     for scale, unit in ((1e9, "GB"), (1e6, "MB")):
         if size_bytes >= 0.9995 * scale:
             return f"{size_bytes / scale:.3g} {unit}"

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from typing import Any
 
 from matrices import CELL_COUNTS, NORMALISED_CELLS
 from measure import medians, rate_text, size_text, table
+from results import Record
 from stores import STORES, holds_counts
 from workloads import Workspace
 
@@ -41,6 +42,12 @@ class PeerResult:
     stored: Stored
     #: By batch size. Empty for a store that cannot read rows.
     rows_per_second: dict[int, float]
+
+    @staticmethod
+    def from_record(record: Record) -> "PeerResult":
+        rates = {int(size): rate for size, rate in record["rows_per_second"].items()}
+        names = record["store"], record["version"], record["workload"]
+        return PeerResult(*names, Stored(**record["stored"]), rates)
 
 
 @dataclass
@@ -156,6 +163,7 @@ def compare_on(
             comparison.notes.append(f"{store} rounds the values of {workload}.")
         result = PeerResult(store, str(process.version), workload, stored[store], rates[store])
         comparison.results.append(result)
+        space.results.add("stores", **asdict(result))
 
 
 def compare_peers(space: Workspace, pythons: Sequence[str]) -> Comparison:
@@ -169,6 +177,7 @@ def compare_peers(space: Workspace, pythons: Sequence[str]) -> Comparison:
             compare_on(workload, space, installed, comparison)
     if missing := [store for store in STORES if store not in installed]:
         comparison.notes.append(f"Not installed: {'; '.join(missing)}.")
+    space.results.add("notes on stores", "", notes=comparison.notes)
     return comparison
 
 

@@ -37,11 +37,16 @@ HEADER_BYTES = 64
 class Case:
     """A file or a dataset directory, which is both on the disk and in the bucket."""
 
-    name: str
+    workload: str
+    layout: str
     path: Path
     entries: int
     bucket: DistantBucket
     scratch: Path
+
+    @property
+    def name(self) -> str:
+        return f"{self.workload}, {self.layout}"
 
     @property
     def objects(self) -> dict[str, Path]:
@@ -75,7 +80,7 @@ def cases(space: Workspace) -> Iterator[Case]:
         print(f"Skipping a row of S3, which {missing}", file=sys.stderr)
         return
     with distant_bucket(space.scratch) as bucket:
-        for workload in space.selected():
+        for workload in space.workloads if space.are_workloads_named else [space.first_cells()]:
             for layout in space.layouts:
                 encoding, kind = layout.split("-")
                 if kind == "file":
@@ -84,7 +89,7 @@ def cases(space: Workspace) -> Iterator[Case]:
                     write = partial(write_shards, space, workload, encoding)
                     path = space.file(f"{workload}.{layout}", write)
                 entries = space.matrix(workload).nnz
-                case = Case(f"{workload}, {encoding} {kind}", path, entries, bucket, space.scratch)
+                case = Case(workload, f"{encoding} {kind}", path, entries, bucket, space.scratch)
                 with bucket.holding(case.objects):
                     yield case
 
@@ -212,6 +217,8 @@ def row_s3(space: Workspace) -> Iterator[Score]:
         print(f"{case.name}, {size_text(case.size_bytes)}: {times}", file=sys.stderr)
 
         fastest = min(DOWNLOADS, key=seconds.__getitem__)
+        measured = {"bytes": case.size_bytes, "download": seconds[fastest], **seconds}
+        space.results.add("bucket", case.workload, layout=case.layout, **measured)
         rates = {name: rate_text(case.size_bytes / each, "B") for name, each in seconds.items()}
         yield Score(
             "s3",
@@ -248,6 +255,7 @@ def row_ranks(space: Workspace) -> Iterator[Score]:
             fetched.append(case.bucket.take_all_traffic())
         require(entries >= case.entries, "the ranks together read every entry")
         most, share = max(fetched, key=sum), case.size_bytes // RANKS
+        space.results.add("ranks", case.workload, layout=case.layout, most=sum(most), share=share)
         yield Score(
             "ranks",
             f"The most that one of {RANKS} ranks fetches, against its share",

@@ -26,7 +26,9 @@ from measure import (
     size_text,
     time_text,
 )
-from workloads import Matrix, Workspace, same_csr
+from numpy.typing import NDArray
+from stores import as_anndata
+from workloads import Matrix, Workspace, repeated, same_csr
 
 import spmap
 
@@ -34,6 +36,8 @@ EMBEDDING_COLUMNS = 50
 SHARD_SIZE = "10MB"
 #: What an update may write beyond 1.1 times the bytes of its field.
 ALLOWED_BYTES = 1_000_000
+#: The study of `exchange` has this share of a workload's entries, twice. All would take minutes.
+STUDY_SHARE = 1 / 3
 
 
 def written_bytes() -> int:
@@ -48,6 +52,17 @@ def annotations(matrix: Matrix) -> dict[str, Any]:
         "column_names": {"x": [f"ENSG{number:011}" for number in range(columns)]},
         "column_data": {"x": {"varm/PCs": loadings}},
     }
+
+
+def add_to_h5ad(path: Path, embedding: NDArray[np.float32]) -> None:
+    """In place, as HDF5 allows. It is synced as an update is, but is not atomic."""
+    import anndata
+    import h5py
+
+    with h5py.File(path, "r+") as file:
+        anndata.io.write_elem(file["obsm"], "embedding", embedding)
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
 
 
 def row_update(space: Workspace) -> Iterator[Score]:
@@ -70,11 +85,16 @@ def row_update(space: Workspace) -> Iterator[Score]:
         before = written_bytes()
         spmap.update(directory, {name: values})
         cost = written_bytes() - before
+        space.results.add("update bytes", workload, field=name, written=cost, own=own_bytes)
         what = f"Bytes written to add {name} to a directory, against the field's"
         bound = round(1.1 + ALLOWED_BYTES / own_bytes, 2)
         sizes = size_text(cost), size_text(own_bytes)
         yield Score("update", what, workload, *sizes, cost / own_bytes, bound, lower_is_better=True)
     spmap.update(directory, drop=fields)
+
+    h5ad = space.scratch / "updated.h5ad"
+    as_anndata(matrix).write_h5ad(h5ad)
+    os.sync()
 
     for kind, path, options in (
         ("directory", directory, {"shard_size": SHARD_SIZE}),
@@ -86,16 +106,22 @@ def row_update(space: Workspace) -> Iterator[Score]:
             spmap.convert(data, copy, pack=True, force=True, **options)
 
         add = partial(spmap.update, path, {"embedding": embedding})
-        seconds = medians(
-            {"update": partial(seconds_of, add), "rewrite": partial(seconds_of, rewrite)}
-        )
+        ways = {"update": add, "rewrite": rewrite, "h5ad": partial(add_to_h5ad, h5ad, embedding)}
+        seconds = medians({name: partial(seconds_of, way) for name, way in ways.items()})
         require(
             spmap.serialize(spmap.open(path)) == spmap.serialize(spmap.open(copy)), "both agree"
         )
         shutil.rmtree(copy) if copy.is_dir() else copy.unlink()
-        own, peer = seconds["update"], seconds["rewrite"]
-        what = f"Adding an embedding to a packed {kind}, against writing it anew"
-        yield Score("update", what, workload, time_text(own), time_text(peer), peer / own)
+        space.results.add("update", workload, kind=kind, **seconds)
+        for name, against in (("rewrite", "writing it anew"), ("h5ad", "adding it to an h5ad")):
+            own, peer = seconds["update"], seconds[name]
+            what = f"Adding an embedding to a packed {kind}, against {against}"
+            yield Score("update", what, workload, time_text(own), time_text(peer), peer / own)
+
+    import anndata
+
+    require(np.array_equal(anndata.read_h5ad(h5ad).obsm["embedding"], embedding), "h5ad has it")
+    h5ad.unlink()
 
 
 def copy_h5ad(source: Path, target: Path) -> None:
@@ -153,7 +179,7 @@ def write_study(matrix: Matrix, path: Path) -> None:
 
 def row_exchange(space: Workspace) -> Iterator[Score]:
     workload = space.first_cells()
-    matrix, folder = space.matrix(workload), space.scratch
+    matrix, folder = repeated(space.real[workload], STUDY_SHARE), space.scratch
     write_study(matrix, folder / "study.h5ad")
     for kind, library, source in (
         ("h5ad", "anndata", "study.h5ad"),
@@ -177,6 +203,8 @@ def row_exchange(space: Workspace) -> Iterator[Score]:
             {task: np.median([run[key] for run in runs[task]]) for task in runs}
             for key in ("s", "bytes")
         )
+        measured = {"entries": matrix.nnz, "seconds": seconds, "peak": sizes}
+        space.results.add("exchange", workload, kind=kind, library=library, **measured)
         for task in ("import", "export"):
             what = f"Peak memory of the {kind} {task}, against {library} reading and writing it"
             texts = size_text(sizes[task]), size_text(sizes[kind])

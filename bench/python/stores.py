@@ -23,8 +23,10 @@ class Store:
     package = module = "numpy"
     shuffle = "full"
     counts_only = False
-    #: False if only the whole matrix can be read, so that only its size is compared.
+    #: False if it is meant to be read whole, so that only its size is compared.
     reads_rows = True
+    #: True if it writes what another store does, and only reads it in another way.
+    repeats_a_file = False
 
     def __init__(self, matrix: Matrix, path: Path) -> None:
         self.shape = matrix.shape
@@ -66,6 +68,18 @@ class SpmapPacked(Spmap):
     encoding = "packed"
 
 
+class SpmapPackedAsScipy(SpmapPacked):
+    """Most of the peers make a SciPy matrix of each batch, so this one does too."""
+
+    repeats_a_file = True
+
+    def read(self, rows: Rows) -> Any:
+        return self._x[rows].to_scipy()
+
+    def to_scipy(self, batch: Any) -> Matrix:
+        return batch
+
+
 class ScipyInRam(Store):
     package = module = "scipy"
     compressed = False
@@ -85,24 +99,38 @@ class CompressedNpz(ScipyInRam):
     compressed = True
 
 
+CSR_ARRAYS = ("data", "indices", "indptr")
+
+
+def save_arrays(matrix: Matrix, folder: Path) -> None:
+    for name in CSR_ARRAYS:
+        np.save(folder / name, getattr(matrix, name))
+
+
+def map_arrays(folder: Path) -> list[Any]:
+    # A plain ndarray over the mapping is sliced several times faster than a memmap.
+    return [np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in CSR_ARRAYS]
+
+
+def gather_rows(arrays: list[Any], rows: Rows) -> tuple[Any, Any, Any]:
+    values, indices, indptr = arrays
+    starts, ends = indptr[rows], indptr[rows + 1]
+    extents = list(map(slice, starts.tolist(), ends.tolist()))
+    return (
+        np.concatenate([values[extent] for extent in extents]),
+        np.concatenate([indices[extent] for extent in extents]),
+        np.concatenate([[0], np.cumsum(ends - starts)]),
+    )
+
+
 class NumpyMemmap(Store):
     def __init__(self, matrix: Matrix, path: Path) -> None:
         super().__init__(matrix, path)
-        self._arrays = []
-        for name in ("data", "indices", "indptr"):
-            np.save(path / name, getattr(matrix, name))
-            # A plain ndarray over the mapping is sliced several times faster than a memmap.
-            self._arrays.append(np.asarray(np.load(path / f"{name}.npy", mmap_mode="r")))
+        save_arrays(matrix, path)
+        self._arrays = map_arrays(path)
 
     def read(self, rows: Rows) -> Any:
-        values, indices, indptr = self._arrays
-        starts, ends = indptr[rows], indptr[rows + 1]
-        extents = list(map(slice, starts.tolist(), ends.tolist()))
-        return (
-            np.concatenate([values[extent] for extent in extents]),
-            np.concatenate([indices[extent] for extent in extents]),
-            np.concatenate([[0], np.cumsum(ends - starts)]),
-        )
+        return gather_rows(self._arrays, rows)
 
     def to_scipy(self, batch: Any) -> Matrix:
         return self._csr(*batch)
@@ -137,17 +165,24 @@ def as_anndata(matrix: Matrix) -> Any:
 
 class AnndataBacked(Store):
     package = module = "anndata"
+    compression: str | None = None
 
     def __init__(self, matrix: Matrix, path: Path) -> None:
         import anndata
 
         super().__init__(matrix, path)
-        as_anndata(matrix).write_h5ad(path / "x.h5ad")
+        as_anndata(matrix).write_h5ad(path / "x.h5ad", compression=self.compression)
         self._file = anndata.read_h5ad(path / "x.h5ad", backed="r")
         self._x = self._file.X
 
     def read(self, rows: Rows) -> Any:
         return self._x[rows]
+
+
+class AnndataGzip(AnndataBacked):
+    shuffle = ""
+    reads_rows = False
+    compression = "gzip"
 
 
 class BpCells(Store):
@@ -239,17 +274,20 @@ class Cellstream(Store):
 
 
 class CellstreamThreaded(Cellstream):
+    repeats_a_file = True
     threads = len(os.sched_getaffinity(0))
 
 
 STORES: dict[str, type[Store]] = {
     "spmap": Spmap,
     "spmap, packed": SpmapPacked,
+    "spmap, packed, to SciPy": SpmapPackedAsScipy,
     "SciPy, in RAM": ScipyInRam,
     "npz, compressed": CompressedNpz,
     "NumPy memmap loop": NumpyMemmap,
     "Arrow IPC take": ArrowIpc,
     "anndata, backed": AnndataBacked,
+    "anndata, gzip": AnndataGzip,
     "BPCells": BpCells,
     "BioNeMo SCDL": BionemoScdl,
     "annbatch": Annbatch,

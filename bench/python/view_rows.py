@@ -79,6 +79,8 @@ def row_columns(space: Workspace) -> Iterator[Score]:
                 require(same, "spmap and SciPy return the same dense batch")
             readers: dict[str, Callable[[Rows], object]] = {**ours, "scipy": theirs}
             seconds = medians({name: Rounds(read, batches) for name, read in readers.items()})
+            case = {"choice": choice, "share": share, "is_normalised": fields is normalised}
+            space.results.add("columns", workload, count=len(columns), **case, **seconds)
             for name in ours:
                 label = f"{workload}, {name}; {choice} ({share:.0%} of the entries)"
                 own, peer = (rate_text(1 / seconds[side], "rows") for side in (name, "scipy"))
@@ -115,6 +117,7 @@ def row_samplers(space: Workspace) -> Iterator[Score]:
         seconds = medians(
             {name: partial(epoch_seconds, loaders[name], samples) for name in loaders}
         )
+        space.results.add("samplers", workload, **seconds)
         for name in ("weights", "balance", "within"):
             own, peer = (rate_text(samples / seconds[side], "rows") for side in (name, "shuffle"))
             what = f"A packed epoch with `{name}`, against the full shuffle"

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
+from results import Recorder
 
 NAMES = ("images", "clicks", "cells")
 #: How the rows of S3 store a workload.
@@ -17,8 +18,9 @@ LAYOUTS = ("packed-file", "packed-shards", "plain-file", "plain-shards")
 #: The name under which the C++ rows find the first real workload.
 RAW_REAL_NAME = "real-cells"
 
-#: A real workload has about this many entries, so that it does not fit a processor's caches.
-ENTRIES = 60_000_000
+#: A real workload has about this many entries, so that it outgrows a processor's caches. It is in
+#: the environment so that the processes that a row starts agree on it.
+ENTRIES = int(os.environ.get("SPMAP_BENCH_ENTRIES", 60_000_000))
 MIN_ROWS, MAX_ROWS = 512, 8_000_000
 
 Matrix = Any  # SciPy's sparse arrays have no types.
@@ -68,9 +70,9 @@ def is_too_wide_to_repeat(matrix: Matrix) -> bool:
     return rows_for(4 * ENTRIES, matrix) < MIN_ROWS
 
 
-def repeated(matrix: Matrix) -> Matrix:
-    """The rows over and over, or the first of them, to make about ENTRIES entries."""
-    rows = min(max(rows_for(ENTRIES, matrix), MIN_ROWS), MAX_ROWS)
+def repeated(matrix: Matrix, share: float = 1) -> Matrix:
+    """The rows over and over, or the first of them, to make about that share of ENTRIES entries."""
+    rows = min(max(rows_for(int(share * ENTRIES), matrix), MIN_ROWS), MAX_ROWS)
     return matrix[np.arange(rows, dtype=np.int32) % matrix.shape[0]]
 
 
@@ -109,6 +111,13 @@ class Workspace:
     #: A user's matrices at their own size. If there are any, `workloads` names some of them.
     real: dict[str, Matrix] = field(default_factory=dict)
     layouts: tuple[str, ...] = LAYOUTS
+    #: Whether the user chose `workloads`. If not, the slowest rows take only one of them.
+    are_workloads_named: bool = False
+    #: Keeps the values that docs/benchmarks.md shows.
+    results: Recorder = field(default_factory=Recorder)
+    #: For the row `large`.
+    large_program: Path | None = None
+    large_bytes: float | None = None
     _matrices: dict[str, Matrix] = field(default_factory=dict)
 
     def selected(self, *names: str) -> list[str]:

@@ -137,7 +137,7 @@ def test_sizes_are_of_the_matrix_itself_and_speeds_of_its_repetitions(tmp_path, 
     save(tmp_path / "odd.npz", matrix)
     run_main(monkeypatch, tmp_path, "--rows", "U,V,J", "--markdown", str(tmp_path / "table"))
     lines = [line.split(" | ") for line in (tmp_path / "table").read_text().splitlines()[2:]]
-    assert [cells[0].removeprefix("| ") for cells in lines] == list("UUUVVJ")
+    assert [cells[0].removeprefix("| ") for cells in lines] == list("UUUVVVVJ")
     packed = spmap.serialize(matrix, encoding="packed")
     assert lines[0][3] == f"{len(packed) / 4:.2f} B"
     assert lines[0][4] == f"{(tmp_path / 'odd.npz').stat().st_size / 4:.2f} B"
@@ -159,7 +159,7 @@ def test_the_rows_of_updates_and_exchange_agree_with_their_baselines(tmp_path, m
     options = ["--rows", ",".join(main.STORE_ROWS), "--workloads", "cells_counts"]
     run_main(monkeypatch, tmp_path, *options, "--markdown", str(tmp_path / "table"))
     rows = Counter(line.split()[1] for line in (tmp_path / "table").read_text().splitlines()[2:])
-    assert rows == {"update": 5, "exchange": 8}
+    assert rows == {"update": 7, "exchange": 8}
 
 
 @pytest.mark.long
