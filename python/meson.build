@@ -72,11 +72,6 @@ install_subdir('spmap',
   install_tag: 'python-runtime',
 )
 
-install_data('../packaging/THIRD-PARTY.txt',
-  install_dir: py.get_install_dir(pure: false) / 'spmap',
-  install_tag: 'python-runtime',
-)
-
 # Makes the package importable without installing it: PYTHONPATH=build/python.
 linked_package = custom_target('link-package',
   command: [py, files('link_package.py'), meson.current_source_dir() / 'spmap', extension, '@OUTPUT@'],

@@ -40,13 +40,14 @@ test   python3-venv          env      ensurepip
 wheel  python3-dev           python   Python.h
 wheel  python3-venv          python   ensurepip
 remote libcurl4-openssl-dev  module   libcurl
-remote nginx                 daemon   nginx
+remote nginx                 sbin     nginx
 remote util-linux            program  setpriv
 bench  libnginx-mod-http-echo file    /usr/lib/nginx/modules/ngx_http_echo_module.so
 sanitize clang               program  clang++
 sanitize libclang-rt-dev     runtime  asan
 arm    g++-aarch64-linux-gnu program  aarch64-linux-gnu-g++
 arm    qemu-user             program  qemu-aarch64
+bare   debootstrap           sbin     debootstrap
 lint   clang-format          program  clang-format
 lint   clang-tidy            program  run-clang-tidy
 lint   shellcheck            program  shellcheck
@@ -56,7 +57,7 @@ is_present() {
   case $1:$2 in
     program:c++) command -v "${CXX:-c++}" || ${CXX:-c++} --version ;;
     program:*) command -v "$2" ;;
-    daemon:*) PATH=$PATH:/usr/sbin command -v "$2" ;;
+    sbin:*) PATH=$PATH:/usr/sbin command -v "$2" ;;
     file:*) test -f "$2" ;;
     # Without dpkg-architecture, Meson installs into lib64, where Debian's CMake does not look.
     debian:*) [[ ! -f /etc/debian_version ]] || command -v "$2" ;;

@@ -20,6 +20,9 @@ namespace {
 
 using namespace nb::literals;
 
+static_assert(NB_BACKEND_ABI_MAJOR == 1 && NB_BACKEND_ABI_MINOR == 0,
+              "This nanobind needs a later nanobind-backend than pyproject.toml asks for.");
+
 /// A message may quote a path or a name that is not UTF-8.
 nb::object decoded(std::string_view text) {
   return checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));

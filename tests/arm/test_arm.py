@@ -5,6 +5,7 @@ the weaker order in which Arm's cores see each other's writes.
 """
 
 import os
+import platform
 import random
 import re
 import shutil
@@ -29,6 +30,7 @@ SUITES = {
     "codec": "*",
     "golden": "*",
     "core": "-BufferPool.AddsLittle*:*InAForkedChild",
+    "read": "-*Fork*:*AnotherProcess*",
     "convert": "-Corpus.*",
     "view": "*",
     "math": "MathOfFile.AProductIsRounded*:MathOfFile.ThreadsThatShareOut*",
@@ -44,7 +46,9 @@ def program_of(suite):
 
 @pytest.fixture(scope="module", autouse=True)
 def cross_build():
-    for needed in ["apt-get", "aarch64-linux-gnu-g++", "qemu-aarch64"]:
+    if platform.freedesktop_os_release()["ID"] != "debian":
+        pytest.skip("only Debian's own sources have its arm64 libraries too")
+    for needed in ["aarch64-linux-gnu-g++", "qemu-aarch64"]:
         if not shutil.which(needed):
             (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {needed}")
     targets = ["tools/spmap", *map(program_of, SUITES)]

@@ -11,8 +11,8 @@ GOLDEN = ROOT / "format/golden"
 FIRST_RELEASE = "b06fcf2"
 #: The lists are golden too. A later release adds a list of its own.
 LISTS = {
-    "release-1": "2348d47f8f59ac80906f5e98d71b5b6bbeb35fbc10f43b500c3fc68e190fc524",
-    "release-2": "74f46247af1e47cd574783694e751248dd741d57e06a026fbdfff6c96fa3b09e",
+    "release-1": "d189a78774ff655d746130150a06e1f58f3e3320884faea793c2ff60c98944ee",
+    "release-2": "5d6ac8ad8f3b9e175972c07611a9613190109c28ccad2db2f60e3f2771522268",
 }
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from manual import PAGES, ROOT
 
+OTHER_PAGES = ["bench/README.md", "format/golden/README.md"]
 CODE_BLOCK = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
 
 
@@ -32,7 +33,7 @@ def broken_links(page):
 
 @pytest.mark.parametrize(
     "page",
-    [*PAGES, *sorted(ROOT.glob("format/**/*.md"))],
+    [*PAGES, *(ROOT / page for page in OTHER_PAGES), *sorted(ROOT.glob("format/*.md"))],
     ids=lambda page: str(page.relative_to(ROOT)),
 )
 def test_links_lead_somewhere(page):

@@ -20,6 +20,42 @@ import spmap
 PROMISED = Path(__file__).with_name("public_names.txt").read_text()
 
 
+def has_only_grown(old, new):
+    """Whether `new` is `old` with more optional arguments, or more values, at the end."""
+    if call := re.fullmatch(r"(.*?)((?:, \*\*\w+)?\)[^)]*)", old):
+        start, end = map(re.escape, call.groups())
+        return re.fullmatch(rf"{start}(, \*|(, )?[^,]+=[^,]+)*{end}", new) is not None
+    return new.removesuffix("}").startswith(tuple(old.removesuffix("}") + mark for mark in ",|"))
+
+
+def broken_promises(released, present):
+    lines = present.splitlines()
+    changed = [line for line in released.splitlines() if line not in lines]
+    return [old for old in changed if not any(has_only_grown(old, new) for new in lines)]
+
+
+@pytest.mark.parametrize("release", ["release-1", "release-2"])
+def test_the_list_keeps_all_that_a_release_promised(release):
+    released = (ROOT / "format/golden" / release / "public_names.txt").read_text()
+    assert broken_promises(released, PROMISED) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "grown", "broken"),
+    [
+        ("f(a, b=1)", "f(a, b=1, *, c=())", "f(a, c=2, b=1)"),
+        ("f(a, **more)", "f(a, b=1, **more)", "f(a, b, **more)"),
+        ("int f() const", "int f(int a=0) const", "int f(int a=0)"),
+        ("enum E {a, b}", "enum E {a, b, c}", "enum E {a, bc}"),
+        ("--io a|b", "--io a|b|c", "--io a"),
+        ("spmap.name", "spmap.name", "spmap.names"),
+    ],
+)
+def test_a_broken_promise_is_told_from_a_grown_one(old, grown, broken):
+    assert broken_promises(old, grown) == []
+    assert broken_promises(old, broken) == [old]
+
+
 def test_every_promised_section_is_checked():
     assert re.findall(r"^## (.*)", PROMISED, re.MULTILINE) == list(SECTIONS)
 

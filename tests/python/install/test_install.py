@@ -15,6 +15,9 @@ from manual import ROOT, python_blocks
 # What libc and libstdc++ consist of.
 SYSTEM_LIBRARY = r"(libc|libm|libdl|librt|libpthread|libgcc_s|libstdc\+\+|ld-linux[\w-]*)\.so[.\d]*"
 
+# The projects that THIRD-PARTY.txt does not call by the name of their library.
+PROJECTS = {"bz2": "bzip2", "hwy": "Highway", "isal": "ISA-L", "z": "zlib", "zstd": "Zstandard"}
+
 USE_THE_PACKAGE = """
 import importlib.metadata, sys, numpy, spmap
 assert spmap.__file__.startswith(sys.prefix), spmap.__file__
@@ -43,6 +46,7 @@ def check_installing(source, folder, base_python=sys.executable):
     assert installed == ["nanobind-backend", "numpy", "scipy", "spmap"]
     run(command, "convert", "eye.spmap", "eye.mtx", cwd=folder)
     assert "\n7 7 7\n" in (folder / "eye.mtx").read_text()
+    run(python, "-c", python_blocks(ROOT / "README.md"), cwd=folder)
 
 
 @pytest.fixture(scope="module")
@@ -63,8 +67,7 @@ def test_the_wheel_holds_the_package_and_needs_only_libc_and_libstdcxx(wheel, tm
         archive.extractall(tmp_path)
         names = [name for name in archive.namelist() if not name.endswith("/")]
     assert {"spmap/py.typed", "spmap/_core.pyi", "spmap/torch/__init__.py"} <= set(names)
-    assert "spmap/THIRD-PARTY.txt" in names
-    assert [name for name in names if name.endswith("dist-info/LICENSE")]
+    assert [name for name in names if name.endswith("dist-info/licenses/LICENSE")]
     assert all(re.match(r"spmap(\.libs|-.*\.dist-info)?/", name) for name in names)
     assert not [name for name in names if re.search(r"\.(pyc|hpp|a)$|libspmap", name)]
     binaries = list(tmp_path.rglob("*.so*"))
@@ -72,6 +75,15 @@ def test_the_wheel_holds_the_package_and_needs_only_libc_and_libstdcxx(wheel, tm
     assert "libc.so.6" in needed
     outside = needed - {binary.name for binary in binaries}
     assert [name for name in outside if not re.fullmatch(SYSTEM_LIBRARY, name)] == []
+
+
+def test_the_wheel_credits_each_library_that_it_holds(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        (notices,) = (name for name in archive.namelist() if name.endswith("/THIRD-PARTY.txt"))
+        credits = archive.read(notices).decode().lower()
+        held = re.findall(r"spmap\.libs/lib([a-z0-9]+)", "\n".join(archive.namelist()))
+    assert held
+    assert [name for name in held if PROJECTS.get(name, name).lower() not in credits] == []
 
 
 @pytest.mark.long
