@@ -22,6 +22,7 @@ from distant_bucket import (
     distant_bucket,
     find_servers,
 )
+from matrices import DIGITS
 from measure import Score, medians, rate_text, require, seconds_of, size_text
 from workloads import Workspace, same_csr
 
@@ -79,8 +80,10 @@ def cases(space: Workspace) -> Iterator[Case]:
     except MissingServer as missing:
         print(f"Skipping a row of S3, which {missing}", file=sys.stderr)
         return
+    # Digits have short rows, and have been spmap's worst case.
+    usual = dict.fromkeys([space.first_cells(), *space.selected(DIGITS)])
     with distant_bucket(space.scratch) as bucket:
-        for workload in space.workloads if space.are_workloads_named else [space.first_cells()]:
+        for workload in space.workloads if space.are_workloads_named else usual:
             for layout in space.layouts:
                 encoding, kind = layout.split("-")
                 if kind == "file":
@@ -218,6 +221,10 @@ def row_s3(space: Workspace) -> Iterator[Score]:
 
         fastest = min(DOWNLOADS, key=seconds.__getitem__)
         measured = {"bytes": case.size_bytes, "download": seconds[fastest], **seconds}
+        # A reader may look at a header again, to see whether the object was replaced.
+        measured["refetched"] = refetched[case.name] = max(
+            sum(size for size in each if size > HEADER_BYTES) for each in ours.second_traffic
+        )
         space.results.add("bucket", case.workload, layout=case.layout, **measured)
         rates = {name: rate_text(case.size_bytes / each, "B") for name, each in seconds.items()}
         yield Score(
@@ -233,10 +240,6 @@ def row_s3(space: Workspace) -> Iterator[Score]:
         what = "The second epoch, against local files"
         figure = seconds["local"] / seconds["second"]
         yield Score("s3", what, case.name, rates["second"], rates["local"], figure, 0.8, 1)
-        # A reader may look at a header again, to see whether the object was replaced.
-        refetched[case.name] = max(
-            sum(size for size in each if size > HEADER_BYTES) for each in ours.second_traffic
-        )
     if refetched:
         worst = max(refetched, key=refetched.__getitem__)
         what = f"Data fetched in a second epoch, worst of {len(refetched)}"

@@ -6,7 +6,6 @@ Each side of `exchange` runs in a process of its own: store_rows.py TASK SOURCE 
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ import numpy as np
 import scipy.sparse
 from measure import (
     ROUNDS,
+    Contender,
     Score,
     medians,
     peak_memory_bytes,
@@ -54,6 +54,11 @@ def annotations(matrix: Matrix) -> dict[str, Any]:
     }
 
 
+def sync(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
 def add_to_h5ad(path: Path, embedding: NDArray[np.float32]) -> None:
     """In place, as HDF5 allows. It is synced as an update is, but is not atomic."""
     import anndata
@@ -61,14 +66,39 @@ def add_to_h5ad(path: Path, embedding: NDArray[np.float32]) -> None:
 
     with h5py.File(path, "r+") as file:
         anndata.io.write_elem(file["obsm"], "embedding", embedding)
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
+    sync(path)
+
+
+def update_seconds(path: Path, embedding: NDArray[np.float32]) -> float:
+    """The last round's embedding is dropped first, so that each round adds one."""
+    if "embedding" in spmap.open(path).fields:
+        spmap.update(path, drop=["embedding"])
+    return seconds_of(partial(spmap.update, path, {"embedding": embedding}))
+
+
+def h5ad_seconds(path: Path, embedding: NDArray[np.float32]) -> float:
+    """As update_seconds(), whose drop is synced too."""
+    import h5py
+
+    with h5py.File(path, "r+") as file:
+        file["obsm"].pop("embedding", None)
+    sync(path)
+    return seconds_of(partial(add_to_h5ad, path, embedding))
+
+
+def rewrite_seconds(path: Path, copy: Path, embedding: NDArray[np.float32]) -> float:
+    def rewrite() -> None:
+        options: dict[str, Any] = {"shard_size": SHARD_SIZE} if path.is_dir() else {}
+        data = spmap.open(path).assign(embedding=embedding)
+        spmap.convert(data, copy, pack=True, force=True, **options)
+
+    return seconds_of(rewrite)
 
 
 def row_update(space: Workspace) -> Iterator[Score]:
     workload = space.first_cells()
     matrix, rng = space.matrix(workload), np.random.default_rng(8)
-    directory, file, copy = (space.scratch / name for name in ("shards", "whole.spmap", "copy"))
+    directory, file = space.scratch / "shards", space.scratch / "whole.spmap"
     spmap.save(file, matrix, encoding="packed", **annotations(matrix))
     spmap.convert(file, directory, shard_size=SHARD_SIZE, pack=True)
     spmap.update(directory, attrs={"step": 1})  # It moves the names and the column data.
@@ -96,25 +126,22 @@ def row_update(space: Workspace) -> Iterator[Score]:
     as_anndata(matrix).write_h5ad(h5ad)
     os.sync()
 
-    for kind, path, options in (
-        ("directory", directory, {"shard_size": SHARD_SIZE}),
-        ("file", file, {}),
-    ):
-
-        def rewrite(path: Path = path, options: dict[str, Any] = options) -> None:
-            data = spmap.open(path).assign(embedding=embedding)
-            spmap.convert(data, copy, pack=True, force=True, **options)
-
-        add = partial(spmap.update, path, {"embedding": embedding})
-        ways = {"update": add, "rewrite": rewrite, "h5ad": partial(add_to_h5ad, h5ad, embedding)}
-        seconds = medians({name: partial(seconds_of, way) for name, way in ways.items()})
-        require(
-            spmap.serialize(spmap.open(path)) == spmap.serialize(spmap.open(copy)), "both agree"
-        )
-        shutil.rmtree(copy) if copy.is_dir() else copy.unlink()
-        space.results.add("update", workload, kind=kind, **seconds)
-        for name, against in (("rewrite", "writing it anew"), ("h5ad", "adding it to an h5ad")):
-            own, peer = seconds["update"], seconds[name]
+    paths = {"directory": directory, "file": file}
+    copies = {kind: space.scratch / f"copy-{path.name}" for kind, path in paths.items()}
+    ways: dict[str, Contender] = {"h5ad": partial(h5ad_seconds, h5ad, embedding)}
+    for kind, path in paths.items():
+        ways[kind] = partial(update_seconds, path, embedding)
+        ways[f"{kind} anew"] = partial(rewrite_seconds, path, copies[kind], embedding)
+    seconds = medians(ways)
+    space.results.add("update", workload, **seconds)
+    for kind, path in paths.items():
+        updated, rewritten = (spmap.serialize(spmap.open(each)) for each in (path, copies[kind]))
+        require(updated == rewritten, "both agree")
+        for name, against in (
+            (f"{kind} anew", "writing it anew"),
+            ("h5ad", "adding it to an h5ad"),
+        ):
+            own, peer = seconds[kind], seconds[name]
             what = f"Adding an embedding to a packed {kind}, against {against}"
             yield Score("update", what, workload, time_text(own), time_text(peer), peer / own)
 
@@ -131,9 +158,11 @@ def copy_h5ad(source: Path, target: Path) -> None:
 
 
 def copy_parquet(source: Path, target: Path) -> None:
+    """With the compression and the checksums that spmap's import and export have."""
     import pyarrow.parquet
 
-    pyarrow.parquet.write_table(pyarrow.parquet.read_table(source), target)
+    table = pyarrow.parquet.read_table(source, page_checksum_verification=True)
+    pyarrow.parquet.write_table(table, target, compression="zstd", write_page_checksum=True)
 
 
 #: None of them waits for the disk.

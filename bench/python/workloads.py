@@ -111,7 +111,7 @@ class Workspace:
     #: A user's matrices at their own size. If there are any, `workloads` names some of them.
     real: dict[str, Matrix] = field(default_factory=dict)
     layouts: tuple[str, ...] = LAYOUTS
-    #: Whether the user chose `workloads`. If not, the slowest rows take only one of them.
+    #: Whether the user chose `workloads`. If not, the slowest rows take only some of them.
     are_workloads_named: bool = False
     #: Keeps the values that docs/benchmarks.md shows.
     results: Recorder = field(default_factory=Recorder)
