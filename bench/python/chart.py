@@ -19,10 +19,16 @@ def label_of(result: PeerResult) -> str:
     return rate if size is None else f"{rate}  ({size:.1f} B)"
 
 
+def name_of(result: PeerResult) -> str:
+    store = STORES[result.store]
+    version = "" if store.package == "spmap" else f" ({result.version})"
+    return result.store + version + ("" if store.shuffle == "full" else " *")
+
+
 def draw_panel(axes: Any, workload: str, results: Sequence[PeerResult]) -> None:
     ranked = sorted(results, key=lambda result: result.rows_per_second[CHART_BATCH_SIZE])
     rates = [result.rows_per_second[CHART_BATCH_SIZE] for result in ranked]
-    names = [r.store + ("" if STORES[r.store].shuffle == "full" else " *") for r in ranked]
+    names = [name_of(result) for result in ranked]
     colours = ["#1f6feb" if name.startswith("spmap") else "#9aa4af" for name in names]
     bars = axes.barh(names, rates, color=colours)
     axes.bar_label(bars, [label_of(result) for result in ranked], padding=3)
@@ -36,14 +42,14 @@ def draw_panel(axes: Any, workload: str, results: Sequence[PeerResult]) -> None:
 def draw_chart(results: Sequence[PeerResult], path: Path) -> None:
     results = [result for result in results if result.rows_per_second]
     workloads = list(dict.fromkeys(result.workload for result in results))
-    figure = Figure(figsize=(10, 4.1), layout="constrained")
+    figure = Figure(figsize=(11, 4.1), layout="constrained")
     panels = figure.subplots(1, len(workloads), squeeze=False)[0]
     for axes, workload in zip(panels, workloads, strict=True):
         draw_panel(axes, workload, [result for result in results if result.workload == workload])
     figure.suptitle(
         f"Rows per second in random batches of {CHART_BATCH_SIZE}: real data, warm file"
     )
-    footnote = "In brackets: bytes on disk for each entry."
+    footnote = "In brackets: the peer's version, and bytes on disk for each entry."
     if any(STORES[result.store].shuffle != "full" for result in results):
         footnote += "   * Shuffles runs of rows; the others draw single rows."
     figure.supxlabel(footnote, fontsize=8)

@@ -7,9 +7,11 @@ from contextlib import suppress
 from measure import table
 from page_tables import (
     SPARSE_PIPELINES,
+    count_text,
     large_file_text,
     machine,
     number_text,
+    shown_columns,
     size_ratios,
     title_of,
 )
@@ -25,18 +27,19 @@ def speeds_text(records: Iterable[Record], ours: str, theirs: str) -> str:
     return f"{' to '.join(ends)} times as fast"
 
 
-def batches(results: Results) -> Line:
+def first_epoch(results: Results) -> Line:
+    what = "Packed random batches of 512, as SciPy matrices: the first epoch, which checks the file"
+    return what, "SciPy in RAM", speeds_text(results.some("batches"), "first", "scipy")
+
+
+def later_epochs(results: Results) -> Line:
     speeds = speeds_text(results.some("batches"), "packed to_scipy", "scipy")
-    return (
-        "Packed random batches of 512, as SciPy matrices, after a first epoch",
-        "SciPy in RAM",
-        speeds,
-    )
+    return "The same in later epochs †", "SciPy in RAM", speeds
 
 
 def columns(results: Results) -> Line:
-    records = results.some("columns", is_normalised=True)
-    what = f"Packed cells: dense batches of {records[0]['count']:,} chosen genes, normalised"
+    records = shown_columns(results.some("columns", is_normalised=True))
+    what = f"Packed cells: dense batches of {records[0]['count']:,} chosen genes, normalised †"
     return what, "SciPy in RAM", speeds_text(records, "packed", "scipy")
 
 
@@ -57,30 +60,42 @@ def loads(results: Results) -> Line:
 def tensorflow(results: Results) -> Line:
     record = results.one("tf.data", batch_size=512)
     speed = speeds_text([record], "spmap", min(SPARSE_PIPELINES, key=record.__getitem__))
-    what = "A shuffled tf.data epoch of sparse MNIST, in batches of 512"
+    what = f"A shuffled tf.data epoch of {record['samples']:,} sparse digits, in batches of 512 †"
     return what, "The fastest of three pipelines without spmap", speed
 
 
 def larger_than_ram(results: Results) -> Line:
     records = [results.one("large", step=step) for step in ("full default", "random reads")]
     own, disk = (record["samples"] / record["seconds"] for record in records)
-    what = f"A full shuffle of packed cells, {large_file_text(results)}"
+    what = f"The first five seconds of a full shuffle of packed cells, {large_file_text(results)}"
     return what, "The disk's random reads a second", f"{own / disk:.2f} samples for each"
 
 
 def slowest_product(results: Results) -> Line:
     records = results.some("math", operation="`x @ vector`")
     worst = min(records, key=lambda record: record["scipy"] / record["spmap"])
-    what = (
-        f"Packed `x @ vector` at its worst, on {title_of(worst['workload']).lower()}, on all cores"
-    )
+    title = title_of(worst["workload"]).lower()
+    what = f"Packed `x @ vector` at its worst, on {title}, on all cores †"
     return what, "SciPy in RAM, on one", speeds_text([worst], "spmap", "scipy")
 
 
+LINES = (
+    *(first_epoch, later_epochs, columns, sizes, loads),
+    *(tensorflow, larger_than_ram, slowest_product),
+)
+
+
 def headline(results: Results) -> str:
-    """A line whose measurement failed is left out."""
+    """A line whose measurement failed is left out, and page.py then says so."""
     lines = []
-    for line in (batches, columns, sizes, loads, tensorflow, larger_than_ram, slowest_product):
+    for line in LINES:
         with suppress(NotMeasured):
             lines.append(line(results))
-    return table(["On real data", "Against", "spmap"], lines) + f"\n{machine(results)}"
+    entries = count_text(results.one("machine")["entries"])
+    return (
+        f"{table(['On real data', 'Against', 'spmap'], lines)}\n"
+        "† spmap checks each piece of a file when it first reads it. These lines and the chart are"
+        " timed after that pass.\n\n"
+        f"For speeds, each real matrix has its rows repeated to {entries} entries, or to the size"
+        f" that the line gives.\n{machine(results)}"
+    )

@@ -25,7 +25,7 @@ from matrices import BadMatrices, choose_workloads, read_folder
 from measure import Score, score_table
 from peers import compare_peers, peer_table
 from results import Recorder, machine_text
-from workloads import LAYOUTS, NAMES, RAW_REAL_NAME, Matrix, Workspace, repeated, write_raw
+from workloads import ENTRIES, LAYOUTS, NAMES, RAW_REAL_NAME, Matrix, Workspace, repeated, write_raw
 
 ROWS: dict[str, Callable[[Workspace], Iterator[Score]]] = {
     "E": file_rows.row_e,
@@ -65,6 +65,7 @@ REAL_ROWS = (*"UVWJ", *ONLY_REAL_ROWS, PEERS)
 GENERATED_ROWS = (*(row for row in ROWS if row not in ("U", *ONLY_REAL_ROWS)), PEERS)
 #: These run only if they are named: one fills the disk, and the other is meant for a GPU.
 NOT_BY_DEFAULT = ("large", "device")
+SCRATCH_PREFIX = "spmap-scratch-"
 
 
 def split_at_commas(text: str) -> tuple[str, ...]:
@@ -80,7 +81,6 @@ def parse_arguments() -> argparse.Namespace:
     add("--workloads", type=split_at_commas, help="such as images,cells, or names of matrices")
     add("--layouts", type=split_at_commas, default=LAYOUTS, help="for the rows of S3")
     add("--markdown", type=Path, help="also write the tables there")
-    add("--chart", type=Path, help="draw the stores' rates into this SVG file")
     add("--results", type=Path, help="keep the measured values in this file, for page.py")
     add("--large-program", type=Path, help="larger_than_ram, for the row large")
     add("--gigabytes", type=float, help="the size of its file (default: 1.2 times the RAM)")
@@ -144,17 +144,12 @@ def measure(arguments: argparse.Namespace, space: Workspace) -> None:
     if scores := run_rows(space, arguments.rows):
         publish(score_table(scores))
     if PEERS in arguments.rows and (stores := compare_peers(space, arguments.peer_python)).results:
-        chart = ""
-        if arguments.chart:
-            from chart import draw_chart  # Only this needs Matplotlib.
-
-            draw_chart(stores.results, arguments.chart)
-            chart = f"![Random batches from each store]({arguments.chart.name})\n\n"
-        publish(f"#### Random batches from other stores\n\n{chart}{peer_table(stores)}")
+        publish(f"#### Random batches from other stores\n\n{peer_table(stores)}")
 
 
 def main() -> None:
     arguments = parse_arguments()
+    results = Recorder(arguments.results)
     real: dict[str, Matrix] = {}
     workloads = arguments.workloads
     if arguments.matrices:
@@ -170,16 +165,20 @@ def main() -> None:
         print(f"{RAW_REAL_NAME} is {workloads[0]}", file=sys.stderr)
         write_raw(arguments.data, RAW_REAL_NAME, repeated(real[workloads[0]]))
         return
-    with tempfile.TemporaryDirectory(dir=arguments.data) as scratch:
+    # A run that was killed leaves its folder, and that of the row large is larger than the RAM.
+    for left in arguments.data.glob(f"{SCRATCH_PREFIX}*"):
+        shutil.rmtree(left)
+    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=arguments.data) as scratch:
         space = Workspace(
             *(arguments.data, Path(scratch), workloads, real, arguments.layouts),
             are_workloads_named=bool(arguments.workloads),
-            results=Recorder(arguments.results),
+            results=results,
             large_program=arguments.large_program,
             large_bytes=arguments.gigabytes and 1e9 * arguments.gigabytes,
         )
-        space.results.add("machine", "", text=machine_text(arguments.data))
+        results.add("machine", "", text=machine_text(arguments.data), entries=ENTRIES)
         measure(arguments, space)
+    results.finish()
 
 
 if __name__ == "__main__":

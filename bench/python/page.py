@@ -15,6 +15,11 @@ from results import NotMeasured, Results
 ROOT = Path(__file__).resolve().parents[2]
 PAGE, CHART, README = "docs/benchmarks.md", "docs/batches.svg", "README.md"
 NOT_MEASURED = "The last run did not measure this.\n"
+#: The pages link to the chart, so this takes its place.
+NO_CHART = (
+    '<svg xmlns="http://www.w3.org/2000/svg" width="400" height="30">'
+    f'<text y="20" fill="gray">{NOT_MEASURED}</text></svg>\n'
+)
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,7 @@ SECTIONS = (
             "tensorflow",
             "exchange",
             "update",
+            "large",
             "s3",
         ),
         losses,
@@ -81,22 +87,32 @@ def rewrite(path: Path, name: str, text: str) -> None:
 
 def publish(results: Results, root: Path) -> list[str]:
     """Returns what went wrong. A row that failed never leaves the figures of an earlier run."""
+    if len(sizes := {record["entries"] for record in results.all("machine")}) > 1:
+        return [f"nothing is rendered, since the rows were run with --entries {sorted(sizes)}"]
     faults = []
     for section in SECTIONS:
         if missing := sorted(set(section.rows) - results.rows):
             print(f"'{section.name}' stays, for want of {','.join(missing)}", file=sys.stderr)
             continue
+        unmeasured = sorted(results.unmeasured.intersection(section.rows))
         try:
             text = section.render(results)
+            if unmeasured:
+                rows = ", ".join(f"`{row}`" for row in unmeasured)
+                text += f"\nThis is incomplete, since the last run did not measure {rows}.\n"
         except NotMeasured:
             text = NOT_MEASURED
-            faults.append(f"'{section.name}' lacks results of {','.join(section.rows)}")
+        if unmeasured or text == NOT_MEASURED:
+            lacking = ",".join(unmeasured or section.rows) or "any row"
+            faults.append(f"'{section.name}' lacks results of {lacking}")
         try:
             rewrite(root / section.file, section.name, text)
         except LookupError as error:
             faults.append(str(error))
     if results.all("stores"):
         draw_chart(tables.peer_results(results), root / CHART)
+    elif "peers" in results.rows:
+        (root / CHART).write_text(NO_CHART, encoding="utf-8")
     return faults
 
 

@@ -206,13 +206,25 @@ def writing(results: Results) -> str:
     return by_workload("Entries a second", plain, lines)
 
 
+def shown_columns(records: list[Record]) -> list[Record]:
+    """The row also measures the same genes in ascending order, which the pages leave out."""
+    return [record for record in records if "by rank" in record["choice"]]
+
+
+def genes_text(record: Record) -> str:
+    return f"{record['count']:,} {record['choice'].split(',')[0]}"
+
+
 def columns(results: Results) -> str:
     def line(record: Record) -> list[str]:
-        genes = f"{record['count']:,} {record['choice'].split(',')[0]}"
-        case = [genes, f"{record['share']:.0%}", "Yes" if record["is_normalised"] else "No"]
+        case = [
+            genes_text(record),
+            f"{record['share']:.0%}",
+            "Yes" if record["is_normalised"] else "No",
+        ]
         return case + [rate_cell(record, side, "scipy") for side in ("scipy", "plain", "packed")]
 
-    records = [record for record in results.some("columns") if "by rank" in record["choice"]]
+    records = shown_columns(results.some("columns"))
     header = ["Rows a second, of these genes", "Their entries", "Normalised", "SciPy in RAM"]
     return table([*header, "spmap, plain", "spmap, packed"], map(line, records))
 
@@ -272,12 +284,12 @@ def converting(results: Results) -> str:
 
 
 def updating(results: Results) -> str:
-    directory, file = (results.one("update", kind=kind) for kind in ("directory", "file"))
+    seconds = results.one("update")
     lines = [
-        ["`update` of a directory", time_text(directory["update"])],
-        ["`update` of a single file, which copies it", time_text(file["update"])],
-        ["Writing the directory anew", time_text(directory["rewrite"])],
-        ["anndata's `write_elem` into an h5ad file, in place", time_text(directory["h5ad"])],
+        ["`update` of a directory", time_text(seconds["directory"])],
+        ["`update` of a single file, which copies it", time_text(seconds["file"])],
+        ["Writing the directory anew", time_text(seconds["directory anew"])],
+        ["anndata's `write_elem` into an h5ad file, in place", time_text(seconds["h5ad"])],
     ]
     costs = "; ".join(
         f"{size_text(r['written'])} for {r['field']} of {size_text(r['own'])}"
@@ -301,8 +313,8 @@ def larger_than_ram(results: Results) -> str:
         "blocks direct": "An epoch in the blocks shuffle, direct",
         "blocks mapped": "An epoch in the blocks shuffle, mapped",
         "random reads": "The disk alone: random reads of 4 KiB, each counted as a sample",
-        "full default": "The full shuffle, with the default `io`",
-        "full mapped": "The full shuffle, mapped",
+        "full default": "The start of the full shuffle, with the default `io`",
+        "full mapped": "The start of the full shuffle, mapped",
     }
 
     def line(record: Record) -> list[str]:
@@ -319,14 +331,21 @@ def larger_than_ram(results: Results) -> str:
     return table(header, map(line, records))
 
 
+def bucket_case(record: Record) -> str:
+    return f"{title_of(record['workload'])}, {record['layout']}"
+
+
 def bucket(results: Results) -> str:
     def line(record: Record) -> list[str]:
         pairs = ("download",) * 2, ("first", "download"), ("local",) * 2, ("second", "local")
-        case = f"{title_of(record['workload'])}, {record['layout']}"
-        return [case, size_text(record["bytes"]), *(time_cell(record, *pair) for pair in pairs)]
+        times = (time_cell(record, *pair) for pair in pairs)
+        return [bucket_case(record), size_text(record["bytes"]), *times]
 
     header = ["Stored as", "Size", "Download alone", "First epoch", "Local epoch", "Second epoch"]
-    return table(header, map(line, results.some("bucket")))
+    records = results.some("bucket")
+    most = max(record["refetched"] for record in records)
+    fetched = f"A second epoch fetches {'at most ' if most else ''}{most:,} bytes of data."
+    return f"{table(header, map(line, records))}\n{fetched}\n"
 
 
 def ranks(results: Results) -> str:

@@ -1,7 +1,7 @@
 """The measured values, kept as data between measuring them and rendering the page.
 
 A file of results has a line of JSON for each record. A record has the name of what was measured,
-a workload, and values in seconds and bytes.
+a workload, and values in seconds and bytes. The file of a row that did not finish is empty.
 """
 
 import json
@@ -17,28 +17,40 @@ SUFFIX = ".jsonl"
 
 
 class Recorder:
-    """Replaces the file at `path`, if one is given. A run that fails keeps what it had added."""
+    """Empties the file at `path`, if one is given. Only finish() fills it."""
 
     def __init__(self, path: Path | None = None) -> None:
         self._path = path
+        self._lines: list[str] = []
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text("")
 
     def add(self, name: str, workload: str, **values: Any) -> None:
         if self._path:
-            with self._path.open("a", encoding="utf-8") as file:
-                print(json.dumps({"name": name, "workload": workload, **values}), file=file)
+            self._lines.append(json.dumps({"name": name, "workload": workload, **values}) + "\n")
+
+    def finish(self) -> None:
+        if self._path:
+            whole = self._path.with_suffix(".tmp")
+            whole.write_text("".join(self._lines), encoding="utf-8")
+            whole.replace(self._path)
 
 
 class Results:
     """The records of a folder, which has a file for each row that was run."""
 
     def __init__(self, folder: Path) -> None:
-        paths = sorted(folder.glob(f"*{SUFFIX}"))
-        self.rows = {path.stem for path in paths}
-        texts = (path.read_text(encoding="utf-8") for path in paths)
-        self._records = [json.loads(line) for text in texts for line in text.splitlines()]
+        self.rows: set[str] = set()
+        #: The rows that failed, or skipped their work for want of a matrix or a server.
+        self.unmeasured: set[str] = set()
+        self._records: list[Record] = []
+        for path in sorted(folder.glob(f"*{SUFFIX}")):
+            records = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+            self.rows.add(path.stem)
+            if all(record["name"] == "machine" for record in records):
+                self.unmeasured.add(path.stem)
+            self._records += records
 
     def all(self, name: str, **wanted: Any) -> list[Record]:
         """The records of that name with those values, in the order of their measurement."""
