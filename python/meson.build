@@ -18,7 +18,7 @@ binding_dep = declare_dependency(
     # of 3.11, so it comes from the package nanobind-backend, which is built for each version.
     '-DPy_LIMITED_API=0x030B0000',
     '-DNB_BACKEND_MODULE=nanobind_backend',
-    '-DNB_BACKEND_PYPI=nanobind-backend',
+    '-DNB_BACKEND_PYPI=nanobind_backend',
     # Keeps our types and our translation of exceptions apart from other users of that backend.
     '-DNB_DOMAIN=spmap',
     '-fno-strict-aliasing',
