@@ -13,7 +13,7 @@ from pathlib import Path
 
 
 def at_floor(requirement: str, test_requirements: list[str]) -> str:
-    name, floor = requirement.partition(",")[0].split(">=")
+    name, floor = requirement.partition(",<")[0].split(">=")
     # Where the tests take a package's build without CUDA, the floor is for that one.
     return f"{name}-cpu=={floor}" if f"{name}-cpu" in test_requirements else f"{name}=={floor}"
 
