@@ -114,7 +114,8 @@ class SPMAP_PRIVATE_API ImportSink {
   /// was no such field, each sample so far gets an empty list.
   virtual void make_label_lists(DType dtype);
 
-  /// For ConvertSummary, at any time. Repeats of a phrase are dropped.
+  /// For ConvertSummary, at any time. Repeats of a phrase are dropped. An assumption that the
+  /// input speaks against goes on with ", though ", and Python then warns of it.
   virtual void note_assumed(std::string phrase);
   virtual void note_left_out(std::string phrase);
   /// The input has nothing that --keep calls `name`. That is an error with this `cause`, which

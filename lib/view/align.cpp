@@ -293,6 +293,21 @@ bool has_key(const Members& members, const ConcatenateOptions& options) {
   });
 }
 
+/// An intersection without a column comes of names of two kinds, such as symbols and ids.
+void require_shared_column(const Members& tensors, const ConcatenateOptions& options) {
+  const auto lacks_columns = [](const Member& each) { return width_of(each.given.schema()) == 0; };
+  if (tensors.empty() || !tensors[0].columns || tensors[0].columns->new_width() > 0 ||
+      std::ranges::any_of(tensors, lacks_columns)) {
+    return;
+  }
+  const std::string key = has_key(tensors, options) ? options.align_on : "";
+  fail(ErrorCode::invalid_argument, tensors.back().place(),
+       "no column is in every part: here the first is {}, and in {} it is {}; give align_on an "
+       "entry of the column data that the parts share",
+       in_quotes(keys_of(tensors.back().given, key)[0]), escaped(tensors[0].place().file),
+       in_quotes(keys_of(tensors[0].given, key)[0]));
+}
+
 /// `tensors` are the members of "x", if that has been aligned.
 Members align_field(const std::string& name, const std::vector<Dataset>& parts,
                     const ConcatenateOptions& options, const Members& tensors,
@@ -395,6 +410,7 @@ std::vector<View> align_parts(std::vector<Dataset> parts, const ConcatenateOptio
     fail(ErrorCode::unknown_field, {.file = views[0].set->name()},
          "no field has the column data {} to align on", in_quotes(options.align_on));
   }
+  require_shared_column(tensors, options);
   return views;
 }
 

@@ -33,7 +33,8 @@ void suggesting_align(const ConcatenateOptions& options, const Check& check) {
     if (error.code() != ErrorCode::invalid_argument) throw;
     throw Error(error.code(), error.place(),
                 error.cause() + (options.align == Align::none
-                                     ? "; concatenate and convert can align parts that differ"
+                                     ? "; to match columns by name, align with \"union\" or "
+                                       "\"intersection\""
                                      : "; its columns have no names to align them by"));
   }
 }

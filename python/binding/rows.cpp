@@ -96,7 +96,7 @@ ChosenRows rows_of_array(nb::handle index, std::int64_t samples) {
     return {rows_of_integers<std::uint64_t>(array.values, samples), single};
   }
   if (dtype == DType::boolean) {
-    if (single) refuse_index("a lone bool");
+    if (single) refuse_index("a lone bool; to compare a field, read it first: field[:] == 1");
     return {rows_of_mask(array.values, samples)};
   }
   if (dtype > DType::uint64) refuse_index(name_of(dtype));

@@ -501,8 +501,8 @@ def native_path(path: StrPath, places: Places | None = None) -> str:
     if isinstance(given, Dataset | Field):
         raise make_error(
             TypeError,
-            f"expected a path, not a {type(given).__name__}, which is open already; "
-            "`data[name][:]` gives all of a field, and `.to_scipy()` makes that a SciPy array",
+            f"expected a path, not a {type(given).__name__}, which is open already; give the path "
+            "that it was opened from, or to read all of a field, use `data[name][:]`",
         )
     if hasattr(given, "read") and not isinstance(given, os.PathLike):
         raise make_error(

@@ -25,8 +25,8 @@
 namespace spmap::detail {
 namespace {
 
-constexpr const char* kUnsuitedNames = "the column names, which do not suit the shape of a sample";
-constexpr const char* kUnsuitedData = "the column data, which does not suit the shape of a sample";
+constexpr const char* kUnsuitedNames = "the column names, which are for samples of another shape";
+constexpr const char* kUnsuitedData = "the column data, which is for samples of another shape";
 
 Tensor* tensor_in(Batch& batch, std::string_view name) {
   const auto found = std::ranges::find(batch.fields, name, &Batch::Field::first);

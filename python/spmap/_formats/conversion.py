@@ -2,6 +2,8 @@
 
 import operator
 import os
+import re
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -92,9 +94,9 @@ def convert(
 ) -> ConvertSummary:
     """Imports, exports, packs, merges or reshards, as `spmap convert` does, in bounded memory.
 
-    The target appears whole or not at all. What it leaves out is named in a warning, and in the
-    summary. An option that does not apply to the input or the target is refused. Each path may be
-    an fsspec URL.
+    The target appears whole or not at all. What it leaves out, and any guess that the input
+    speaks against, is named in a warning and in the summary. An option that does not apply to
+    the input or the target is refused. Each path may be an fsspec URL.
 
     Args:
         source: A file or folder, "-" for standard input, an open Dataset or Field (any view), or
@@ -205,13 +207,34 @@ def convert(
     sources: Any = [source] if is_one else source
     inputs = [_native_source(each, places) for each in sources]
     target = places.name(target)
-    with places:
-        summary = _core.convert(inputs, target, options)
+    try:
+        with places:
+            summary = _core.convert(inputs, target, options)
+    except Exception as error:
+        if hint := _flags_as_arguments(str(error)):
+            error.add_note(hint)
+        raise
     found, written, size_bytes, assumed, left_out, damage, lines = summary
     lost = [range(first, last) for first, last in damage if first < last]
     missing = left_out + [f"the damaged samples {run.start}:{run.stop}" for run in lost]
     warn_of_left_out(os.fsdecode(target), missing)
+    if doubts := "; ".join(phrase for phrase in assumed if ", though " in phrase):
+        message = f"{os.fsdecode(target)} assumes that {doubts}. {_flags_as_arguments(doubts)}"
+        warnings.warn(message.rstrip(), stacklevel=2)
     return ConvertSummary(found, written, size_bytes, assumed, left_out, lost, lines)
+
+
+def _flags_as_arguments(message: str) -> str:
+    """The converters' advice names the command's flags. Empty if `message` has none."""
+    defaults = convert.__kwdefaults__ or {}
+    pairs = []
+    for flag in dict.fromkeys(re.findall(r"--[a-z][a-z-]*", message)):
+        name = "format" if flag == "--from" else flag[2:].removeprefix("no-").replace("-", "_")
+        if name in defaults:
+            is_switch = isinstance(defaults[name], bool) or name == "header"
+            value = not flag.startswith("--no-") if is_switch else "..."
+            pairs.append(f"{flag} is {name}={value}")
+    return f"In Python, {', '.join(pairs)}" if pairs else ""
 
 
 def _native_source(source: StrPath | Dataset | Field, places: Places) -> str | _core.Dataset:
@@ -235,6 +258,10 @@ def _text(name: str, text: str | None) -> str | None:
 
 
 def _column(column: str | int) -> str:
+    if isinstance(column, bool):  # It would pass for the column 0 or 1.
+        raise make_error(
+            TypeError, f"give a column's name or number, not {column}; keep also takes 'all'"
+        )
     return column if isinstance(column, str) else str(operator.index(column))
 
 

@@ -55,6 +55,8 @@ def test_options_take_python_values(convert, table, shape):
         ({"duplicates": "last"}, ValueError, "duplicates"),
         ({"feature_type": "Peaks"}, ValueError, "feature-type"),
         ({"matrix": 1}, TypeError, "matrix"),
+        ({"label": False}, TypeError, "name or number, not False"),
+        ({"keep": True}, TypeError, "keep also takes 'all'"),
         ({"colour": 1}, TypeError, "colour"),
     ],
 )
@@ -68,8 +70,9 @@ def test_missing_source_and_existing_target(table, tmp_path):
     with pytest.raises(FileNotFoundError, match="absent"):
         spmap.convert(tmp_path / "absent", target)
     spmap.convert(table, target)
-    with pytest.raises(FileExistsError):
+    with pytest.raises(FileExistsError) as raised:
         spmap.convert(table, target)
+    assert raised.value.__notes__ == ["In Python, --force is force=True"]
     spmap.convert([table, table], target, force=True)
     assert len(spmap.open(target)) == 4
 
@@ -77,6 +80,16 @@ def test_missing_source_and_existing_target(table, tmp_path):
 def test_what_is_left_out_is_a_warning(h5ad, tmp_path):
     with pytest.warns(UserWarning, match="leaves out .*layers/counts"):
         spmap.convert(h5ad, tmp_path / "a.spmap")
+
+
+def test_a_doubtful_guess_is_a_warning(tmp_path, recwarn):
+    ratings = tmp_path / "ratings.csv"
+    ratings.write_text("user,film,stars,time\n1,1,4,96\n1,3,4,91\n2,6,5,97\n3,47,5,92\n")
+    with pytest.warns(UserWarning, match=r"a\.spmap assumes .* --from is format=") as caught:
+        spmap.convert(ratings, tmp_path / "a.spmap")
+    assert caught[0].filename == __file__
+    spmap.convert(ratings, tmp_path / "b.spmap", format="table")
+    assert recwarn.list == []
 
 
 def test_the_command_reads_hdf5(h5ad, tmp_path):

@@ -145,8 +145,12 @@ def test_parts_that_cannot_be_joined_are_refused(first, second, stored):
 
     twice = first.assign(x=first["x"].select_columns([0, 1, 0]))
     unnamed = stored(csr_array(np.ones((1, 3))))
-    refused(ValueError, "can align parts", [first, second])
-    refused(ValueError, "can align parts", [first, twice])
+    refused(ValueError, 'align with "union"', [first, second])
+    refused(ValueError, 'align with "union"', [first, twice])
+    by_id = stored(csr_array(np.ones((1, 2))), column_names={"x": ["ENSG1", "ENSG2"]})
+    refused(
+        ValueError, "no column is in every .*'ENSG1'.*'a'", [first, by_id], align="intersection"
+    )
     refused(ValueError, "0 and 2 both have the name 'a'", [second, twice], align="union")
     refused(ValueError, "both have the id 'E1'", [twice], align="union", align_on="id")
     refused(ValueError, "3 columns have no name", [first, unnamed], align="union")

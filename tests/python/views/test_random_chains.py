@@ -131,6 +131,8 @@ class Chains:
             # float64 beside rounded float32 would not be held to its own precision.
             other = self.stored(dtypes=["int8", "float32"] if case.is_rounded else DTYPES)
             parts = [case, self.top_k(self.subset(other))][:: self.pick([1, -1])]
+            if not set(names) & set(other.x.names):
+                how = "union"  # An empty intersection is refused.
             references = dense_reference.align([part.x for part in parts], how)
         else:
             parts, how = [self.subset(case), case], None
