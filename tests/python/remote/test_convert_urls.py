@@ -20,6 +20,7 @@ import scipy.sparse as sp
 import zarr
 
 import spmap
+from remote.descriptors import open_files
 from remote.places import Site
 from remote.servers import SECRETS
 from spmap._remote import Places, downloads, session
@@ -52,10 +53,7 @@ def nothing_is_left_behind(tmp_path, monkeypatch):
 
 def scratch_files(folder):
     """The sizes of the open files without a name in `folder`."""
-    with os.scandir("/proc/self/fd") as entries:
-        links = {each.path: os.readlink(each.path) for each in entries}
-    unnamed = (link for link, file in links.items() if file.startswith(f"{folder}/#"))
-    return [os.stat(link).st_size for link in unnamed]
+    return [each.st_size for each in open_files(f"{folder}/#")]
 
 
 def many_rows(count=40_000, seed=0):

@@ -1,5 +1,6 @@
 """The thread and the connections behind remote data: when they end, and what a child gets."""
 
+import inspect
 import subprocess
 import sys
 import textwrap
@@ -8,9 +9,11 @@ import threading
 import pytest
 
 import spmap
+from remote import descriptors
 from remote.studies import write_study
 
-START = """
+START = f"""
+{inspect.getsource(descriptors)}
 import atexit, os, sys, threading, time
 import spmap
 url = sys.argv[1]
@@ -20,8 +23,7 @@ def await_no_threads():
         thread.join()
 
 def sockets():
-    links = (os.path.realpath(each) for each in os.scandir("/proc/self/fd"))
-    return sum("socket:" in each for each in links)
+    return len(open_files("socket:"))
 """
 on_both = pytest.mark.parametrize(
     "place", ["site", pytest.param("bucket", marks=pytest.mark.long)], indirect=True

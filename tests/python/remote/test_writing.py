@@ -1,7 +1,6 @@
 """Each way of writing reaches a bucket, and leaves what it would leave on a disk."""
 
 import errno
-import os
 import stat
 
 import fsspec
@@ -10,6 +9,7 @@ import pytest
 import scipy.sparse
 
 import spmap
+from remote.descriptors import open_files
 from remote.servers import SECRETS
 from remote.writers import (
     append,
@@ -57,9 +57,7 @@ def test_shards_go_up_when_full_and_the_manifest_last(bucket, tmp_path, monkeypa
         writer.extend(rows(100, 550))
         assert sum(map(is_shard_upload, bucket.proxy.requests)) == 4
         assert stored(url) == numbers((10,))
-        links = [each.path for each in os.scandir("/proc/self/fd") if each.is_symlink()]
-        staged = [each for each in links if str(tmp_path) in os.path.realpath(each)]
-        assert [stat.S_IMODE(os.stat(each).st_mode) for each in staged] == [0o600]
+        assert [stat.S_IMODE(each.st_mode) for each in open_files(str(tmp_path))] == [0o600]
     assert is_commit([each for each in bucket.proxy.requests if each.method == "PUT"][-1])
     assert stored(url) == numbers((100, 550))
     write(tmp_path / "local", 100, 550)
