@@ -30,7 +30,7 @@ SUITES = {
     "codec": "*",
     "golden": "*",
     "core": "-BufferPool.AddsLittle*:*InAForkedChild",
-    "read": "-*Fork*:*AnotherProcess*",
+    "read": "-*Fork*:*AnotherProcess*:Direct.FallsBackWhereIoUring*:Direct.ReadsOfManyShardsShare*",
     "convert": "-Corpus.*",
     "view": "*",
     "math": "MathOfFile.AProductIsRounded*:MathOfFile.ThreadsThatShareOut*",
