@@ -83,7 +83,7 @@ TEST_F(Lines, QuotedCellsHoldLineBreaksAcrossChunks) {
   EXPECT_EQ(show(data.slice(2999, 3000)["x"]), "[1, 1] 0,0=3000");
   EXPECT_THAT(data["x"].column_names(), ElementsAre("a\nb"));
   EXPECT_THAT(data["y"].category_names(), ElementsAre("\"\n\n#"));
-  EXPECT_THAT(summary.assumed, mentions("line 3 has a quoted cell"));
+  EXPECT_THAT(summary.assumed, mentions("line 3 is one row, though it has a quoted cell"));
   EXPECT_TRUE(refuses(text + "r,?,x\n", {"line 15003", "'?'"}, {.label = "kind"}));
   EXPECT_EQ(x_of("u,i,r,review\n1,1,5,\"good\n2,2,3,bad\"\n2,1,4,\n", {.format = "triplets"}),
             "[2, 1] 0,0=5 1,0=4");

@@ -85,7 +85,7 @@ enum class FirstCell : std::uint8_t { name, label, other };
 bool is_row_despite_mark(std::string_view record, FirstCell first, SkippedLines& skipped);
 /// For SkippedLines::doubt().
 inline constexpr std::string_view kBrokenCellNote =
-    "has a quoted cell that goes on in the next line";
+    "is one row, though it has a quoted cell that goes on in the next line";
 
 /// "lines 1 to 3 are a title", for the summary.
 std::string title_phrase(std::int64_t first_line, std::int64_t last_line);

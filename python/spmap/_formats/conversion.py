@@ -169,7 +169,7 @@ def convert(
         "delimiter": None if delimiter is None else _delimiter(delimiter),
         "skip_lines": _count("skip_lines", skip_lines, 0),
         "feature_type": _text("feature_type", feature_type),
-        "label": None if label is None else _column(label),
+        "label": None if label is None else _label(label),
         "matrix": _text("matrix", matrix),
         "indices": _text("indices", indices),
         "values": _text("values", values),
@@ -260,9 +260,17 @@ def _text(name: str, text: str | None) -> str | None:
 def _column(column: str | int) -> str:
     if isinstance(column, bool):  # It would pass for the column 0 or 1.
         raise make_error(
-            TypeError, f"give a column's name or number, not {column}; keep also takes 'all'"
+            TypeError, f"give a column's name or number, not {column}; to keep all, give keep='all'"
         )
     return column if isinstance(column, str) else str(operator.index(column))
+
+
+def _label(column: str | int) -> str:
+    if isinstance(column, bool):  # Release 1 takes it as a number, so it cannot be refused.
+        message = f"label={column} means the column {column:d}; for no label, leave it out"
+        warnings.warn(message, stacklevel=3)
+        column = int(column)
+    return _column(column)
 
 
 def _columns(columns: str | int | Iterable[str | int]) -> list[str]:

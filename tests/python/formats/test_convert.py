@@ -55,14 +55,22 @@ def test_options_take_python_values(convert, table, shape):
         ({"duplicates": "last"}, ValueError, "duplicates"),
         ({"feature_type": "Peaks"}, ValueError, "feature-type"),
         ({"matrix": 1}, TypeError, "matrix"),
-        ({"label": False}, TypeError, "name or number, not False"),
-        ({"keep": True}, TypeError, "keep also takes 'all'"),
+        ({"id_column": False}, TypeError, "name or number, not False"),
+        ({"keep": True}, TypeError, "give keep='all'"),
         ({"colour": 1}, TypeError, "colour"),
     ],
 )
 def test_wrong_options(convert, table, options, error, part):
     with pytest.raises(error, match=part):
         convert(table, **options)
+
+
+@pytest.mark.parametrize(("label", "labels"), [(False, [1, 0]), (True, [0, 3])])
+def test_a_bool_label_is_a_column_as_in_release_1(table, tmp_path, label, labels):
+    with pytest.warns(UserWarning, match=f"label={label} means the column {label:d}") as caught:
+        spmap.convert(table, tmp_path / "a.spmap", format="table", label=label)
+    assert caught[0].filename == __file__
+    assert spmap.open(tmp_path / "a.spmap")["y"][:].tolist() == labels
 
 
 def test_missing_source_and_existing_target(table, tmp_path):
@@ -90,6 +98,13 @@ def test_a_doubtful_guess_is_a_warning(tmp_path, recwarn):
     assert caught[0].filename == __file__
     spmap.convert(ratings, tmp_path / "b.spmap", format="table")
     assert recwarn.list == []
+
+
+def test_stray_quotes_that_join_two_lines_are_a_warning(tmp_path):
+    notes = tmp_path / "notes.csv"
+    notes.write_text('a,b,kind\n1,2,"good\n3,4,bad"\n5,6,good\n')
+    with pytest.warns(UserWarning, match="line 2 is one row, though it has a quoted cell"):
+        spmap.convert(notes, tmp_path / "a.spmap", label="kind")
 
 
 def test_the_command_reads_hdf5(h5ad, tmp_path):
