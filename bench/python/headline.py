@@ -37,6 +37,11 @@ def later_epochs(results: Results) -> Line:
     return "The same in later epochs †", "SciPy in RAM", speeds
 
 
+def plain_epochs(results: Results) -> Line:
+    speeds = speeds_text(results.some("batches"), "plain to_scipy", "scipy")
+    return "The same from a plain file, which is the default †", "SciPy in RAM", speeds
+
+
 def columns(results: Results) -> Line:
     records = shown_columns(results.some("columns", is_normalised=True))
     what = f"Packed cells: dense batches of {records[0]['count']:,} chosen genes, normalised †"
@@ -68,7 +73,7 @@ def larger_than_ram(results: Results) -> Line:
     records = [results.one("large", step=step) for step in ("full default", "random reads")]
     own, disk = (record["samples"] / record["seconds"] for record in records)
     what = f"The first five seconds of a full shuffle of packed cells, {large_file_text(results)}"
-    return what, "The disk's random reads a second", f"{own / disk:.2f} samples for each"
+    return what, "The disk's random reads a second", f"{own / disk:.0%} as many samples a second"
 
 
 def slowest_product(results: Results) -> Line:
@@ -80,7 +85,7 @@ def slowest_product(results: Results) -> Line:
 
 
 LINES = (
-    *(first_epoch, later_epochs, columns, sizes, loads),
+    *(first_epoch, later_epochs, plain_epochs, columns, sizes, loads),
     *(tensorflow, larger_than_ram, slowest_product),
 )
 
@@ -97,5 +102,6 @@ def headline(results: Results) -> str:
         "† spmap checks each piece of a file when it first reads it. These lines and the chart are"
         " timed after that pass.\n\n"
         f"For speeds, each real matrix has its rows repeated to {entries} entries, or to the size"
-        f" that the line gives.\n{machine(results)}"
+        " that the line gives. Packed, part of it may stay in the processor's cache, which much"
+        f" larger data would not.\n{machine(results)}"
     )

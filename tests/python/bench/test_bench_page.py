@@ -110,9 +110,10 @@ def test_a_ratio_is_the_speed_of_spmap_over_that_of_its_peer(project):
     sections = project.sections()
     assert "| spmap, plain | 250 k (0.25x) |" in sections["batches"]
     assert "| spmap, packed | 2.5 M (2.5x) |" in sections["batches"]
-    first, later = sections["headline"].splitlines()[2:4]
+    first, later, plain = sections["headline"].splitlines()[2:5]
     assert first.endswith("| SciPy in RAM | 1.0 times as fast |")
     assert later.endswith("| SciPy in RAM | 2.5 times as fast |")
+    assert plain.endswith("| SciPy in RAM | 0.25 times as fast |")
     assert "Measured on a laptop." in sections["headline"]
 
 
