@@ -202,7 +202,7 @@ def test_every_section_and_loss_is_rendered_if_spmap_loses_everything(project):
 
     lines = sections["headline"].split("\n\n")[0].splitlines()[2:]
     assert len(lines) == len(headline.LINES)
-    assert all(re.search(r"\| (0\.50 times|0\.50 samples|200%)", line) for line in lines)
+    assert all(re.search(r"\| (0\.50 times|50% as many|200%)", line) for line in lines)
     assert "repeated to 4 k entries" in sections["headline"]
 
     contests = list(losses.contests(Results(project.root / "results")))
