@@ -53,12 +53,11 @@ binding_sources = files(
 extension = shared_module('_core', binding_sources,
   name_prefix: '',
   name_suffix: 'abi3.so',
-  dependencies: [binding_dep, dependency('dl'), spmap_cli_dep, spmap_convert_dep],
+  # Linked statically in every build, so that the tests run the module as the wheel has it.
+  dependencies: [binding_dep, dependency('dl'), spmap_cli_dep, spmap_whole_dep],
   cpp_args: '-DSPMAP_VERSION="@0@"'.format(meson.project_version()),
   # Keeps the statically linked libraries' symbols from meeting those of other extensions.
   link_args: cpp.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),
-  # Meson's own paths are relative to the module, and would miss from where it is linked below.
-  build_rpath: '$ORIGIN/../../lib:$ORIGIN/../../lib/convert:$ORIGIN/../../tools',
   gnu_symbol_visibility: 'hidden',
   # Code that only passes calls on gains nothing from -O3.
   override_options: get_option('optimization') == '3' ? ['optimization=2'] : [],

@@ -23,7 +23,7 @@ spmap_convert_lib = library('spmap-convert',
 spmap_convert_dep = declare_dependency(link_with: spmap_convert_lib, dependencies: spmap_dep)
 meson.override_dependency('spmap-convert', spmap_convert_dep)
 
-# For the tests, which also call what the shared libraries hide.
+# For the Python module, and for the tests, which also call what the shared libraries hide.
 spmap_whole_dep = declare_dependency(
   link_with: [convert_archives, core_archives],
   dependencies: [spmap_headers_dep, convert_deps],

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "convert/input/places.hpp"
-#include "convert/input/remote_file.hpp"
+#include "convert/input/remote_input.hpp"
 #include "core/fail.hpp"
 #include "io/pending_file.hpp"
 #include "remote/scope.hpp"
@@ -143,7 +143,7 @@ Input::Input(std::filesystem::path path, std::filesystem::path target)
   if (kind_ == PathKind::other) {
     pipe_ = std::make_shared<Pipe>(File::open(path_, O_RDONLY), target_);
   } else if (is_regular_file() && is_url(path_)) {
-    remote_ = std::make_shared<RemoteFile>(name_, target_);
+    remote_ = std::make_shared<RemoteInput>(name_, target_);
   }
 }
 

@@ -18,7 +18,7 @@
 
 namespace spmap::detail {
 
-class RemoteFile;
+class RemoteInput;
 
 /// Bytes in order: a file, or a decoder over another source.
 class ByteSource {
@@ -120,7 +120,7 @@ class Input {
   std::string name_;
   PathKind kind_ = PathKind::other;
   std::shared_ptr<Pipe> pipe_;
-  std::shared_ptr<RemoteFile> remote_;
+  std::shared_ptr<RemoteInput> remote_;
   std::optional<Dataset> data_;
 };
 

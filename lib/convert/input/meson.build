@@ -3,7 +3,7 @@ convert_parts += {'input': files(
   'decompress.cpp',
   'input.cpp',
   'places.cpp',
-  'remote_file.cpp',
+  'remote_input.cpp',
 )}
 convert_deps += [
   # auditwheel takes zlib for a part of the system and would not bundle it, so a wheel links it in.

@@ -1,4 +1,4 @@
-#include "convert/input/remote_file.hpp"
+#include "convert/input/remote_input.hpp"
 
 #include <fcntl.h>
 
@@ -26,7 +26,7 @@ std::atomic<int> live_copies = 0;
 
 }  // namespace
 
-struct RemoteFile::Copy {
+struct RemoteInput::Copy {
   explicit Copy(File scratch) : file(std::move(scratch)) { ++live_copies; }
   ~Copy() { --live_copies; }
   Copy(const Copy&) = delete;
@@ -37,9 +37,9 @@ struct RemoteFile::Copy {
   bool is_whole = false;
 };
 
-class RemoteFile::Reader final : public ByteSource {
+class RemoteInput::Reader final : public ByteSource {
  public:
-  explicit Reader(std::shared_ptr<RemoteFile> remote)
+  explicit Reader(std::shared_ptr<RemoteInput> remote)
       : remote_(std::move(remote)), copy_(remote_->copy(/*whole=*/false)) {}
 
   std::size_t read_some(std::span<char> into) override {
@@ -52,28 +52,28 @@ class RemoteFile::Reader final : public ByteSource {
   }
 
  private:
-  std::shared_ptr<RemoteFile> remote_;
+  std::shared_ptr<RemoteInput> remote_;
   std::shared_ptr<const Copy> copy_;
   std::uint64_t offset_ = 0;
 };
 
-RemoteFile::RemoteFile(std::string url, std::filesystem::path target)
+RemoteInput::RemoteInput(std::string url, std::filesystem::path target)
     : store_(store_for_input(url)), url_(std::move(url)), target_(std::move(target)) {
   if (target_.empty()) target_ = staging_folder() / "input";
 }
 
-std::unique_ptr<ByteSource> RemoteFile::open() {
+std::unique_ptr<ByteSource> RemoteInput::open() {
   return std::make_unique<Reader>(shared_from_this());
 }
 
-File RemoteFile::open_seekable() {
+File RemoteInput::open_seekable() {
   const std::shared_ptr<const Copy> all = copy(/*whole=*/true);
   const int descriptor = ::fcntl(all->file.descriptor(), F_DUPFD_CLOEXEC, 0);
   if (descriptor < 0) fail_system(url_, "open", errno);
   return {descriptor, url_};
 }
 
-std::shared_ptr<const RemoteFile::Copy> RemoteFile::copy(bool whole) {
+std::shared_ptr<const RemoteInput::Copy> RemoteInput::copy(bool whole) {
   if (kept_ && (kept_->is_whole || !whole)) return kept_;
   const auto made = std::make_shared<Copy>(make_scratch_file(target_));
   const Downloaded got =

@@ -17,10 +17,10 @@ namespace spmap::detail {
 
 /// Every byte that it gives is from one version of the object; another version is an error (io,
 /// ESTALE). Use it on the thread that called the library.
-class RemoteFile : public std::enable_shared_from_this<RemoteFile> {
+class RemoteInput : public std::enable_shared_from_this<RemoteInput> {
  public:
   /// Scratch files go beside `target`.
-  RemoteFile(std::string url, std::filesystem::path target);
+  RemoteInput(std::string url, std::filesystem::path target);
 
   std::unique_ptr<ByteSource> open();
   /// All of it. Errors name the URL.
