@@ -192,11 +192,14 @@ def without_fsspec_settings():
 def s3_client(port, **settings):
     """A botocore client. It shares no cache and no thread with the product's file systems."""
     import botocore.config
+    import botocore.handlers
     import botocore.session
 
     session = botocore.session.Session(session_vars={"profile": (None, None, None, None)})
     session.set_config_variable("config_file", os.devnull)
     session.set_config_variable("credentials_file", os.devnull)
+    # With that header, an older botocore stalls on the request after an empty upload.
+    session.unregister("before-call.s3", botocore.handlers.add_expect_header)
     return session.create_client(
         "s3",
         region_name=REGION,

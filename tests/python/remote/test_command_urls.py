@@ -136,6 +136,8 @@ def test_no_error_shows_a_secret(run, site):
 
 
 def test_the_cpp_build_says_what_reads_urls(site):
+    if "SPMAP_BUILD_DIR" not in os.environ:
+        pytest.skip("it needs a Meson build")
     program = os.path.join(os.environ["SPMAP_BUILD_DIR"], "tools", "spmap")
     url = site.private_url("a.spmap")
     for arguments in (["inspect", url], ["convert", "a", url], ["update", "a", f"--field=y={url}"]):
