@@ -99,13 +99,15 @@ def test_damage_in_mid_epoch_does_no_harm(place, originals, cache_dir, damage):
 @pytest.mark.parametrize("limit", [1, 100_000, 5_000_000])
 def test_the_cache_stays_within_its_size(site, originals, cache_dir, limit):
     data = spmap.open(site.upload(originals("directory")), cache_size=limit)
+    sizes = []
     for _ in range(2):
         numbers = []
         for batch in blocks(data):
             numbers += check_batch(batch)
-            assert size_of(cache_dir) <= max(limit, 4096)
+            sizes.append(size_of(cache_dir))
         assert sorted(numbers) == list(range(SAMPLES))
-    assert size_of(cache_dir) >= limit // 4
+    # Segments of up to 4 MiB are evicted whole, so at any one time it may be nearly empty.
+    assert limit // 4 <= max(sizes) <= max(limit, 4096)
 
 
 def test_new_data_pushes_out_the_old(site, originals, cache_dir):
