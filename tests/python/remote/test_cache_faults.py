@@ -88,7 +88,8 @@ def test_damage_in_mid_epoch_does_no_harm(place, originals, cache_dir, damage):
     steps = iter(blocks(data, threads=2))
     numbers = check_batch(next(steps))
     if damage == "folder removed":
-        shutil.rmtree(cache_dir)
+        # In one step, since the loader's threads go on adding files to it.
+        shutil.rmtree(cache_dir.rename(cache_dir.with_name("removed")), ignore_errors=True)
     else:
         DAMAGE[damage](files_in(cache_dir))
     assert sorted(numbers + check_batches(steps)) == list(range(SAMPLES))
